@@ -1,0 +1,46 @@
+"""An upload: how the user describes it, and what reading it found."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from app.specs.notices import Notice
+
+DatasetKind = Literal["matrix", "samples", "groups"]
+Orientation = Literal["rows", "columns"]
+
+
+class DatasetSpec(BaseModel):
+    """The query parameters of an upload."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    kind: DatasetKind = Field(description="What the file holds.")
+    filename: str = Field(
+        "upload", min_length=1, max_length=255, description="A label for messages; never a path."
+    )
+    samples_in: Orientation | None = Field(
+        None, description="Matrices: where the samples are. Left out, a job finds out from the ids."
+    )
+    id_column: str | None = Field(
+        None, max_length=255, description="The column that holds the ids, if not the first."
+    )
+    group_column: str | None = Field(
+        None, max_length=255, description="Maps: the column that holds the groups."
+    )
+
+    @model_validator(mode="after")
+    def _options_fit_the_kind(self) -> Self:
+        if self.samples_in and self.kind != "matrix":
+            raise ValueError("samples_in applies to kind=matrix only. Leave it out.")
+        if self.group_column and self.kind != "groups":
+            raise ValueError("group_column applies to kind=groups only. Leave it out.")
+        return self
+
+
+class Reading(BaseModel):
+    """What a reader found in an upload."""
+
+    shape: tuple[int, int] = Field(description="Rows and value columns of `data.csv`.")
+    preview: list[list[str]] = Field(description="The first cells of `data.csv`, header first.")
+    warnings: list[Notice] = []

@@ -1,0 +1,34 @@
+"""Warnings and errors, in the researcher's words."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+EXAMPLE_LENGTH = 60
+
+
+class Notice(BaseModel):
+    """A warning or an error."""
+
+    code: str = Field(description="Stable; for programs.")
+    message: str = Field(description="What was found, where, and what to do.")
+
+
+class InputError(Exception):
+    """A fault that only the data could reveal. It fails the dataset or job and is not retried."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.notice = Notice(code=code, message=message)
+
+
+def quoted(text: str) -> str:
+    """A user's text, short enough for a message."""
+    return f'"{text}"' if len(text) <= EXAMPLE_LENGTH else f'"{text[:EXAMPLE_LENGTH]}…"'
+
+
+def examples(names: Sequence[str], total: int | None = None, *, shown: int = 3) -> str:
+    """The first few of `total` names: `"a", "b", "c" and 12 more`."""
+    listed = ", ".join(quoted(name) for name in names[:shown])
+    more = (len(names) if total is None else total) - min(shown, len(names))
+    return f"{listed} and {more:,} more" if more > 0 else listed

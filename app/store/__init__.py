@@ -1,0 +1,1 @@
+"""Everything that is kept: database tables, the task queue, and files."""

@@ -1,8 +1,14 @@
-"""The summary of a finished job."""
+"""What a job reports: its progress, and its summary once it has succeeded."""
 
 from pydantic import BaseModel, Field
 
 from app.specs.jobs import JobSpec
+
+
+class Progress(BaseModel):
+    stage: str
+    done: int
+    total: int
 
 
 class LeftOut(BaseModel):

@@ -1,0 +1,148 @@
+"""A dataset as stored once read: flat .npy and Arrow files that open by memory mapping."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from app.specs.datasets import DatasetSpec, Orientation
+from app.store.csv_export import (
+    CELLS_PER_CHUNK,
+    csv_cells,
+    header_line,
+    join_cells,
+    join_lines,
+    table_to_csv,
+)
+
+FORMAT_VERSION = b"1"
+PREVIEW_ROWS = 5
+PREVIEW_COLUMNS = 6
+
+VALUES_FILE = "values.npy"
+_ROW_IDS_FILE = "row_ids.arrow"
+_COLUMN_IDS_FILE = "column_ids.arrow"
+_SHEET_FILE = "sheet.arrow"
+_GROUPS_FILE = "groups.arrow"
+_VERSION_KEY = b"jointpls_format"
+
+
+@dataclass(frozen=True)
+class StoredMatrix:
+    """Rows by columns as uploaded, with NaN for missing cells and unique ids.
+
+    Each feature's values are contiguous; while the orientation is open, the longer side is
+    taken for the features. Writing to `values` never changes the file.
+    """
+
+    values: NDArray[np.float64]
+    row_ids: pa.StringArray
+    column_ids: pa.StringArray
+
+
+def load_matrix(folder: Path) -> StoredMatrix:
+    row_ids, column_ids = (
+        _read_table(folder / name)["id"].chunk(0) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE)
+    )
+    return StoredMatrix(np.load(folder / VALUES_FILE, mmap_mode="c"), row_ids, column_ids)
+
+
+def load_sheet(folder: Path) -> pa.Table:
+    """String columns, `sample` first. Missing cells are null and `float` reads the numbers."""
+    return _read_table(folder / _SHEET_FILE)
+
+
+def load_groups(folder: Path) -> pa.Table:
+    """Distinct `feature`, `group` pairs, dictionary-encoded, the group dictionary sorted."""
+    return _read_table(folder / _GROUPS_FILE)
+
+
+def save_matrix_ids(folder: Path, row_ids: pa.Array, column_ids: pa.Array) -> None:
+    """Label the values that a reader has streamed into `VALUES_FILE`."""
+    _write_table(folder / _ROW_IDS_FILE, pa.table({"id": row_ids}))
+    _write_table(folder / _COLUMN_IDS_FILE, pa.table({"id": column_ids}))
+
+
+def save_sheet(folder: Path, sheet: pa.Table) -> None:
+    _write_table(folder / _SHEET_FILE, sheet)
+
+
+def save_groups(folder: Path, features: pa.Array, groups: pa.Array) -> None:
+    """Store each pair once, in order of first appearance."""
+    features, groups = features.dictionary_encode(), groups.dictionary_encode()
+    names = groups.dictionary.sort()
+    feature_codes = features.indices.to_numpy()
+    group_codes = pc.index_in(groups.dictionary, names).take(groups.indices).to_numpy()
+    pairs = feature_codes.astype(np.int64) * len(names) + group_codes
+    first = np.sort(np.unique(pairs, return_index=True)[1])
+    columns = {
+        "feature": pa.DictionaryArray.from_arrays(feature_codes[first], features.dictionary),
+        "group": pa.DictionaryArray.from_arrays(group_codes[first], names),
+    }
+    _write_table(folder / _GROUPS_FILE, pa.table(columns))
+
+
+def render_csv(folder: Path, spec: DatasetSpec) -> Iterator[bytes]:
+    """The dataset as it was understood, in chunks."""
+    if spec.kind != "matrix":
+        yield from table_to_csv(_load_table(folder, spec))
+        return
+    values, row_ids, header = _shown_matrix(folder, spec.samples_in)
+    yield header_line(header)
+    width = values.shape[1]
+    step = max(1, CELLS_PER_CHUNK // width)
+    for start in range(0, len(values), step):
+        cells = csv_cells(pa.array(values[start : start + step].ravel()))
+        yield join_lines([csv_cells(row_ids[start : start + step]), join_cells(cells, width)])
+
+
+def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int], list[list[str]]]:
+    """The rows and value columns of `render_csv`, and its first cells, header first."""
+    if spec.kind == "matrix":
+        values, row_ids, header = _shown_matrix(folder, spec.samples_in)
+        shape = len(row_ids), len(header) - 1
+        names = header[:PREVIEW_COLUMNS].to_pylist()
+        corner = values[:PREVIEW_ROWS, : PREVIEW_COLUMNS - 1]
+        columns = [row_ids[:PREVIEW_ROWS], *(csv_cells(pa.array(c)) for c in corner.T)]
+    else:
+        table = _load_table(folder, spec)
+        shape = table.num_rows, table.num_columns - 1
+        names = table.column_names[:PREVIEW_COLUMNS]
+        columns = [table[name][:PREVIEW_ROWS] for name in names]
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    return shape, [names, *([cell or "" for cell in row] for row in rows)]
+
+
+def _shown_matrix(
+    folder: Path, samples_in: Orientation | None
+) -> tuple[NDArray[np.float64], pa.Array, pa.Array]:
+    """Values, row ids and header, with the samples in rows if we know where they are."""
+    matrix = load_matrix(folder)
+    values, row_ids, column_ids = matrix.values, matrix.row_ids, matrix.column_ids
+    if samples_in == "columns":
+        values, row_ids, column_ids = values.T, column_ids, row_ids
+    corner = pa.array(["sample" if samples_in else "id"])
+    return values, row_ids, pa.concat_arrays([corner, column_ids])
+
+
+def _load_table(folder: Path, spec: DatasetSpec) -> pa.Table:
+    return load_sheet(folder) if spec.kind == "samples" else load_groups(folder)
+
+
+def _write_table(path: Path, table: pa.Table) -> None:
+    table = table.combine_chunks().replace_schema_metadata({_VERSION_KEY: FORMAT_VERSION})
+    with pa.ipc.new_file(str(path), table.schema) as writer:
+        writer.write_table(table)
+
+
+def _read_table(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as source:
+        table = pa.ipc.open_file(source).read_all()
+    version = (table.schema.metadata or {}).get(_VERSION_KEY)
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{path.name} has stored format {version!r}, not {FORMAT_VERSION!r}.")
+    return table.replace_schema_metadata()

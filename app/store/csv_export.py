@@ -53,7 +53,7 @@ def join_lines(columns: list[pa.Array]) -> bytes:
 
 def text_bytes(texts: pa.Array) -> bytes:
     """All the texts end to end."""
-    offsets, data = _buffers(texts)
+    offsets, data = text_buffers(texts)
     return data[offsets[0] : offsets[-1]].tobytes()
 
 
@@ -64,7 +64,7 @@ def needs_guard(texts: pa.Array) -> bool:
     if pa.types.is_dictionary(texts.type):
         return needs_guard(texts.dictionary) and needs_guard(texts.dictionary_decode())
     texts = texts.cast(pa.string())
-    offsets, data = _buffers(texts)
+    offsets, data = text_buffers(texts)
     if not data.size:
         return False
     # An empty text shows its neighbour's first byte; the exact test below clears it.
@@ -100,7 +100,8 @@ def _quote(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(texts, r'[,"\r\n]'), enclosed, texts)
 
 
-def _buffers(texts: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Views of a string array: text i is `data[offsets[i] : offsets[i + 1]]`."""
     if not len(texts):
         return np.zeros(1, np.int32), np.zeros(0, np.uint8)
     _, offsets, data = texts.buffers()

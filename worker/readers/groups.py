@@ -1,0 +1,150 @@
+"""A map from features to groups, many to many, with or without a header."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.specs.datasets import DatasetSpec
+from app.specs.notices import quoted
+from app.store.csv_export import text_bytes
+from app.store.datafiles import save_groups
+from worker.readers.header import id_pattern
+from worker.readers.ids import check_id_lengths, has_row_numbers, warn_of_dates
+from worker.readers.labels import composed, warn_of_similar_labels
+from worker.readers.names import map_level, names_ids, plain
+from worker.readers.numbers import are_missing, matching
+from worker.readers.report import Report
+from worker.readers.table import Table
+
+# Most telling first.
+_GROUP_NAMES = (
+    *("group", "ucscrefgenename", "genesymbol", "symbol", "hgncsymbol", "genename", "gene"),
+    *("pathway", "geneset", "gsname", "term", "module", "cluster"),
+)
+_NO_GROUP = ("-", "--", "---")
+_SYMBOL = r"^([A-Z][A-Z0-9_.:-]*|[A-Za-z]\S*\d\S*)$"
+
+
+def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
+    report = table.report
+    id_column, group_column = _choose_columns(table, spec)
+    (features, cells), lines = table.hold([id_column, group_column])
+    is_named = spec.id_column or spec.group_column
+    if is_named or _has_header(table, id_column, group_column, cells):
+        table.require_rows()
+    else:
+        features = pa.concat_arrays([table.names[id_column : id_column + 1], features])
+        cells = pa.concat_arrays([table.names[group_column : group_column + 1], cells])
+        lines = np.insert(lines, 0, table.header_line)
+
+    rows, groups = _split_lists(composed(cells), report)
+    if not len(groups):
+        raise report.error(
+            "no_groups",
+            f"column {quoted(table.name(group_column))} names no group. "
+            "Fill it in, or set group_column to the column that does.",
+        )
+    features = features.take(rows)
+    for ids, noun in ((features, "feature id"), (groups, "group name")):
+        check_id_lengths(ids, noun, lambda i: f"line {lines[rows[i].as_py()]}", report)
+    names = pc.unique(groups)
+    warn_of_dates(pa.concat_arrays([features, names]), report)
+    warn_of_similar_labels(names, table.name(group_column), report)
+    save_groups(folder, features, groups)
+
+
+def _choose_columns(table: Table, spec: DatasetSpec) -> tuple[int, int]:
+    """The columns of the features and of the groups."""
+    report, names = table.report, table.leading_names()
+    ids = table.find_column(spec.id_column, "id_column") if spec.id_column else None
+    groups = table.find_column(spec.group_column, "group_column") if spec.group_column else None
+    if ids is not None and ids == groups:
+        raise report.error(
+            "same_column", "id_column and group_column name the same column. Change one of them."
+        )
+    free = [i for i in range(int(has_row_numbers(table)), len(names)) if i not in (ids, groups)]
+    is_guess = groups is None and len(free) > (2 if ids is None else 1)
+    if ids is None:
+        ids = free[0] if groups is not None else _finest(names, free)
+        is_guess |= ids != free[0]
+        free.remove(ids)
+    if groups is None:
+        known = (i for name in _GROUP_NAMES for i in free if plain(names[i]) == name)
+        groups = next(known, free[0])
+    if is_guess:
+        report.warn(
+            "group_column_guessed",
+            f"features were taken from column {ids + 1} ({quoted(table.name(ids))}) and groups "
+            f"from column {groups + 1} ({quoted(table.name(groups))}). "
+            "Set id_column and group_column to choose others.",
+        )
+    return ids, groups
+
+
+def _finest(names: list[str], columns: list[int]) -> int:
+    """The first column, unless its name says that it groups another: `pathway,gene`."""
+    level = map_level(names[columns[0]])
+    if level == 2 or (level == 1 and len(columns) == 2):
+        finer = (i for i in columns if map_level(names[i]) in range(level))
+        return next(finer, columns[0])
+    return columns[0]
+
+
+def _has_header(table: Table, id_column: int, group_column: int, cells: pa.Array) -> bool:
+    """In doubt, no: a header kept as a member matches nothing, but a member dropped is lost."""
+    feature, group = table.name(id_column), table.name(group_column)
+    is_known = [not feature or names_ids(feature), names_ids(group) or map_level(group) == 2]
+    if all(is_known) or not table.name(0):
+        return True
+    if pc.index(cells, group).as_py() >= 0:
+        return False
+    if any(is_known):
+        return True
+    ids = table.sample(id_column)
+    if len(ids) < 3 or not id_pattern(ids) or any(map(str.isdigit, feature + group)):
+        return False
+    table.report.warn(
+        "header_guessed",
+        f"{quoted(feature)} and {quoted(group)} were taken for column names. "
+        "If they are a feature and its group, add the header feature,group above them.",
+        f"line {table.header_line}",
+    )
+    return True
+
+
+def _split_lists(cells: pa.Array, report: Report) -> tuple[pa.Array, pa.Array]:
+    """Every group that the cells list, with the index of its cell."""
+    rows = pa.array(np.arange(len(cells)))
+    for separator in ("///", ";", "|", ","):
+        if separator.encode() not in text_bytes(cells):
+            continue
+        if separator in "|," and not _separates_groups(separator, pc.unique(cells), report):
+            continue
+        lists = pc.split_pattern(cells, separator)
+        rows = rows.take(pc.list_parent_indices(lists))
+        cells = pc.utf8_trim_whitespace(lists.flatten())
+    is_group = ~are_missing(cells, *_NO_GROUP)
+    return rows.filter(is_group), cells.filter(is_group)
+
+
+def _separates_groups(separator: str, names: pa.Array, report: Report) -> bool:
+    """Titles contain commas and pipes too. The parts of a list are symbols, or occur alone."""
+    joined = names.filter(pc.match_substring(names, separator))
+    parts = pc.unique(pc.utf8_trim_whitespace(pc.split_pattern(joined, separator).flatten()))
+    occurs_alone = pc.is_in(parts, names).to_numpy(zero_copy_only=False)
+    is_list = bool(np.mean(occurs_alone | matching(parts, _SYMBOL)) >= 0.75)
+    example = quoted(joined[0].as_py())
+    if is_list:
+        report.warn(
+            "group_lists_split",
+            f'cells such as {example} were read as lists of groups. If "{separator}" is part of '
+            "the names, replace it.",
+        )
+    else:
+        report.warn(
+            "group_names_kept",
+            f'cells such as {example} were read as one group each. To list several, use ";".',
+        )
+    return is_list

@@ -1,0 +1,135 @@
+"""Which column holds the ids, and what ids must satisfy."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.specs.notices import examples, quoted
+from worker.readers import limits
+from worker.readers.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
+from worker.readers.names import names_ids, plain
+from worker.readers.numbers import matching, resembles_number
+from worker.readers.report import Report
+from worker.readers.table import Table
+
+# What R, readr and pandas call a column of row numbers, also after reading it back.
+_UNNAMED = ("", "x", "1", "unnamed0")
+_MONTH = "(jan|feb|mar|mär|mrz|apr|may|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
+_DATE = (
+    rf"(?i)^(\d\d?[-./ ] ?{_MONTH}([-./ ]\d+)?|{_MONTH}[-/ ]\d\d"
+    r"|\d{4}-\d\d-\d\d( 00:00:00)?|\d\d?[/.]\d\d?[/.]\d{4})$"
+)
+_DATE_CAUSE = "gene symbols that Excel turned into dates (SEPT2 into 2-Sep)"
+
+
+def choose_id_column(table: Table, requested: str | None) -> int:
+    """The first column, unless the user names another or the first cannot be meant."""
+    if requested:
+        return table.find_column(requested, "id_column")
+    if names_ids(table.name(0)):
+        return 0
+    if has_row_numbers(table):
+        is_text = not any(map(resembles_number, table.sample(1)))
+        is_count = np.all(np.diff([int(cell) for cell in table.sample(0)]) == 1)
+        if _is_distinct(table.sample(1)) and (names_ids(table.name(1)) or (is_text and is_count)):
+            return _chosen(table, 1)
+    elif table.name(0) and (not _is_distinct(top := table.sample(0)) or _has_numbers(top)):
+        for column in (*range(1, min(len(table.names), COLUMNS_SAMPLED)), len(table.names) - 1):
+            if names_ids(table.name(column)) and _is_distinct(table.sample(column)):
+                return _chosen(table, column)
+    return 0
+
+
+def has_row_numbers(table: Table) -> bool:
+    """Whether the first column is like the one that R's write.csv and pandas add."""
+    return (
+        len(table.names) > 2
+        and plain(table.name(0)) in _UNNAMED
+        and all(cell.isdecimal() and len(cell) < 10 for cell in table.sample(0))
+    )
+
+
+def require_header(table: Table, id_column: int) -> None:
+    """Refuse a table whose first row is data, as that row would be lost."""
+    header, *below = table.top_rows(id_column)
+    if not looks_like_data(header, below):
+        return
+    place = f"line {table.header_line}"
+    found = examples(header, len(table.names))
+    # A word above numbered ids is a header, even if the other names are numbers.
+    is_word = not any(map(str.isdigit, header[0]))
+    is_numbered = _is_distinct(header) and all(map(resembles_number, header[1:]))
+    if is_word and is_numbered and id_pattern([row[0] for row in below]):
+        table.report.warn("header_guessed", f"{found} were taken for column names.", place)
+        return
+    raise table.report.error(
+        "no_header",
+        f"this looks like data, not a header: {found}. Add a header row that names the columns. "
+        f"If this is the header, set id_column to {quoted(header[0])}.",
+        place,
+    )
+
+
+def check_ids(ids: pa.Array, noun: str, place: Callable[[int], str], report: Report) -> None:
+    """Refuse empty, overlong and repeated ids. `place` says where the id at an index is."""
+    check_id_lengths(ids, noun, place, report)
+    if len(pc.unique(ids)) < len(ids):
+        codes = ids.dictionary_encode().indices.to_numpy()
+        repeated = np.flatnonzero(np.bincount(codes) > 1)
+        first, second = np.flatnonzero(codes == repeated[0])[:2].tolist()
+        names = pc.unique(ids).take(repeated)
+        message = f"duplicate {noun} {quoted(ids[first].as_py())}, also at {place(first)}."
+        if len(names) > 1:
+            message += f" Repeated too: {examples(names[1:4].to_pylist(), len(names) - 1)}."
+        if matching(names, _DATE).any():
+            message += f" These look like {_DATE_CAUSE}; import the original column as text."
+        raise report.error(
+            "duplicate_id", f"{message} Rename, merge or remove the repeats.", place(second)
+        )
+    warn_of_dates(ids, report)
+
+
+def check_id_lengths(ids: pa.Array, noun: str, place: Callable[[int], str], report: Report) -> None:
+    lengths = pc.binary_length(ids).to_numpy()
+    if not lengths.all():
+        raise report.error(
+            "empty_id",
+            f"the {noun} is empty. Fill it in, or remove what it should name.",
+            place(int(lengths.argmin())),
+        )
+    if lengths.max(initial=0) > limits.MAX_ID_BYTES:
+        raise report.error(
+            "too_large",
+            f"the {noun} is longer than {limits.MAX_ID_BYTES:,} bytes. "
+            "Shorten it, or look for a misplaced quotation mark.",
+            place(int(lengths.argmax())),
+        )
+
+
+def warn_of_dates(ids: pa.Array, report: Report) -> None:
+    dates = pc.unique(ids.filter(is_date := matching(ids, _DATE)))
+    if len(dates) and not is_date.all():  # Samples may well be named by their dates.
+        report.warn(
+            "date_like_ids",
+            f"{examples(dates[:10].to_pylist(), len(dates), shown=10)} look like {_DATE_CAUSE}. "
+            "They were kept as they are and will match no gene; restore the symbols.",
+        )
+
+
+def _chosen(table: Table, column: int) -> int:
+    table.report.warn(
+        "id_column_guessed",
+        f"the ids were taken from column {quoted(table.name(column))}, as the first column "
+        "does not seem to hold them. Set id_column to choose another.",
+    )
+    return column
+
+
+def _is_distinct(cells: list[str]) -> bool:
+    return all(cells) and len(set(cells)) == len(cells)
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return sum(map(resembles_number, cells)) > len(cells) / 2

@@ -1,0 +1,208 @@
+"""A table of numbers with ids on both sides, streamed to disk as it is read."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from app.specs.datasets import DatasetSpec
+from app.specs.notices import InputError, examples, quoted
+from app.store.datafiles import VALUES_FILE, save_matrix_ids
+from worker.readers.annotation import (
+    annotation_columns,
+    are_summaries,
+    count_label_rows,
+    refuse_unread_formats,
+)
+from worker.readers.cells import Indices, Mask
+from worker.readers.ids import check_ids, choose_id_column, has_row_numbers, require_header
+from worker.readers.names import names_ids
+from worker.readers.numbers import NumberReader, are_simple_fractions, resemble_numbers
+from worker.readers.report import Report
+from worker.readers.table import HeldColumns, Rows, Table
+from worker.readers.values_file import finish_values, start_values
+
+_NOUNS = {
+    "rows": ("sample id", "feature id"),
+    "columns": ("feature id", "sample id"),
+    None: ("row id", "column id"),
+}
+
+
+def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
+    refuse_unread_formats(table)
+    table.require_rows()
+    id_column = choose_id_column(table, spec.id_column)
+    if not spec.id_column:
+        require_header(table, id_column)
+        _require_id_column(table, id_column)
+    reader = _ValueReader(table, id_column)
+    row_ids, lines = _stream(table, reader, folder / VALUES_FILE)
+
+    report, (row_noun, column_noun) = table.report, _NOUNS[spec.samples_in]
+    keep = reader.wanted & ~reader.has_text
+    _refuse_shifted_header(table, keep)
+    columns = np.flatnonzero(keep)
+    column_ids = table.names.filter(keep)
+    check_ids(
+        column_ids,
+        column_noun,
+        lambda i: f"line {table.header_line}, column {columns[i] + 1}",
+        report,
+    )
+    check_ids(row_ids, row_noun, lambda i: f"line {lines[i]}", report)
+    left_out = table.names.filter(~keep & (np.arange(len(keep)) != id_column))
+    _warn("annotation_columns", "columns of text or annotation were left out", left_out, report)
+
+    is_wide = len(column_ids) > len(row_ids)
+    by_column = spec.samples_in == "rows" if spec.samples_in else is_wide
+    finish_values(folder / VALUES_FILE, len(row_ids), keep[reader.wanted], by_column=by_column)
+    save_matrix_ids(folder, row_ids, column_ids)
+
+
+class _ValueReader:
+    """Reads batches, and holds each column to being all numbers or all text."""
+
+    def __init__(self, table: Table, id_column: int) -> None:
+        self.table = table
+        self.id_column = id_column
+        self.numbers = NumberReader(table.separator, table.report)
+        self.wanted = np.ones(len(table.names), np.bool_)
+        self.wanted[[id_column, *annotation_columns(table, id_column)]] = False
+        self.wanted[0] &= not has_row_numbers(table)
+        self.has_number = np.zeros_like(self.wanted)
+        self.has_text = np.zeros_like(self.wanted)
+        # The cells that first showed a column to be text, should a number follow batches later.
+        self._first_texts: list[tuple[Indices, pa.Array, pa.Array, Indices]] = []
+
+    def read(self, rows: Rows) -> tuple[NDArray[np.float64], Mask]:
+        """The values of a batch, and which cells are text."""
+        values, is_text = self.numbers.read(
+            rows.cells,
+            np.tile(self.wanted, len(rows)),
+            np.tile(self.has_text, len(rows)),
+            partial(self._place_of, rows),
+        )
+        return values.reshape(-1, rows.width), is_text.reshape(-1, rows.width)
+
+    def check(
+        self, rows: Rows, values: NDArray[np.float64], is_number: Mask, is_text: Mask
+    ) -> None:
+        if (is_infinite := np.isinf(values)).any():
+            index = int(is_infinite.argmax())
+            raise self.table.report.error(
+                "infinite_value",
+                f"{quoted(rows.cells[index].as_py())} is infinite, as the log of zero is. Add an "
+                "offset before taking logs, or leave the cell empty to mark it as missing.",
+                self._place_of(rows, index),
+            )
+        self.has_number |= is_number.any(axis=0)
+        if is_text.any():
+            self._note_texts(rows, is_text)
+        if (is_mixed := self.has_number & self.has_text).any():
+            columns, texts, ids, lines = next(t for t in self._first_texts if is_mixed[t[0]].any())
+            i = int(is_mixed[columns].argmax())
+            raise self._not_a_number(
+                texts[i : i + 1], self._place(lines[i], ids[i].as_py(), columns[i])
+            )
+
+    def _note_texts(self, rows: Rows, is_text: Mask) -> None:
+        columns = np.flatnonzero(is_text.any(axis=0) & ~self.has_text)
+        if not columns.size:
+            return
+        first_rows = is_text[:, columns].argmax(axis=0)
+        texts = rows.cells.take(first_rows * rows.width + columns)
+        ids = rows.column(self.id_column).dictionary_encode().take(first_rows)
+        self._first_texts.append((columns, texts, ids, rows.lines[first_rows]))
+        self.has_text[columns] = True
+        self.has_number[columns] |= are_simple_fractions(texts)  # Misspelt, but not annotation.
+
+    def _not_a_number(self, cell: pa.Array, place: str) -> InputError:
+        text = quoted(cell[0].as_py())
+        if resemble_numbers(cell)[0]:
+            return self.table.report.error(
+                "ambiguous_number",
+                f"{text} is not written like the file's other numbers. Use one decimal mark "
+                "throughout, and no thousands separators.",
+                place,
+            )
+        return self.table.report.error(
+            "not_a_number",
+            f"{text} is not a number. Replace it with a measured or imputed value, leave the "
+            "cell empty if it is missing, or remove its row or column.",
+            place,
+        )
+
+    def _place_of(self, rows: Rows, index: int) -> str:
+        row, column = divmod(index, rows.width)
+        return self._place(rows.lines[row], rows.cell(row, self.id_column), column)
+
+    def _place(self, line: int, row_id: str, column: int) -> str:
+        return f"line {line}, row {quoted(row_id)}, column {quoted(self.table.name(column))}"
+
+
+def _stream(table: Table, reader: _ValueReader, path: Path) -> tuple[pa.Array, Indices]:
+    """Write the rows of measurements to `path`; return their ids and lines."""
+    report = table.report
+    kept, left_out, empty = (HeldColumns(1, report) for _ in range(3))
+    with path.open("wb") as file:
+        start_values(file)
+        for rows in table.batches():
+            values, is_text = reader.read(rows)
+            is_number = ~np.isnan(values)
+            ids = rows.column(reader.id_column)
+            skip = are_summaries(ids)
+            if rows is table.first:
+                skip[: count_label_rows(table, reader.id_column, is_number, is_text)] = True
+            values[skip], is_number[skip], is_text[skip] = np.nan, False, False
+            reader.check(rows, values, is_number, is_text)
+            is_empty = ~skip & ~is_number.any(axis=1)
+            for held, chosen in ((kept, ~skip), (left_out, skip), (empty, is_empty)):
+                held.add([ids.filter(chosen)], rows.lines[chosen])
+            values = values.compress(reader.wanted, axis=1)
+            file.write(values[~skip].data if skip.any() else values.data)
+    if not reader.has_number.any():
+        raise report.error(
+            "no_numbers",
+            "no column holds numbers. A matrix has ids and then measurements; upload a sample "
+            "sheet as kind=samples and a map as kind=groups.",
+        )
+    for code, finding, held in (
+        ("annotation_rows", "rows of labels, units or totals were left out", left_out),
+        ("empty_rows", "rows without any value were kept as missing", empty),
+    ):
+        _warn(code, finding, held.finish()[0][0], report)
+    (row_ids,), lines = kept.finish()
+    return row_ids, lines
+
+
+def _require_id_column(table: Table, id_column: int) -> None:
+    """Without ids, the first column of measurements would be taken for them."""
+    name, cells = table.name(id_column), pa.array(table.sample(id_column))
+    if not name or names_ids(name) or resemble_numbers(cells).mean() <= 0.5:
+        return
+    found = f"column {quoted(name)} holds numbers, such as {quoted(cells[0].as_py())}"
+    if are_simple_fractions(cells).any():
+        raise table.report.error(
+            "no_ids",
+            f"{found}, where ids are expected. Add a first column of ids, or set id_column to "
+            "the column that has them.",
+        )
+    table.report.warn("id_column_guessed", f"{found}. They were taken for ids, not for values.")
+
+
+def _refuse_shifted_header(table: Table, keep: Mask) -> None:
+    if keep[-1] and not table.name(len(keep) - 1) and table.name(0):
+        raise table.report.error(
+            "empty_id",
+            "the last column has no name. Name or remove it. If the header is shifted, as when "
+            "Excel opens a table from R, insert a cell before its first name.",
+            f"line {table.header_line}, column {len(keep)}",
+        )
+
+
+def _warn(code: str, finding: str, names: pa.Array, report: Report) -> None:
+    if len(names):
+        report.warn(code, f"{finding}: {examples(names[:8].to_pylist(), len(names), shown=8)}.")

@@ -1,0 +1,38 @@
+"""What a column's name says about it."""
+
+import re
+
+_FEATURE = "feature|probe|probeset|cpg|cg|ilmn|snp|rs|variant|marker|peak|site|variable|member"
+_MOLECULE = "transcript|protein|peptide|metabolite|compound|lipid|glycan|analyte|otu|asv|taxon"
+_GENE = "gene|symbol|refgene|ucsc|hgnc|hugo|mgi|ensembl|entrez"
+_SET = "group|pathway|geneset|gs|term|module|cluster|category|class|go|kegg|reactome"
+_SAMPLE = "sample|subject|patient|participant|individual|animal|mouse|donor|specimen|barcode|iid"
+_NEUTRAL = "id|identifier|name|ref|accession|code|number|no|row|index|external|mz"
+
+
+def _made_of(*words: str, including: str = "") -> re.Pattern[str]:
+    return re.compile(f"(?=.*(?:{including}))(?:(?:{'|'.join(words)})s?)+")
+
+
+_ID = _made_of(_FEATURE, _MOLECULE, _GENE, _SAMPLE, _NEUTRAL)
+# What the columns of a map can hold, finest first.
+_LEVELS = [
+    _made_of(words, _NEUTRAL, including=words) for words in (f"{_FEATURE}|{_MOLECULE}", _GENE, _SET)
+]
+
+
+def plain(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name[:100]).lower()
+
+
+def names_ids(name: str) -> bool:
+    """`sample_id`, `Gene Symbol`, `ID_REF` and the like."""
+    return bool(_ID.fullmatch(plain(name)))
+
+
+def map_level(name: str) -> int | None:
+    """0 for a column of features, 1 for genes, 2 for sets of them; None if the name is silent."""
+    return next(
+        (level for level, words in enumerate(_LEVELS) if words.fullmatch(plain(name))), None
+    )

@@ -1,0 +1,52 @@
+"""Which character separates the cells."""
+
+import re
+from collections import Counter
+
+WHITESPACE = b" \t"
+COMMENT_MARKS = ("#", "!")
+
+_PUNCTUATION = (b"\t", b",", b";", b"|")
+_LINES_SAMPLED = 300
+_DECLARATION = re.compile(rb'\A"?sep=([\t,;| ])"?[\t,;]*(?=\n)', re.IGNORECASE)
+_QUOTED = re.compile(rb'"[^"]*"')
+_SPACED_DECIMAL_COMMA = re.compile(rb"(?<= )-?\d+,\d+(?!\S*,)")
+
+
+def find_separator(blocks: list[bytes]) -> tuple[bytes, list[bytes]]:
+    """The separator of a file that starts with `blocks`, and those without Excel's `sep=`."""
+    if blocks and (declared := _DECLARATION.match(blocks[0])):
+        separator = WHITESPACE if declared[1] == b" " else declared[1]
+        return separator, [blocks[0][declared.end() :], *blocks[1:]]
+    lines = [
+        line
+        for block in blocks
+        for line in _QUOTED.sub(b"q", block).lstrip().split(b"\n", _LINES_SAMPLED)[:-1]
+        if line.strip() and chr(line[0]) not in COMMENT_MARKS
+    ]
+    return _most_regular(lines) if lines else b",", blocks
+
+
+def _most_regular(lines: list[bytes]) -> bytes:
+    """The character that cuts most lines into the same number of cells."""
+
+    def rank(separator: bytes) -> tuple[int, bool, bool, int]:
+        agreeing = _agreeing([line.count(separator) for line in lines])
+        # In a tie, the one that ends the id: `S1;1,5` and `cg1,A;B`. Ids do contain pipes.
+        return agreeing, separator == b"\t", separator != b"|", -lines[-1].find(separator)
+
+    best = max(_PUNCTUATION, key=rank)
+    # Titles and names are full of spaces, so spaces separate only where punctuation is rare.
+    body = lines[len(lines) // 2 :]
+    if best == b"," and b" " in body[-1]:
+        body = [_SPACED_DECIMAL_COMMA.sub(b"0", line) for line in body]
+    if sum(best in line for line in body) >= 0.8 * len(body):
+        return best
+    by_spaces = _agreeing([len(line.split()) - 1 for line in lines])
+    return WHITESPACE if by_spaces > rank(best)[0] else best
+
+
+def _agreeing(counts: list[int]) -> int:
+    """How many lines have the usual number of separators, or one fewer as R's header has."""
+    frequency = Counter(count for count in counts if count)
+    return max((frequency[count] + min(1, frequency[count - 1]) for count in frequency), default=0)

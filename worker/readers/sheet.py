@@ -1,0 +1,112 @@
+"""A sample sheet: one row for each sample, with labels and numbers kept as text."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.datasets import DatasetSpec
+from app.specs.notices import quoted
+from app.store.datafiles import save_sheet
+from worker.readers import limits
+from worker.readers.ids import check_ids, choose_id_column, has_row_numbers, require_header
+from worker.readers.labels import composed, warn_of_similar_labels
+from worker.readers.numbers import NumberReader, are_missing, nulled, resemble_numbers
+from worker.readers.table import Table
+
+ID_NAME = "sample"
+
+
+def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
+    report = table.report
+    if len(table.names) > limits.MAX_SHEET_COLUMNS:
+        raise report.error(
+            "too_large",
+            f"a sample sheet can have {limits.MAX_SHEET_COLUMNS:,} columns. "
+            "Upload measurements as kind=matrix.",
+        )
+    table.require_rows()
+    id_column = choose_id_column(table, spec.id_column)
+    if not spec.id_column:
+        require_header(table, id_column)
+    others = [i for i in range(int(has_row_numbers(table)), len(table.names)) if i != id_column]
+    names = _column_names(table, others)
+    (ids, *columns), lines = table.hold([id_column, *others])
+    check_ids(ids, "sample id", lambda row: f"line {lines[row]}", report)
+
+    def place(name: str, row: int) -> str:
+        return f"line {lines[row]}, row {quoted(ids[row].as_py())}, column {quoted(name)}"
+
+    numbers = NumberReader(table.separator, report)
+    # One column may settle what "1,234" means in another.
+    numeric = [i for i, cells in enumerate(columns) if _is_numeric(cells)]
+    if numeric:
+        numbers.settle(
+            pa.concat_arrays([columns[i] for i in numeric]),
+            np.ones(len(numeric) * len(ids), np.bool_),
+            lambda index: place(names[numeric[index // len(ids)]], index % len(ids)),
+        )
+    sheet = {ID_NAME: ids}
+    for name, cells in zip(names, columns, strict=True):
+        sheet[name] = _tidy(name, cells, numbers, partial(place, name))
+    save_sheet(folder, pa.table(sheet))
+
+
+def _column_names(table: Table, columns: list[int]) -> list[str]:
+    place = f"line {table.header_line}"
+    names = []
+    for column in columns:
+        name = table.name(column)
+        if name in ("", ID_NAME):
+            reason = "has the name that the ids get" if name else "has no name"
+            name = f"{name or 'column'}_{column + 1}"
+            table.report.warn(
+                "column_renamed", f"column {column + 1} {reason} and is now {quoted(name)}.", place
+            )
+        names.append(name)
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise table.report.error(
+                "duplicate_column",
+                f"{count} columns are named {quoted(name)}. Rename or remove the duplicates.",
+                place,
+            )
+    return names
+
+
+def _is_numeric(cells: pa.Array) -> bool:
+    return bool((resemble_numbers(cells) | are_missing(cells)).all())
+
+
+def _tidy(
+    name: str, cells: pa.Array, numbers: NumberReader, place: Callable[[int], str]
+) -> pa.Array:
+    """A column of numbers in the form that `float` reads; any other as it was written."""
+    report = numbers.report
+    is_present = ~are_missing(cells)
+    normalised = numbers.normalise(cells)
+    values = normalised.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    is_text = is_present & np.isnan(values)
+    if not is_text.any():
+        if np.isinf(values).any():
+            row = int(np.isinf(values).argmax())
+            raise report.error(
+                "infinite_value",
+                f"{quoted(cells[row].as_py())} is infinite. Replace it, or leave the cell empty.",
+                place(row),
+            )
+        return normalised
+    if is_text.sum() <= is_present.sum() / 2:
+        row = int(is_text.argmax())
+        report.warn(
+            "text_among_numbers",
+            f"{quoted(cells[row].as_py())} is not a number like the others, so the column counts "
+            "as labels. To use it as numbers, correct that cell or leave it empty.",
+            place(row),
+        )
+    labels = nulled(composed(cells), is_present)
+    warn_of_similar_labels(labels, name, report)
+    return labels

@@ -1,0 +1,33 @@
+"""What a route is given: the backend, the waiting room and the user."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.api.waiting import WaitingRoom
+from app.services import tokens
+from app.services.errors import Unauthorized
+from app.store.backend import Backend
+
+
+async def _backend(request: Request) -> Backend:
+    return request.app.state.backend
+
+
+async def _waiting_room(request: Request) -> WaitingRoom:
+    return request.app.state.waiting_room
+
+
+TheBackend = Annotated[Backend, Depends(_backend)]
+TheWaitingRoom = Annotated[WaitingRoom, Depends(_waiting_room)]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def authenticated(backend: TheBackend, bearer: Bearer) -> str:
+    if bearer is None:
+        raise Unauthorized("missing_token", 'Send the header "Authorization: Bearer TOKEN".')
+    return tokens.authenticate(backend, bearer.credentials)
+
+
+User = Annotated[str, Depends(authenticated)]

@@ -1,0 +1,98 @@
+"""Every error as an RFC 9457 problem."""
+
+import errno
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.services import errors
+from app.specs.datasets import DatasetSpec
+from app.specs.validation import explain, field_of
+from app.specs.views import FieldError, Paging, Problem, Waiting
+
+MEDIA_TYPE = "application/problem+json"
+MAX_FAULTS_SHOWN = 10
+QUERY_FIELDS = [*DatasetSpec.model_fields, *Paging.model_fields, *Waiting.model_fields]
+STATUSES: dict[type[errors.Refusal], int] = {
+    errors.Unauthorized: 401,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.UnsupportedBody: 415,
+    errors.Invalid: 422,
+    errors.Unavailable: 503,
+}
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "A problem, with a stable `code` and a `detail` for people.",
+        "model": Problem,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+}
+
+log = logging.getLogger(__name__)
+
+
+def invalid(faults: Sequence[Mapping[str, Any]], known: Iterable[str]) -> errors.Invalid:
+    """Pydantic's errors as one refusal. A misspelt field comes first: it may explain the rest."""
+    faults = sorted(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    shown = [
+        FieldError(field=field_of(fault) or None, message=explain(fault, known))
+        for fault in faults[:MAX_FAULTS_SHOWN]
+    ]
+    code = "unknown_field" if faults[0]["type"] == "extra_forbidden" else "invalid_request"
+    return errors.Invalid(code, " ".join(fault.message for fault in shown), shown)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(errors.Refusal)
+    async def refused(_: Request, refusal: errors.Refusal) -> Response:
+        status = STATUSES[type(refusal)]
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        return _problem(status, refusal.code, refusal.detail, refusal.errors, headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameters(request: Request, error: RequestValidationError) -> Response:
+        faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+        return await refused(request, invalid(faults, QUERY_FIELDS))
+
+    @app.exception_handler(HTTPException)
+    async def no_route(_: Request, error: HTTPException) -> Response:
+        code = HTTPStatus(error.status_code).name.lower()
+        detail = f"{error.detail}. The routes are listed at /docs."
+        return _problem(error.status_code, code, detail, headers=error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def interrupted(_: Request, __: ClientDisconnect) -> Response:
+        return _problem(400, "interrupted", "The connection closed before the body was complete.")
+
+    @app.exception_handler(OperationalError)
+    async def database_away(_: Request, error: OperationalError) -> Response:
+        log.warning("The database does not answer: %s", error.orig)
+        return _problem(503, "not_ready", "The database does not answer. Try again shortly.")
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> Response:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            detail = "The service's disk is full. Delete datasets or jobs, then try again."
+            return _problem(507, "storage_full", detail)
+        return _problem(500, "internal_error", "The service failed. Its log has the details.")
+
+
+def _problem(
+    status: int,
+    code: str,
+    detail: str,
+    faults: Sequence[FieldError] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    title = HTTPStatus(status).phrase
+    problem = Problem(title=title, status=status, code=code, detail=detail, errors=list(faults))
+    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)

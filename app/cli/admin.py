@@ -1,0 +1,31 @@
+"""`jointpls migrate` and `jointpls token`, which work on the database directly."""
+
+from argparse import Namespace
+
+from app.cli.environment import load_settings, opened_backend
+from app.cli.terminal import say
+from app.services import tokens
+
+
+def migrate(_: Namespace) -> None:
+    with opened_backend(load_settings()):
+        say("The database is up to date.")
+
+
+def create_token(arguments: Namespace) -> None:
+    with opened_backend(load_settings()) as backend:
+        say(tokens.create(backend, arguments.name))
+
+
+def list_tokens(_: Namespace) -> None:
+    with opened_backend(load_settings()) as backend:
+        say(f"{'id':24}  {'created (UTC)':16}  {'state':7}  user")
+        for token in tokens.listing(backend):
+            state = "revoked" if token["revoked_at"] else "active"
+            say(f"{token['id']}  {token['created_at']:%Y-%m-%d %H:%M}  {state:7}  {token['name']}")
+
+
+def revoke_token(arguments: Namespace) -> None:
+    with opened_backend(load_settings()) as backend:
+        count = tokens.revoke(backend, arguments.which)
+        say(f"Revoked {count} token{'s' * (count > 1)}.")

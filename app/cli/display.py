@@ -1,0 +1,63 @@
+"""What `jointpls run` shows: progress while it works, and a summary afterwards."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from app.cli.terminal import harmless
+
+ShowProgress = Callable[[str, int, int], None]
+
+
+@contextmanager
+def progress_bar() -> Iterator[ShowProgress]:
+    """A function of stage, done and total. It draws on a terminal and nowhere else."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def show(stage: str, done: int, total: int) -> None:
+            # Never quite full: Rich would stop the clock at the end of the first stage.
+            share = min(done / max(total, 1), 0.999)
+            bar.update(task, description=harmless(stage), completed=share, total=1, refresh=True)
+
+        yield show
+
+
+def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
+    features, variance = summary["features"], summary["variance"]
+    yield (
+        f"{summary['settings']['method']} on {summary['samples']['used']:,} samples, with "
+        f"{features['x']['used']:,} features of x and {features['y']['used']:,} of y"
+    )
+    for component in summary["components"]:
+        yield (
+            f"  {component['component']}: correlation {_number(component['correlation'], '.3f')}; "
+            f"selected {_selected(component, 'x')} and {_selected(component, 'y')}"
+        )
+    yield (
+        f"  joint variance: {_number(variance['x_joint'], '.1%')} of x, "
+        f"{_number(variance['y_joint'], '.1%')} of y"
+    )
+
+
+def _selected(component: dict[str, Any], block: str) -> str:
+    groups = component[f"{block}_groups_selected"]
+    within = "" if groups is None else f" in {groups:,} group{'s' * (groups != 1)}"
+    return f"{component[f'{block}_selected']:,} of {block}{within}"
+
+
+def _number(value: float | None, form: str) -> str:
+    return "undefined" if value is None else format(value, form)

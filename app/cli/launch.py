@@ -1,0 +1,87 @@
+"""`jointpls serve` and `jointpls worker`."""
+
+import gc
+import logging
+import shlex
+import signal
+import socket
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from app.cli.environment import load_settings, opened_backend
+from app.cli.processes import WorkerPool, listen
+from app.cli.terminal import CommandError, say
+from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.store.backend import Backend
+
+
+def serve(arguments: Namespace) -> None:
+    settings = load_settings(host=arguments.host, port=arguments.port, workers=arguments.workers)
+    listener = listen(settings.host, settings.port)
+    # The workers start first, to load their libraries while this process loads its own.
+    with suppress(KeyboardInterrupt), listener, WorkerPool(settings.workers) as pool:
+        run_api(settings, listener, pool, greet=True)
+
+
+def work(arguments: Namespace) -> None:
+    settings = load_settings(workers=arguments.workers)
+    if not settings.workers:
+        raise CommandError("--workers must be at least 1.")
+    with (
+        suppress(KeyboardInterrupt),
+        WorkerPool(settings.workers) as pool,
+        _supervising(settings, pool),
+    ):
+        say(f"Workers: {settings.workers}. Ctrl-C stops them.")
+        while True:
+            signal.pause()
+
+
+def run_api(settings: Settings, listener: socket.socket, pool: WorkerPool, *, greet: bool) -> None:
+    gc.disable()  # Collecting during the imports frees nothing and slows the start.
+    from app.api.server import Server
+    from app.services import tokens
+
+    with _supervising(settings, pool) as backend:
+        token_works = tokens.admit_first_user(backend)
+        server = Server(backend)
+        gc.freeze()
+        gc.enable()
+        if greet:
+            _greet(settings, listener, token_works=token_works)
+        server.run([listener])
+
+
+@contextmanager
+def _supervising(settings: Settings, pool: WorkerPool) -> Iterator["Backend"]:
+    """The backend, with the task of any worker that ends handed straight back to the queue."""
+    from app.store.reaper import take_back_from
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with opened_backend(settings) as backend:
+        pool.on_exit = lambda name, crashed: take_back_from(backend, name, lost=crashed)
+        try:
+            yield backend
+        finally:
+            pool.stop()
+
+
+def _greet(settings: Settings, listener: socket.socket, *, token_works: bool) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    if not token_works:
+        token = "The first token has been revoked. Make another: jointpls token create admin"
+    elif settings.token:
+        token = "The value of JOINTPLS_TOKEN"
+    else:
+        token = f"export JOINTPLS_TOKEN=$(cat {shlex.quote(str(settings.token_file))})"
+    say(
+        f"jointpls is serving at {url} (workers: {settings.workers}). Ctrl-C stops it.\n"
+        f"  Docs:   {url}/docs\n"
+        f"  Token:  {token}\n"
+        f'  Try:    curl -H "Authorization: Bearer $JOINTPLS_TOKEN" {url}/api/v1/service'
+    )

@@ -1,0 +1,105 @@
+"""Uploading, listing, reading back and deleting datasets."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sqlalchemy import RowMapping, insert
+
+from app.services import records
+from app.services.errors import Conflict
+from app.services.records import View
+from app.specs.datasets import DatasetSpec
+from app.specs.notices import examples
+from app.specs.views import Paging
+from app.store import lifecycle
+from app.store.backend import Backend
+from app.store.blobs import UPLOAD_FILE, dataset_prefix, upload_key
+from app.store.tables import datasets, new_id
+
+
+class Upload:
+    """A file on its way in: `write` its parts, then `commit` or `abandon` it."""
+
+    def __init__(self, backend: Backend, user_id: str, spec: DatasetSpec) -> None:
+        self._backend = backend
+        self._user_id = user_id
+        self._spec = spec
+        self._id = new_id()
+        self._sha256 = hashlib.sha256()
+        self._file = (backend.blobs.create(upload_key(self._id)) / UPLOAD_FILE).open("wb")
+        self._may_be_recorded = False
+
+    def write(self, part: bytes) -> None:
+        self._sha256.update(part)
+        self._file.write(part)
+
+    def commit(self) -> View:
+        """Record the dataset and queue its reading."""
+        size = self._file.tell()
+        self._file.close()
+        self._backend.blobs.seal(upload_key(self._id))
+        with self._backend.change(self._user_id) as change:
+            adding = insert(datasets).values(
+                id=self._id,
+                user_id=self._user_id,
+                state="pending",
+                spec=self._spec,
+                sha256=self._sha256.hexdigest(),
+                size_bytes=size,
+                warnings=[],
+                created_at=change.now,
+            )
+            row = change.connection.execute(adding.returning(datasets)).mappings().one()
+            lifecycle.enqueue(change, self._user_id, "read", dataset_id=self._id)
+            self._may_be_recorded = True
+        return _view(row)
+
+    def abandon(self) -> None:
+        """Remove the file, unless a commit whose answer was lost may have recorded it."""
+        with suppress(OSError):
+            self._file.close()
+        if not self._may_be_recorded:
+            self._backend.blobs.delete(dataset_prefix(self._id))
+
+
+def get(backend: Backend, user_id: str, dataset_id: str) -> View:
+    return _view(records.fetch(backend, datasets, user_id, dataset_id))
+
+
+def page(backend: Backend, user_id: str, paging: Paging) -> View:
+    return records.page(backend, datasets, user_id, paging, _view)
+
+
+def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
+    from app.store.datafiles import render_csv  # Brings in pyarrow, which would slow the start.
+
+    row = records.fetch(backend, datasets, user_id, dataset_id)
+    if row["state"] != "ready":
+        reason = row["error"]["message"] if row["error"] else "Wait for it with ?wait=60."
+        raise Conflict("dataset_not_ready", f"This dataset's state is {row['state']}. {reason}")
+    return render_csv(backend.blobs.open(row["blob_key"]), DatasetSpec.model_validate(row["spec"]))
+
+
+def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
+    with backend.change(user_id) as change:
+        records.owned(change.connection, datasets, user_id, dataset_id)
+        if job_ids := change.connection.scalars(lifecycle.unfinished_jobs_using(dataset_id)).all():
+            raise Conflict(
+                "dataset_in_use",
+                f"Unfinished jobs need this dataset: {examples(job_ids)}. "
+                "Wait for them or cancel them, then delete it.",
+            )
+        change.connection.execute(datasets.delete().filter_by(id=dataset_id))
+        change.something_ended = True
+    backend.blobs.delete(dataset_prefix(dataset_id))
+
+
+def _view(row: RowMapping) -> View:
+    return {
+        "id": row["id"],
+        "kind": row["spec"]["kind"],
+        "filename": row["spec"]["filename"],
+        **records.columns(row, "state", "spec", "sha256", "size_bytes", "shape", "preview"),
+        **records.columns(row, "warnings", "error", "created_at", "finished_at"),
+    }

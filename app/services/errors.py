@@ -1,0 +1,41 @@
+"""The ways in which a request is refused."""
+
+from collections.abc import Sequence
+
+from app.specs.views import FieldError
+
+
+class Refusal(Exception):
+    def __init__(self, code: str, detail: str, errors: Sequence[FieldError] = ()) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.errors = list(errors)
+
+
+class Unauthorized(Refusal):
+    """No valid token."""
+
+
+class NotFound(Refusal):
+    """It does not exist, or is another user's."""
+
+
+class Conflict(Refusal):
+    """Not in its present state."""
+
+
+class TooLarge(Refusal):
+    """Beyond a limit."""
+
+
+class UnsupportedBody(Refusal):
+    """Sent in the wrong wrapping."""
+
+
+class Invalid(Refusal):
+    """The request cannot work as written."""
+
+
+class Unavailable(Refusal):
+    """The service cannot do it now."""

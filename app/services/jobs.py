@@ -1,0 +1,120 @@
+"""Submitting, following, cancelling and deleting jobs, and fetching their results."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from sqlalchemy import Connection, RowMapping, insert, select
+
+from app.services import records
+from app.services.errors import Conflict, Invalid, NotFound
+from app.services.records import View
+from app.specs.jobs import JobSpec
+from app.specs.notices import quoted
+from app.specs.summary import Progress
+from app.specs.views import FieldError, Paging
+from app.store import lifecycle
+from app.store.backend import Backend
+from app.store.blobs import job_prefix
+from app.store.tables import datasets, job_inputs, jobs, new_id
+
+
+def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str | None) -> View:
+    """Queue a job, or return the one that this key has already queued."""
+    with backend.change(user_id) as change:
+        connection = change.connection
+        if idempotency_key:
+            earlier = select(jobs).filter_by(user_id=user_id, idempotency_key=idempotency_key)
+            if row := connection.execute(earlier).mappings().first():
+                return _view(row)
+        dataset_ids = _checked_inputs(connection, user_id, spec)
+        job_id = new_id()
+        connection.execute(
+            insert(jobs).values(created_at=change.now),
+            {
+                "id": job_id,
+                "user_id": user_id,
+                "idempotency_key": idempotency_key,
+                "state": "queued",
+                "spec": spec.model_dump(mode="json", exclude_unset=True),
+                "progress": Progress(stage="queued", done=0, total=1),
+                "warnings": [],
+            },
+        )
+        links = [{"job_id": job_id, "dataset_id": dataset_id} for dataset_id in dataset_ids]
+        connection.execute(insert(job_inputs), links)
+        lifecycle.start_when_ready(change, job_id)
+        return _view(records.owned(connection, jobs, user_id, job_id))
+
+
+def get(backend: Backend, user_id: str, job_id: str) -> View:
+    return _view(records.fetch(backend, jobs, user_id, job_id))
+
+
+def page(backend: Backend, user_id: str, paging: Paging) -> View:
+    return records.page(backend, jobs, user_id, paging, _view)
+
+
+def cancel(backend: Backend, user_id: str, job_id: str) -> View:
+    """Stop a job. One that has already ended stays as it is."""
+    with backend.change(user_id) as change:
+        records.owned(change.connection, jobs, user_id, job_id)
+        lifecycle.end_job(change, job_id, "cancelled", {})
+        return _view(records.owned(change.connection, jobs, user_id, job_id))
+
+
+def delete(backend: Backend, user_id: str, job_id: str) -> None:
+    with backend.change(user_id) as change:
+        records.owned(change.connection, jobs, user_id, job_id)
+        change.connection.execute(jobs.delete().filter_by(id=job_id))
+        change.something_ended = True
+    backend.blobs.delete(job_prefix(job_id))
+
+
+def result_file(
+    backend: Backend, user_id: str, job_id: str, path: str
+) -> tuple[Iterator[bytes], str]:
+    """The file's content and its media type."""
+    from app.store import results  # Brings in pyarrow, which would slow the start.
+
+    job = _succeeded(backend, user_id, job_id)
+    if path not in [*job["files"], "summary.json"]:
+        nearest = get_close_matches(path[:100], job["files"], n=1)
+        advice = f'Did you mean "{nearest[0]}"?' if nearest else "Its files field lists them all."
+        raise NotFound("file_not_found", f"This job has no file {quoted(path)}. {advice}")
+    return results.render(backend.blobs.open(job["blob_key"]), path), results.media_type(path)
+
+
+def result_archive(backend: Backend, user_id: str, job_id: str) -> Iterator[bytes]:
+    from app.store import results
+
+    return results.render_zip(backend.blobs.open(_succeeded(backend, user_id, job_id)["blob_key"]))
+
+
+def _succeeded(backend: Backend, user_id: str, job_id: str) -> RowMapping:
+    job = records.fetch(backend, jobs, user_id, job_id)
+    if job["state"] != "succeeded":
+        raise Conflict("no_results", f"This job has no results: its state is {job['state']}.")
+    return job
+
+
+def _checked_inputs(connection: Connection, user_id: str, spec: JobSpec) -> set[str]:
+    for field, (dataset_id, kind) in spec.datasets().items():
+        try:
+            found = records.owned(connection, datasets, user_id, dataset_id)["spec"]
+        except NotFound as missing:
+            advice = "Upload the file to /datasets and give the id that comes back."
+            raise NotFound(missing.code, f"{field}: {missing.detail} {advice}") from None
+        if found["kind"] != kind:
+            detail = (
+                f"{field} needs a dataset of kind {kind}, but {quoted(found['filename'])} was "
+                f"uploaded with kind={found['kind']}. Name another, or upload it with kind={kind}."
+            )
+            raise Invalid("wrong_dataset_kind", detail, [FieldError(field=field, message=detail)])
+    return {dataset_id for dataset_id, _ in spec.datasets().values()}
+
+
+def _view(row: RowMapping) -> View:
+    return {
+        **records.columns(row, "id", "state", "progress", "spec", "warnings", "error"),
+        **records.columns(row, "summary", "files", "created_at", "started_at", "finished_at"),
+    }

@@ -1,0 +1,104 @@
+"""Every JOINTPLS_ setting."""
+
+import math
+import os
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from platformdirs import user_data_path
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+PREFIX = "JOINTPLS_"
+
+
+def available_cores() -> int:
+    """The cores this process may use, within a container's CPU limit if there is one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores or 1
+    return min(cores or 1, math.ceil(quota / period))
+
+
+def is_local(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("jointpls"))
+    # URLs can hold passwords, so they stay out of any repr.
+    database_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    storage_url: str | None = Field(None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int = Field(default_factory=available_cores, ge=0)
+    url: str | None = Field(None, repr=False)
+    token: str | None = Field(None, repr=False)
+    lease_seconds: float = Field(30, ge=1, allow_inf_nan=False)
+    max_upload_bytes: int = Field(32 * 2**30, ge=1)
+
+    @property
+    def token_file(self) -> Path:
+        return self.home / "token"
+
+    def kept_token(self) -> str | None:
+        """The first user's token, if `serve` has had to make one up."""
+        return self.token_file.read_text().strip() if self.token_file.exists() else None
+
+    @property
+    def storage_folder(self) -> Path:
+        if self.storage_url is None:
+            return self.home / "blobs"
+        if self.storage_url.startswith("file://"):
+            return Path(unquote(urlsplit(self.storage_url).path))
+        return Path(self.storage_url)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: str | None) -> str | None:
+        return _starting(
+            url, "postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:////"
+        )
+
+    @field_validator("broker_url")
+    @classmethod
+    def _known_broker(cls, url: str | None) -> str | None:
+        return _starting(url, "redis://", "rediss://")
+
+    @field_validator("url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        return _starting(url, "http://", "https://")
+
+    @field_validator("storage_url")
+    @classmethod
+    def _folder(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("/", "file:///")):
+            raise ValueError(
+                "must be the absolute path of a folder that the API and all workers share. "
+                "This version cannot use S3 or other object storage."
+            )
+        return url
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: str | None) -> str | None:
+        if token and not all("!" <= character <= "~" for character in token):
+            raise ValueError("must be ASCII letters, digits and punctuation, without spaces.")
+        return token
+
+
+def _starting(url: str | None, *schemes: str) -> str | None:
+    if url and not url.startswith(schemes):
+        raise ValueError(f"must start with {' or '.join(schemes)}")
+    return url

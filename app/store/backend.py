@@ -1,0 +1,56 @@
+"""The three things that the API and the workers share: database, blobs and broker."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection
+from sqlalchemy.exc import OperationalError
+
+from app.settings import Settings
+from app.store import endings
+from app.store.blobs import Blobs
+from app.store.broker import Broker
+from app.store.database import Database, UserId
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Change:
+    """A transaction, and what must be made known once it has committed."""
+
+    connection: Connection
+    now: ColumnElement[Any]
+    tasks_to_send: list[str] = field(default_factory=list)
+    something_ended: bool = False
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings = settings
+        self.database = Database(settings)
+        self.blobs = Blobs(settings.storage_folder)
+        self.broker = Broker(settings)
+
+    @contextmanager
+    def change(self, user_id: UserId) -> Iterator[Change]:
+        """Change one user's datasets, jobs and tasks; then tell the workers and the waiters."""
+        with self.database.write(user_id) as connection:
+            change = Change(connection, self.database.now)
+            yield change
+        for task_id in change.tasks_to_send:
+            if not self.broker.send(task_id):
+                break
+        if change.something_ended:
+            try:
+                endings.announce(self.database)
+            except OperationalError as error:
+                log.warning("Could not announce an ending: %s", error.orig)
+
+    def close(self) -> None:
+        self.broker.celery.close()
+        self.database.engine.dispose()

@@ -1,0 +1,72 @@
+"""How datasets and jobs move from state to state, and which tasks follow from that.
+
+dataset: pending -> ready | failed
+job:     queued -> running -> succeeded | failed | cancelled
+
+A queued job has no task until all its datasets are ready.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Select, delete, insert, select, update
+
+from app.store.backend import Change
+from app.store.tables import datasets, job_inputs, jobs, new_id, tasks
+
+FIRST_RESEND_SECONDS = 2.0
+
+
+def enqueue(change: Change, user_id: str, stage: str, **subject: str) -> None:
+    """Add a task for the `dataset_id` or `job_id` given."""
+    task_id = new_id()
+    change.connection.execute(
+        insert(tasks).values(created_at=change.now, due_at=change.now + FIRST_RESEND_SECONDS),
+        {"id": task_id, "user_id": user_id, "stage": stage, "state": "queued"}
+        | {"attempt": 0, "losses": 0, **subject},
+    )
+    change.tasks_to_send.append(task_id)
+
+
+def unfinished_jobs_using(dataset_id: str) -> Select[Any]:
+    return (
+        select(jobs.c.id)
+        .join(job_inputs)
+        .where(job_inputs.c.dataset_id == dataset_id, jobs.c.finished_at.is_(None))
+        .order_by(jobs.c.id)
+    )
+
+
+def inputs_of(job_id: str) -> Select[Any]:
+    return select(datasets).join(job_inputs).filter_by(job_id=job_id).order_by(datasets.c.id)
+
+
+def end_dataset(change: Change, dataset_id: str, state: str, values: Mapping[str, Any]) -> None:
+    ending = update(datasets).filter_by(id=dataset_id).values(state=state, finished_at=change.now)
+    change.connection.execute(ending, dict(values))
+    change.connection.execute(delete(tasks).filter_by(dataset_id=dataset_id))
+    change.something_ended = True
+    for job_id in change.connection.scalars(unfinished_jobs_using(dataset_id)).all():
+        start_when_ready(change, job_id)
+
+
+def start_when_ready(change: Change, job_id: str) -> None:
+    """Give a job its first task if all its datasets are ready; fail it if one has failed."""
+    inputs = change.connection.execute(inputs_of(job_id)).all()
+    if failed := [dataset for dataset in inputs if dataset.state == "failed"]:
+        end_job(change, job_id, "failed", {"error": failed[0].error})
+    elif all(dataset.state == "ready" for dataset in inputs):
+        warnings: list[Any] = []
+        for dataset in inputs:
+            warnings += [warning for warning in dataset.warnings if warning not in warnings]
+        if warnings:
+            change.connection.execute(update(jobs).filter_by(id=job_id), {"warnings": warnings})
+        enqueue(change, inputs[0].user_id, "fit", job_id=job_id)
+
+
+def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) -> None:
+    """End a job unless it has ended. Without their rows, its running tasks stop."""
+    ending = update(jobs).filter_by(id=job_id, finished_at=None)
+    change.connection.execute(ending.values(state=state, finished_at=change.now), dict(values))
+    change.connection.execute(delete(tasks).filter_by(job_id=job_id))
+    change.something_ended = True

@@ -1,0 +1,135 @@
+"""The database's tables. Change them together with a new file in migrations/versions."""
+
+import secrets
+import time
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+    }
+)
+
+Id = String(32)
+# Free text lives in JSON, not JSONB or TEXT, because only there can Postgres hold a NUL.
+Document = JSON(none_as_null=True)
+# Seconds since 1970 on the database's clock, the one clock that all machines share.
+Moment = Double[float]()
+
+
+def new_id() -> str:
+    """An id that sorts by age, so that it can order and page a list."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+users = Table(
+    "users",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", String(100), nullable=False, unique=True),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("user_id", Id, ForeignKey("users.id"), nullable=False),
+    Column("sha256", String(64), nullable=False, unique=True),
+    Column("from_settings", Boolean, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("revoked_at", Moment),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("user_id", Id, ForeignKey("users.id"), nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("spec", Document, nullable=False),
+    Column("sha256", String(64), nullable=False),
+    Column("size_bytes", BigInteger, nullable=False),
+    Column("shape", Document),
+    Column("preview", Document),
+    Column("warnings", Document, nullable=False),
+    Column("error", Document),
+    Column("blob_key", String(255)),
+    Column("created_at", Moment, nullable=False),
+    Column("finished_at", Moment),
+    Index(None, "user_id", "id"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("user_id", Id, ForeignKey("users.id"), nullable=False),
+    Column("idempotency_key", String(255)),
+    Column("state", String(16), nullable=False),
+    Column("spec", Document, nullable=False),
+    Column("progress", Document, nullable=False),
+    Column("warnings", Document, nullable=False),
+    Column("error", Document),
+    Column("summary", Document),
+    Column("files", Document),
+    Column("blob_key", String(255)),
+    Column("created_at", Moment, nullable=False),
+    Column("started_at", Moment),
+    Column("finished_at", Moment),
+    UniqueConstraint("user_id", "idempotency_key"),
+    Index(None, "user_id", "id"),
+)
+
+job_inputs = Table(
+    "job_inputs",
+    metadata,
+    Column("job_id", Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column(
+        "dataset_id",
+        Id,
+        ForeignKey("datasets.id", ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    ),
+)
+
+# Unfinished work only: a task's row goes when its dataset or job ends.
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("user_id", Id, ForeignKey("users.id"), nullable=False),
+    Column("dataset_id", Id, ForeignKey("datasets.id", ondelete="CASCADE"), index=True),
+    Column("job_id", Id, ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    Column("stage", String(32), nullable=False),
+    Column("state", String(16), nullable=False),
+    # Goes up with each claim. Only the holder of the current number can write.
+    Column("attempt", Integer, nullable=False),
+    # Attempts that ended in a crash or in silence, as opposed to an orderly stop.
+    Column("losses", Integer, nullable=False),
+    Column("worker", String(64)),
+    Column("created_at", Moment, nullable=False),
+    # When the reaper steps in: to send a queued task again, or to take back a running one.
+    Column("due_at", Moment, nullable=False),
+    CheckConstraint("(dataset_id IS NULL) <> (job_id IS NULL)", name="one_subject"),
+    Index(None, "state", "due_at"),
+)

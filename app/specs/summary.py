@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from app.specs.datasets import Orientation
 from app.specs.jobs import JobSpec
 
 
@@ -23,6 +24,9 @@ class Usage(BaseModel):
 
 
 class BlockUsage(Usage):
+    samples_in: Orientation | None = Field(description="How the matrix was read.")
+    constant: int = Field(description="Features among those used whose loadings can only be 0.")
+    missing_cells: int
     groups: int | None = Field(description="With a group map: the groups that have a member.")
 
 

@@ -1,0 +1,126 @@
+"""What is reported of one fit: loadings, scores, variance shares and VIP."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal, unit
+from engine.components import Component, Direction, largest_sign
+from engine.pairs import Pair
+from engine.views import View
+
+
+class Shares(NamedTuple):
+    """Shares of a standardised block's sum of squares."""
+
+    joint: float  # |T|² / |X|², as in OmicsPLS
+    orthogonal: float
+    explained: float  # by regression on its own joint scores
+    predicted: float  # by regression on the other block's
+
+
+@dataclass(frozen=True)
+class Side:
+    """One block of a model with K components. S is 1 unless each study has its own loadings."""
+
+    loadings: Array  # (K, S, p): W or C
+    scores: Array  # (K, N)
+    associations: Array  # (K, S, p): unshrunk covariance with the other block's standardised score
+    importance: Array  # (K, G), or (K, p) without groups
+    kept: Mask  # like importance
+    vip: Array  # (K, p), over the components up to each
+    orthogonal_loadings: Array  # (count, p)
+    orthogonal_scores: Array  # (count, N)
+    varies: Mask  # (p,): false for a constant feature, whose loadings are zero
+    shares: Shares
+
+
+@dataclass(frozen=True)
+class Model:
+    x: Side
+    y: Side
+    correlations: Array  # (K,): of t and u
+    iterations: Indices  # (K,)
+    converged: Mask  # (K,)
+
+
+class _Regressions(NamedTuple):
+    """One block's regressions on the scores, summed over studies."""
+
+    shares: Shares
+    orthogonal_loadings: Array
+    redundancy: Array  # (K, S): squared correlations of its features with each foreign score
+
+
+def describe(
+    pairs: Sequence[Pair], components: Sequence[Component], x_orthogonal: Array, y_orthogonal: Array
+) -> Model:
+    """Describe a batch of one. `pairs` are the standardised blocks before any deflation."""
+    t = [np.hstack(study) for study in zip(*(each.x_scores for each in components), strict=True)]
+    u = [np.hstack(study) for study in zip(*(each.y_scores for each in components), strict=True)]
+    x_views, y_views = [pair.x for pair in pairs], [pair.y for pair in pairs]
+    x_fit, y_fit = _regress(x_views, t, u, x_orthogonal), _regress(y_views, u, t, y_orthogonal)
+    x_scores, y_scores = np.concatenate(t, axis=2)[0], np.concatenate(u, axis=2)[0]
+
+    def side(
+        views: Sequence[View],
+        directions: Sequence[Direction],
+        scores: tuple[Array, Array],
+        fits: tuple[_Regressions, _Regressions],
+        orthogonal: Array,
+    ) -> Side:
+        (own_scores, other_scores), (own_fit, other_fit) = scores, fits
+        loadings, covariances, importance, kept = map(np.concatenate, zip(*directions, strict=True))
+        spreads = np.sqrt(np.vecdot(other_scores, other_scores) * (other_scores.shape[1] - 1))
+        signs = largest_sign(own_fit.orthogonal_loadings)[:, None]
+        return Side(
+            loadings=loadings,
+            scores=own_scores,
+            associations=covariances * reciprocal(spreads)[:, None, None],
+            importance=importance,
+            kept=kept,
+            vip=_vip(loadings, other_fit.redundancy),
+            orthogonal_loadings=own_fit.orthogonal_loadings * signs,
+            orthogonal_scores=orthogonal[0] * signs,
+            varies=np.any([view.squares[0] > 0 for view in views], axis=0),
+            shares=own_fit.shares,
+        )
+
+    x_directions, y_directions = [each.x for each in components], [each.y for each in components]
+    return Model(
+        x=side(x_views, x_directions, (x_scores, y_scores), (x_fit, y_fit), x_orthogonal),
+        y=side(y_views, y_directions, (y_scores, x_scores), (y_fit, x_fit), y_orthogonal),
+        correlations=np.clip(np.vecdot(unit(x_scores), unit(y_scores)), -1, 1),
+        iterations=np.concatenate([each.iterations for each in components]),
+        converged=np.concatenate([each.converged for each in components]),
+    )
+
+
+def _regress(
+    views: Sequence[View], own: Sequence[Array], other: Sequence[Array], orthogonal: Array
+) -> _Regressions:
+    """Regress a block on its own, the other block's and its orthogonal scores, in one pass."""
+    sums, redundancy, loadings = np.zeros(4), [], np.empty((0, views[0].width))
+    for view, own_scores, other_scores in zip(views, own, other, strict=True):
+        count = own_scores.shape[1]
+        sets = [own_scores, other_scores] + ([orthogonal] if orthogonal.size else [])
+        bases = [orthonormal_basis(scores, view.weights) for scores in sets]
+        products = view.covariances(np.hstack(bases))[0]
+        explained, predicted, removed = np.split(np.vecdot(products, products), [count, 2 * count])
+        sums += np.sum(own_scores**2), removed.sum(), explained.sum(), predicted.sum()
+        with_other = (unit(other_scores) @ bases[1].mT)[0] @ products[count : 2 * count]
+        redundancy.append(np.square(with_other) @ reciprocal(view.squares[0]))
+        if orthogonal.size:
+            loadings = np.linalg.pinv((bases[2] @ orthogonal.mT)[0]) @ products[2 * count :]
+    total = sum(view.squares.sum() for view in views)
+    return _Regressions(Shares(*(sums / total).tolist()), loadings, np.stack(redundancy, axis=1))
+
+
+def _vip(loadings: Array, redundancy: Array) -> Array:
+    """Variable importance in projection (Tenenhaus 1998). Its mean square is 1."""
+    credit = np.einsum("ks,ksp,ksp->kp", redundancy, loadings, loadings)
+    for index in range(1, len(credit)):
+        credit[index] += credit[index - 1]
+    return np.sqrt(credit * (loadings.shape[2] * reciprocal(credit.sum(axis=1, keepdims=True))))

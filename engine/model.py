@@ -1,0 +1,138 @@
+"""From raw arrays to a fitted model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from engine.algebra import Array
+from engine.blocks import Block
+from engine.components import Component
+from engine.description import Model, describe
+from engine.errors import NoVariationError, Part, TooManyComponentsError
+from engine.o2pls import o2pls_components, orthogonal_scores
+from engine.pairs import Pair
+from engine.pls import pls_components
+from engine.shrinkage import Penalty
+from engine.views import runs, standardise
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A method is a family and its penalties: one (X, Y) pair for each joint component."""
+
+    family: Literal["regression", "canonical", "o2pls"]
+    penalties: Sequence[tuple[Penalty, Penalty]]
+    x_orthogonal: int = 0
+    y_orthogonal: int = 0
+    scale: bool = True
+    per_study: bool = False  # joint-sgPLS: each study has its own loadings
+
+
+@dataclass(frozen=True)
+class Data:
+    """Two blocks, split by study. Every fold and resample shares them."""
+
+    x: Sequence[Block]
+    y: Sequence[Block]
+    covariates: Array  # (N, c)
+
+    @classmethod
+    def of(
+        cls,
+        x: Array,
+        y: Array,
+        *,
+        study_sizes: Sequence[int] | None = None,
+        covariates: Array | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """From x (N, p) and y (N, q), with NaN where missing and one study after another.
+
+        Column-major arrays are fastest. They are left unchanged unless `overwrite` is set, which
+        saves a copy when there are gaps.
+        """
+        studies = runs(study_sizes or [len(x)])
+        return cls(
+            [Block.of(x[study], overwrite=overwrite) for study in studies],
+            [Block.of(y[study], overwrite=overwrite) for study in studies],
+            np.empty((len(x), 0)) if covariates is None else covariates,
+        )
+
+    def pairs(self, weights: Array, settings: Settings) -> list[Pair]:
+        """The standardised blocks under `weights` (B, N): one pair, or one for each study."""
+        parts = [(self.x, self.y, slice(None))]
+        if settings.per_study:
+            samples = runs([block.samples for block in self.x])
+            parts = [([x], [y], run) for x, y, run in zip(self.x, self.y, samples, strict=True)]
+        return [
+            Pair.of(
+                standardise(x, self.covariates[run], weights[:, run], scale=settings.scale),
+                standardise(y, self.covariates[run], weights[:, run], scale=settings.scale),
+            )
+            for x, y, run in parts
+        ]
+
+
+class Fits(NamedTuple):
+    """A batch of fits. What a member's data cannot support is zero in that member."""
+
+    x_orthogonal: Array  # scores (B, count, N)
+    y_orthogonal: Array
+    components: Iterator[Component]
+
+
+def fit_batch(pairs: Sequence[Pair], settings: Settings) -> Fits:
+    """Fit every member of `pairs`. Components are worked out as they are asked for."""
+    if settings.family == "o2pls":
+        (pair,) = pairs
+        counts = len(settings.penalties), settings.x_orthogonal, settings.y_orthogonal
+        orthogonal = orthogonal_scores(pair, *counts)
+        return Fits(*orthogonal, o2pls_components(pair.deflated(*orthogonal), settings.penalties))
+    none = np.empty((len(pairs[0].x.weights), 0, sum(pair.x.samples for pair in pairs)))
+    canonical = settings.family == "canonical"
+    return Fits(none, none, pls_components(pairs, settings.penalties, canonical=canonical))
+
+
+def fit(data: Data, settings: Settings) -> Model:
+    """Fit all samples, or raise TooManyComponentsError if the data cannot support the settings."""
+    pairs = data.pairs(np.ones((1, len(data.covariates))), settings)
+    _check_dimensions(pairs, settings)
+    fits = fit_batch(pairs, settings)
+    _check_found("x_orthogonal", fits.x_orthogonal[0])
+    _check_found("y_orthogonal", fits.y_orthogonal[0])
+    components: list[Component] = []
+    for component in fits.components:
+        if not (component.x.weights.any() and component.y.weights.any()):
+            raise TooManyComponentsError("components", len(components))
+        components.append(component)
+    return describe(pairs, components, fits.x_orthogonal, fits.y_orthogonal)
+
+
+def _check_dimensions(pairs: Sequence[Pair], settings: Settings) -> None:
+    """Refuse what the numbers of samples and varying features rule out."""
+    if not any(pair.x.squares.any() for pair in pairs):
+        raise NoVariationError("x")
+    if not any(pair.y.squares.any() for pair in pairs):
+        raise NoVariationError("y")
+    room = max(_dimensions(pair, settings) for pair in pairs)
+    joint = len(settings.penalties)
+    if joint > room:
+        raise TooManyComponentsError("components", room)
+    if joint + settings.x_orthogonal > room:
+        raise TooManyComponentsError("x_orthogonal", room - joint)
+    if joint + settings.y_orthogonal > room:
+        raise TooManyComponentsError("y_orthogonal", room - joint)
+
+
+def _dimensions(pair: Pair, settings: Settings) -> int:
+    free_samples = pair.x.samples - np.count_nonzero(pair.x.basis[0].any(axis=1))
+    # Regression deflates Y on X's scores, which does not use up Y's own dimensions.
+    views = [pair.x] if settings.family == "regression" else [pair.x, pair.y]
+    return int(min(free_samples, *(np.count_nonzero(view.squares) for view in views)))
+
+
+def _check_found(part: Part, scores: Array) -> None:
+    if (found := int(scores.any(axis=1).sum())) < len(scores):
+        raise TooManyComponentsError(part, found)

@@ -1,0 +1,200 @@
+"""A block as the fit loops see it: standardised and deflated, without ever being copied.
+
+Centring, covariates, the orthogonal filter and deflation are all projections in sample space, so
+they are applied to N-vectors. Scaling is a vector on the feature side.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from engine.algebra import (
+    Array,
+    Indices,
+    extend_basis,
+    orthonormal_basis,
+    project_out,
+    reciprocal,
+)
+from engine.blocks import CACHED_CELLS, Block, chunks
+
+# A residual sum of squares below this share of the raw one is rounding: the feature is constant.
+CONSTANT = 1e-12
+# Gathering the rows that are in use beats a full pass while they are fewer than this share.
+GATHER_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class _Study:
+    """One study's part of a block, with what each member of the batch learnt from it."""
+
+    block: Block
+    samples: slice
+    means: Array  # (B, p)
+    factors: Array  # (B, p): 1 / sd, or 1 unscaled; 0 for a constant feature
+    fills: Array | None  # (B, p) for the gaps; None where the zeros they hold are the means
+
+    def take(self, members: Indices) -> Self:
+        fills = None if self.fills is None else self.fills[members]
+        return replace(self, means=self.means[members], factors=self.factors[members], fills=fills)
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """Shared raw values, scaled within each study."""
+
+    studies: Sequence[_Study]
+
+    @property
+    def width(self) -> int:
+        return self.studies[0].factors.shape[1]
+
+    def combine(self, weights: Array) -> Array:
+        used = np.flatnonzero((weights != 0).any(axis=(0, 1)))
+        rows = used if used.size < GATHER_SHARE * self.width else slice(None)
+        weights = weights[..., rows]
+        parts = [
+            study.block.combine(weights * study.factors[:, None, rows], rows, study.fills)
+            for study in self.studies
+        ]
+        return np.concatenate(parts, axis=-1)
+
+    def correlate(self, vectors: Array) -> Array:
+        def within(study: _Study) -> Array:
+            products = study.block.correlate(vectors[..., study.samples], study.fills)
+            products *= study.factors[:, None]
+            return products
+
+        total = within(self.studies[0])
+        for study in self.studies[1:]:
+            total += within(study)
+        return total
+
+    def gram(self, member: int) -> Array:
+        """The N x N inner products of the standardised samples."""
+        samples = self.studies[-1].samples.stop
+        gram = np.zeros((samples, samples))
+        # Taller than wide, or summing the partial results would cost as much as making them.
+        cells = max(CACHED_CELLS, 3 * samples**2)
+        buffer = np.empty((min(cells // samples, self.width), samples))
+        for rows in chunks(self.width, samples, cells):
+            chunk = buffer[: min(rows.stop, self.width) - rows.start]
+            for study in self.studies:
+                part = chunk[:, study.samples]
+                np.subtract(study.block.values[rows], study.means[member, rows, None], out=part)
+                part *= study.factors[member, rows, None]
+                if study.block.gaps is not None:
+                    part[study.block.gaps[rows]] = 0
+            gram += chunk.T @ chunk
+        return gram
+
+    def take(self, members: Indices) -> Self:
+        return replace(self, studies=[study.take(members) for study in self.studies])
+
+
+@dataclass(frozen=True)
+class _Explicit:
+    """A small matrix (B, p, N) of its own for each member."""
+
+    values: Array
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def combine(self, weights: Array) -> Array:
+        return weights @ self.values
+
+    def correlate(self, vectors: Array) -> Array:
+        return vectors @ self.values.mT
+
+    def take(self, members: Indices) -> Self:
+        return replace(self, values=self.values[members])
+
+
+@dataclass(frozen=True)
+class View:
+    """A batch of N x p matrices X, each standardised under its own sample weights."""
+
+    features: _Scaled | _Explicit
+    weights: Array  # (B, N): how often each sample counts; 0 holds it out
+    basis: Array  # (B, r, N): what has been removed, orthonormal under the weights
+    squares: Array  # (B, p): each standardised feature's sum of squares, before any deflation
+
+    @property
+    def width(self) -> int:
+        return self.features.width
+
+    @property
+    def samples(self) -> int:
+        return self.weights.shape[1]
+
+    def scores(self, weights: Array) -> Array:
+        """X w: (B, k, p) -> (B, k, N). Held-out samples get their projected scores."""
+        return project_out(self.features.combine(weights), self.basis, self.weights)
+
+    def covariances(self, scores: Array) -> Array:
+        """X't over the weighted samples: (B, k, N) -> (B, k, p)."""
+        residuals = project_out(scores, self.basis, self.weights)
+        return self.features.correlate(residuals * self.weights[:, None])
+
+    def deflated(self, scores: Array) -> Self:
+        """The residual of X after regression on `scores` (B, k, N)."""
+        return replace(self, basis=extend_basis(self.basis, scores, self.weights))
+
+    def condensed(self) -> Self:
+        """X rotated into at most N features. Dense methods give the same scores on it."""
+        if self.width <= self.samples or isinstance(self.features, _Explicit):
+            return self
+        grams = np.stack([self.features.gram(member) for member in range(len(self.weights))])
+        # Centring leaves them singular. A ridge at the level of rounding lets Cholesky through.
+        ridges = 1e-14 * np.linalg.trace(grams) + np.finfo(np.float64).tiny
+        roots = np.linalg.cholesky(grams + ridges[:, None, None] * np.eye(self.samples))
+        return replace(self, features=_Explicit(roots.mT))
+
+    def take(self, members: Indices) -> Self:
+        """A smaller batch."""
+        return type(self)(
+            self.features.take(members),
+            self.weights[members],
+            self.basis[members],
+            self.squares[members],
+        )
+
+
+def standardise(blocks: Sequence[Block], covariates: Array, weights: Array, *, scale: bool) -> View:
+    """Join one block per study, sample-wise, as a view under `weights` (B, N).
+
+    Within each study, gaps take the mean, the mean and `covariates` (N, c) are regressed out, and
+    with `scale` the residuals are divided by their standard deviation.
+    """
+    studies, bases, total_squares = [], [], np.zeros((len(weights), len(blocks[0].values)))
+    for block, samples in zip(blocks, runs([block.samples for block in blocks]), strict=True):
+        own_weights = weights[:, samples]
+        counts = own_weights.sum(axis=1, keepdims=True)
+        design = np.vstack([np.ones(block.samples), covariates[samples].T])
+        basis = orthonormal_basis(np.tile(design, (len(weights), 1, 1)), own_weights)
+
+        means, raw_squares = block.moments(own_weights)
+        fills = None if block.gaps is None or np.all(own_weights == 1) else means
+        squares = raw_squares - counts * means**2
+        for start in range(1, len(design), 16):  # in runs, to bound the (B, c, p) products
+            effects = block.correlate(basis[:, start : start + 16] * own_weights[:, None], fills)
+            squares -= np.einsum("bcp,bcp->bp", effects, effects)
+        varies = squares > CONSTANT * raw_squares
+        squares *= varies
+        factors = np.sqrt(np.abs((counts - 1) * reciprocal(squares))) if scale else 1.0 * varies
+
+        total_squares += squares * factors**2
+        studies.append(_Study(block, samples, means, factors, fills))
+        bases.append(np.zeros((*basis.shape[:2], weights.shape[1])))
+        bases[-1][..., samples] = basis
+    return View(_Scaled(studies), weights, np.concatenate(bases, axis=1), total_squares)
+
+
+def runs(sizes: Sequence[int]) -> list[slice]:
+    """Consecutive slices of the given sizes."""
+    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]

@@ -1,0 +1,137 @@
+"""The fast path equals the plain transcription."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from engine.groups import Groups
+from engine.model import fit_batch
+from tests.engine import oracle
+from tests.engine.cases import make_case
+
+
+def assert_equals_oracle(case, atol=2e-6):
+    model = case.fit()
+    expected = oracle.fit(case.x, case.y, case.settings, case.study_sizes, case.covariates)
+    sizes = case.study_sizes if case.settings.per_study else [len(case.x)]
+    assert model.converged.all()
+    for side, weights, scores, orthogonal in (
+        (model.x, expected.w, expected.t, expected.x_orthogonal),
+        (model.y, expected.c, expected.u, expected.y_orthogonal),
+    ):
+        weights, scores = np.array(weights).mT, np.array(scores)
+        signs = np.sign(np.vecdot(side.loadings, weights))
+        assert_allclose(side.loadings, weights * signs[..., None], atol=atol)
+        assert np.array_equal(side.loadings != 0, np.abs(weights) > 1e-13)
+        signed = scores * np.repeat(signs, sizes, axis=1)
+        assert_allclose(side.scores, signed, atol=atol * np.abs(scores).max())
+        if orthogonal is not None and orthogonal.size:
+            signed = orthogonal * np.sign(np.vecdot(side.orthogonal_scores, orthogonal.T))
+            assert_allclose(side.orthogonal_scores.T, signed, atol=atol * np.abs(signed).max())
+
+
+def untidy(case):
+    """With gaps, constant columns, three studies and covariates, one of them redundant."""
+    rng = np.random.default_rng(1)
+    x, y, samples = case.x.copy(), case.y.copy(), len(case.x)
+    sizes = case.study_sizes or [samples // 3, samples // 3, samples - 2 * (samples // 3)]
+    x[rng.random(x.shape) < 0.05] = np.nan
+    y[rng.random(y.shape) < 0.02] = np.nan
+    x[:, 1], x[: sizes[0], 2], x[: sizes[0], 3] = 0.1, 7, np.nan
+    age = rng.normal(50, 10, samples)
+    return replace(case, x=x, y=y, study_sizes=sizes, covariates=np.column_stack([age, 12 * age]))
+
+
+@pytest.mark.usefixtures("form")
+def test_every_method_on_every_shape(case):
+    assert_equals_oracle(case)
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("scale", [True, False])
+def test_gaps_constants_studies_and_covariates(method, scale):
+    assert_equals_oracle(untidy(make_case(method, "narrow y")).with_settings(scale=scale))
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("method", ["pls", "spls", "joint_sgpls"])
+def test_canonical_mode(method, shape):
+    assert_equals_oracle(make_case(method, shape).with_settings(family="canonical"))
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize(("x_count", "y_count"), [(0, 0), (0, 3), (2, 0), (3, 2)])
+def test_any_number_of_orthogonal_components(x_count, y_count):
+    case = make_case("so2pls", "wide")
+    assert_equals_oracle(case.with_settings(x_orthogonal=x_count, y_orthogonal=y_count))
+
+
+@pytest.mark.parametrize("method", ["gpls", "sgpls", "joint_sgpls", "go2pls"])
+def test_overlapping_groups(method):
+    def overlapping(penalty, block):
+        width = penalty.groups.members.size
+        inside = np.random.default_rng(2).random((width, 12)) < 0.1
+        inside[np.arange(width), np.arange(width) % 12] = True
+        return replace(penalty, keep=3, groups=Groups.from_pairs(*np.nonzero(inside)))
+
+    assert_equals_oracle(make_case(method, "wide").with_penalties(overlapping))
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("offset", [1e2, 1e7])
+def test_means_that_dwarf_the_spread(offset):
+    case = make_case("so2pls", "wide")
+    assert_equals_oracle(replace(case, x=case.x + offset, y=case.y - offset))
+
+
+@pytest.mark.usefixtures("form")
+def test_unscaled_features_in_very_different_units():
+    case = make_case("o2pls", "wide").with_settings(scale=False)
+    rng = np.random.default_rng(3)
+    x, y = (block * 10 ** rng.uniform(-2, 4, block.shape[1]) for block in (case.x, case.y))
+    assert_equals_oracle(replace(case, x=x, y=y))
+
+
+@pytest.mark.usefixtures("form")
+def test_a_batch_of_sample_weights_equals_fits_on_the_repeated_rows(method):
+    case = untidy(make_case(method, "narrow y"))
+    rng = np.random.default_rng(4)
+    counts = np.vstack([np.ones(60, int), rng.random((2, 60)) < 0.8, rng.poisson(1.5, (3, 60))])
+    fits = fit_batch(case.data().pairs(counts.astype(float), case.settings), case.settings)
+    components = list(fits.components)
+
+    for member, repeats in enumerate(counts):
+        rows = np.repeat(np.arange(60), repeats)
+        sizes = [part.sum() for part in np.split(repeats, np.cumsum(case.study_sizes)[:-1])]
+        alone = replace(
+            case,
+            x=case.x[rows],
+            y=case.y[rows],
+            study_sizes=sizes,
+            covariates=case.covariates[rows],
+        ).fit()
+        for index, component in enumerate(components):
+            assert_allclose(component.x.weights[member], alone.x.loadings[index], atol=1e-6)
+            scores = np.concatenate(component.y_scores, axis=2)[member, 0]
+            assert_allclose(scores[rows], alone.y.scores[index], atol=1e-5)
+
+
+@pytest.mark.usefixtures("form")
+def test_a_held_out_copy_of_a_sample_gets_its_scores_and_teaches_nothing(method):
+    case = untidy(make_case(method, "narrow y"))
+    rows = [*range(60), 59, 58]
+    x = case.x[rows]
+    x[-1] += 100
+    longer = replace(
+        case,
+        x=x,
+        y=case.y[rows],
+        study_sizes=[*case.study_sizes[:-1], case.study_sizes[-1] + 2],
+        covariates=case.covariates[rows],
+    )
+    weights = np.array([[1.0] * 60 + [0, 0]])
+    fits = fit_batch(longer.data().pairs(weights, case.settings), case.settings)
+    scores = np.array([np.concatenate(each.x_scores, axis=2)[0, 0] for each in fits.components])
+    assert_allclose(scores[:, :61], case.fit().x.scores[:, rows[:61]], atol=1e-5)

@@ -10,15 +10,17 @@ import sys
 import threading
 
 
-def exit_with_launcher() -> None:
-    """Standard input is a pipe from the launcher, which closes however the launcher ends."""
-    os.read(0, 1)
+def follow_launcher(database_ready: threading.Event) -> None:
+    """Standard input is a pipe from the launcher: a byte says go, and its closing says exit."""
+    while os.read(0, 1):
+        database_ready.set()
     os._exit(0)
 
 
 def main() -> None:
     name, pool_size = sys.argv[1:]
-    threading.Thread(target=exit_with_launcher, daemon=True).start()
+    database_ready = threading.Event()
+    threading.Thread(target=follow_launcher, args=(database_ready,), daemon=True).start()
     logging.basicConfig(format="%(asctime)s %(levelname)s worker: %(message)s")
     # BLAS reads these as it loads. Each task then raises the number to its share of the cores.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
@@ -28,7 +30,7 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    consume(name, int(pool_size))
+    consume(name, int(pool_size), database_ready)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import threading
 
 from sqlalchemy.exc import OperationalError
 
@@ -31,7 +32,7 @@ INTERNAL_ERROR = Notice(
 log = logging.getLogger(__name__)
 
 
-def consume(name: str, pool_size: int) -> None:
+def consume(name: str, pool_size: int, database_ready: threading.Event) -> None:
     """Run tasks one at a time until the process is killed.
 
     Each worker is a whole Celery consumer, not the child of a Celery pool. So all workers start
@@ -45,14 +46,16 @@ def consume(name: str, pool_size: int) -> None:
     celery = backend.broker.celery
     celery.task(name=TASK_NAME)(deliver)
     celery.set_default()
-    celery.WorkController(
+    controller = celery.WorkController(
         hostname=name,
         pool_cls="solo",
         concurrency=1,
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
-    ).start()
+    )
+    database_ready.wait()
+    controller.start()
 
 
 def run_task(backend: Backend, task_id: str, worker: str, cores: Cores) -> None:

@@ -54,7 +54,10 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
             flag(field), type=Path, metavar="FILE", required=required, help=schema["description"]
         )
         for option in _upload_options(field):
-            reading.add_argument(flag(f"{field}_{option}"), **_options(upload_schemas[option]))
+            name = flag(f"{field}_{option}")
+            # --x-group-column is easier to say than --x-groups-group-column.
+            spellings = dict.fromkeys([name, name.replace("-groups-group-", "-group-")])
+            reading.add_argument(*spellings, **_options(upload_schemas[option]))
 
 
 def request_from(arguments: argparse.Namespace) -> Request:

@@ -63,7 +63,7 @@ def _supervising(settings: Settings, pool: WorkerPool) -> Iterator["Backend"]:
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with opened_backend(settings) as backend:
-        pool.on_exit = lambda name, crashed: take_back_from(backend, name, lost=crashed)
+        pool.begin_work(lambda name, crashed: take_back_from(backend, name, lost=crashed))
         try:
             yield backend
         finally:

@@ -9,16 +9,20 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from app.cli.terminal import CommandError
+
+# Given a worker's name once it has ended, and whether that was an accident.
+OnExit = Callable[[str, bool], None]
 
 MAX_FAILED_STARTS = 3
 
 log = logging.getLogger(__name__)
 
 
-def spawn(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
+def spawn(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
     """Run one of our modules, which must exit when its standard input closes.
 
     The system closes that pipe however this process ends, even by SIGKILL. A session of its own
@@ -32,8 +36,7 @@ class WorkerPool:
     """Keeps `size` workers running. They hold no state, so stopping one is killing it."""
 
     def __init__(self, size: int) -> None:
-        # Called with a worker's name once it has ended, and whether that was an accident.
-        self.on_exit: Callable[[str, bool], None] = lambda name, crashed: None
+        self._on_exit: OnExit | None = None
         self._size = size
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
@@ -50,6 +53,13 @@ class WorkerPool:
         self.stop()
         if self._broken:
             raise CommandError("The workers cannot start. The cause is printed above.")
+
+    def begin_work(self, on_exit: OnExit) -> None:
+        """Let the workers take tasks. Until now they only load, as the database may be old."""
+        with self._lock:
+            self._on_exit = on_exit
+            for process in self._running:
+                _say_go(process)
 
     def stop(self) -> None:
         with self._lock:
@@ -68,12 +78,15 @@ class WorkerPool:
                     return
                 process = spawn("worker", name, str(self._size), umask=0o077)
                 self._running.add(process)
+                if self._on_exit:
+                    _say_go(process)
             status = process.wait()
             with self._lock, process:
                 self._running.remove(process)
             crashed = status not in (0, -signal.SIGTERM) and not self._stopping.is_set()
             try:
-                self.on_exit(name, crashed)
+                if self._on_exit:
+                    self._on_exit(name, crashed)
             except Exception as error:
                 log.warning("A worker's task stays taken until its lease ends: %s", error)
             if crashed:
@@ -84,6 +97,12 @@ class WorkerPool:
         if not self._broken:
             self._broken = True
             os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _say_go(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdin
+    with suppress(BrokenPipeError):
+        os.write(process.stdin.fileno(), b"!")
 
 
 def listen(host: str, port: int) -> socket.socket:

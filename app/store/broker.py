@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 class Broker:
     def __init__(self, settings: Settings) -> None:
-        url = settings.broker_url or "spool://"
+        url = settings.broker_url or "spool://localhost"
         self.celery = Celery("jointpls", set_as_current=False, fixups=[])
         self.celery.conf.update(
             # Unlike broker_url, these two are not overridden by a stray CELERY_BROKER_URL.

@@ -1,0 +1,135 @@
+"""The parts of the command line that need no service."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from app.cli import build_parser
+from app.cli.environment import load_settings
+from app.cli.flags import flag, request_from
+from app.cli.output import MANIFEST, unpack
+from app.cli.terminal import CommandError, harmless
+from app.settings import PREFIX, Settings
+from app.specs.jobs import JobSpec
+from tests.service_harness import jointpls
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+
+
+def request(flags):
+    words = ["run", "--out", "out", *(__file__ if w == "FILE" else w for w in flags.split())]
+    return request_from(build_parser(words).parse_args(words))
+
+
+def archive(folder, **files):
+    with ZipFile(folder / "results.zip", "w") as zipped:
+        for name, text in files.items():
+            zipped.writestr(name, text)
+    return folder / "results.zip"
+
+
+def test_every_field_of_a_job_has_a_flag():
+    flags = set(re.findall(r"--[\w-]+", jointpls("run", "--help").stdout))
+    assert {flag(field) for field in JobSpec.model_fields} <= flags
+
+
+def test_flags_become_the_fields_of_a_job():
+    made = request(
+        "--x FILE --y FILE --samples FILE --x-groups FILE --keep-x 100,50 --keep-y all --no-scale "
+        "--covariates age --bootstraps 0 --no-cv --alpha 0.5 --name 1,2 --x-samples-in columns "
+        "--x-groups-group-column gene"
+    )
+    assert made.fields == {
+        "name": "1,2",
+        "covariates": ["age"],
+        "scale": False,
+        "keep_x": [100, 50],
+        "keep_y": "all",
+        "alpha": 0.5,
+        "cv": False,
+        "bootstraps": 0,
+    }
+    assert made.uploads["x"][1].samples_in == "columns"
+    assert made.uploads["x_groups"][1].group_column == "gene"
+    assert made.uploads["x_groups"][1].kind == "groups"
+
+
+def test_a_map_takes_the_short_form_of_its_column_flag():
+    made = request("--x FILE --y FILE --x-groups FILE --x-group-column gene")
+    assert made.uploads["x_groups"][1].group_column == "gene"
+
+
+@pytest.mark.parametrize(("text", "outcome"), [("2020", "2020"), ("bmi,ldl", ["bmi", "ldl"])])
+def test_an_outcome_is_one_column_or_several(text, outcome):
+    assert request(f"--x FILE --samples FILE --outcome {text}").fields == {"outcome": outcome}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--x FILE --y FILE --keep-x many", "--keep-x must be a whole number"),
+        ("--x FILE --y FILE --components 0", "--components should be greater than"),
+        ("--x FILE --y absent.csv", "--y: there is no file absent.csv"),
+        ("--x FILE --y FILE --samples-id-column id", "--samples-id-column needs --samples"),
+        ("--x FILE", "Give either y"),
+    ],
+)
+def test_a_request_that_cannot_work_is_refused_before_any_upload(flags, message):
+    with pytest.raises(CommandError, match=message):
+        request(flags)
+
+
+def test_help_loads_no_heavy_library():
+    program = "import sys, app.cli; app.cli.build_parser([]).format_help(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"pydantic", "httpx", "rich", "sqlalchemy", "numpy"} & set(loaded)
+
+
+def test_a_rerun_replaces_the_earlier_results_and_nothing_else(tmp_path):
+    unpack(archive(tmp_path, **{"a.csv": "1", "lists/b.txt": "1", "old/c.txt": "1"}), tmp_path)
+    (tmp_path / "lists" / "mine.txt").write_text("mine")
+    unpack(archive(tmp_path, **{"a.csv": "2"}), tmp_path)
+    left = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")}
+    assert left == {MANIFEST, "a.csv", "lists", "lists/mine.txt"}
+    assert (tmp_path / "a.csv").read_text() == "2"
+
+
+@pytest.mark.parametrize("name", ["x_groups.csv", "../outside.csv"])
+def test_results_never_overwrite_a_file_of_the_users(tmp_path, name):
+    (out := tmp_path / "out").mkdir()
+    (out / name).write_text("mine")
+    with pytest.raises(CommandError, match=r"The results are in .*results\.zip"):
+        unpack(archive(out, **{name: "result"}), out)
+    assert (out / name).read_text() == "mine"
+    assert (out / "results.zip").exists()
+
+
+def test_control_characters_are_spelt_out():
+    assert harmless("β \x1b[2J\x9b\u202e") == "β \\x1b[2J\\x9b\\u202e"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("STORAGE_URL", "s3://key:secret@bucket", "cannot use S3"),
+        ("DATABASE_URL", "mysql://me:secret@localhost/db", "postgresql://"),
+        ("BROKER_URL", "amqp://me:secret@localhost", "redis://"),
+        ("TOKEN", "my secret", "without spaces"),
+    ],
+)
+def test_a_bad_setting_is_named_without_its_value(monkeypatch, name, value, advice):
+    monkeypatch.setenv(PREFIX + name, value)
+    with pytest.raises(CommandError, match=f"{PREFIX}{name} .*{advice}") as raised:
+        load_settings()
+    assert "secret" not in str(raised.value)
+
+
+def test_every_setting_and_command_is_documented():
+    settings = {f"{PREFIX}{name.upper()}" for name in Settings.model_fields}
+    assert set(re.findall(rf"^\| `({PREFIX}\w+)`", MANUAL, re.MULTILINE)) == settings
+    commands = re.findall(r"^    (\w+) ", build_parser([]).format_help(), re.MULTILINE)
+    assert set(re.findall(r"^\| `jointpls (\w+)", MANUAL, re.MULTILINE)) == set(commands)

@@ -1,0 +1,141 @@
+"""The `jointpls` command, run as a user runs it."""
+
+import os
+import pty
+import signal
+import subprocess
+from contextlib import suppress
+from importlib.metadata import version
+
+import psutil
+import pytest
+
+from tests import small_study
+from tests.service_harness import JOINTPLS, environment, eventually, has_ended, jointpls
+
+FLAGS = "--components 1 --x-orthogonal 0 --y-orthogonal 0 --keep-x 1 --keep-y all --out results"
+RUN = ["run", "--x", "x.csv", "--y", "y.csv", *FLAGS.split()]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The current folder, with the study's files. Temporary files go to its tmp/."""
+    files = {"x.csv": small_study.X, "y.csv": small_study.Y, "genes.csv": small_study.GROUPS}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_version():
+    assert jointpls("--version").stdout == f"jointpls {version('jointpls')}\n"
+
+
+def test_run_needs_no_service_and_touches_none_of_the_users(folder):
+    for package in ("app", "worker", "engine"):
+        (folder / package).mkdir()
+        (folder / package / "__init__.py").write_text("raise SystemExit('the wrong package')")
+    done = jointpls(
+        *RUN,
+        "--x-groups=genes.csv",
+        home=folder / "home",
+        database_url=f"sqlite:///{folder}/mine.db",
+        storage_url=folder / "my-blobs",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "go2pls on 20 samples" in done.stdout
+    assert (folder / "results/gene_lists/x_comp1.txt").read_text() == "GENE0\n"
+    assert not [name for name in ("home", "mine.db", "my-blobs") if (folder / name).exists()]
+    assert list((folder / "tmp").iterdir()) == []
+
+
+def test_a_rerun_on_a_service_leaves_no_stale_result(folder, service):
+    remote = {"url": service.url, "token": service.token}
+    assert jointpls(*RUN, "--components", 2, **remote).returncode == 0
+    assert (folder / "results/gene_lists/x_comp2.txt").exists()
+    (folder / "results/notes.txt").write_text("mine")
+    assert jointpls(*RUN, "--name", "rerun", **remote).returncode == 0
+    job = service.client.get("/jobs?limit=1").json()["items"][0]
+    assert job["spec"]["name"] == "rerun"
+    files = [path for path in (folder / "results").rglob("[!.]*") if path.is_file()]
+    assert {str(p.relative_to(folder / "results")) for p in files} == {*job["files"], "notes.txt"}
+
+
+def test_a_failed_run_gives_the_cause_as_plain_text(folder, service):
+    name = "[bold]\x1b[2Jx.csv"
+    (folder / name).write_bytes(small_study.BROKEN)
+    done = jointpls(*RUN, "--x", name, url=service.url, token=service.token)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "[bold]" in done.stderr
+    assert "oops" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert not (folder / "results").exists()
+    refused = jointpls(*RUN, url=service.url, token="wrong")
+    assert refused.returncode == 1
+    assert refused.stderr.startswith("Error: This token is not known")
+
+
+def test_a_terminal_shows_progress(folder, service):
+    screen, terminal = pty.openpty()
+    settings = environment(url=service.url, token=service.token) | {"TERM": "xterm"}
+    with subprocess.Popen([JOINTPLS, *RUN], env=settings, stdout=terminal, stderr=terminal) as run:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # How Linux says that the other end has closed.
+            while part := os.read(screen, 4096):
+                shown += part
+        os.close(screen)
+    assert run.returncode == 0
+    assert b"uploading x.csv" in shown
+    assert b"Wrote" in shown
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_an_ended_run_leaves_no_process_and_no_data(folder, ending, status):
+    # With nobody writing to this pipe, the run cannot get past its second upload.
+    os.mkfifo(folder / "slow.csv")
+    run = psutil.Popen(
+        [JOINTPLS, *RUN, "--y", "slow.csv"],
+        env=environment(),
+        stderr=subprocess.PIPE,
+        # A test run in the background would hand down a SIGINT that is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        eventually(lambda: list(folder.glob("tmp/*/blobs/datasets/*/*-1/*")))
+        children = run.children(recursive=True)
+    finally:
+        run.send_signal(ending)
+    assert run.communicate(timeout=60)[1] == b""
+    assert run.returncode == status
+    assert len(children) == 2
+    eventually(lambda: all(map(has_ended, children)))
+    assert list((folder / "tmp").iterdir()) == []
+
+
+def test_tokens_are_created_listed_and_revoked(deployment):
+    service = deployment.serve(workers=0)
+    (token,) = deployment.command("token", "create", "ada").stdout.split()
+    as_ada = {"Authorization": f"Bearer {token}"}
+    assert service.client.get("/jobs", headers=as_ada).status_code == 200
+    listing = deployment.command("token", "list").stdout
+    assert token not in listing
+    token_id, *_, state, name = listing.splitlines()[-1].split()
+    assert (state, name) == ("active", "ada")
+    assert deployment.command("token", "revoke", token_id).returncode == 0
+    assert service.client.get("/jobs", headers=as_ada).status_code == 401
+    assert service.client.get("/jobs").status_code == 200
+
+
+def test_serve_makes_up_a_first_token_and_says_where_it_is(deployment):
+    service = deployment.serve(workers=0, token=None)
+    assert service.client.get("/jobs").status_code == 200
+    assert f"cat {deployment.home}/token" in deployment.log()
+    assert service.token not in deployment.log()
+    taken = deployment.command("serve", "--port", service.url.rsplit(":", 1)[1])
+    assert taken.returncode == 1
+    assert "Choose another with --host or --port" in taken.stderr

@@ -1,0 +1,124 @@
+"""What the sample sheet adds to a job: the outcome, the studies and the covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.jobs import JobSpec
+from app.specs.notices import InputError, quoted
+from engine.algebra import Array, Indices
+from engine.views import runs
+from worker.analyses.ledger import Ledger, counted
+from worker.analyses.pairing import Samples
+from worker.analyses.sheet import Classes, Sheet
+
+MIN_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Response:
+    """The outcome as a block: a column for each measurement and for each class."""
+
+    ids: pa.Array
+    values: Array
+
+
+@dataclass(frozen=True)
+class Design:
+    samples: Samples  # one study after another
+    studies: Classes | None
+    covariates: Array
+    response: Response | None
+
+
+def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Ledger) -> Design:
+    """Leave out the samples that the sheet does not describe, and order the rest by study."""
+    if sheet is None:
+        _require_enough(len(samples), "The files have", ledger)
+        return Design(samples, None, np.empty((len(samples), 0)), None)
+
+    outcomes = [sheet.column_name(column) for column in spec.outcomes]
+    covariates = [sheet.column_name(column) for column in spec.covariates]
+    study = sheet.column_name(spec.study) if spec.study else None
+    measured = [each for each in outcomes if sheet.holds_numbers(each, samples.places["samples"])]
+    # A gap in one of several measurements is filled like a matrix's. Nothing else can be.
+    needed = [[each] for each in [*outcomes, *covariates, study] if each and each not in measured]
+    for columns in [*needed, *([measured] if measured else [])]:
+        gaps = np.all([sheet.missing(each, samples.places["samples"]) for each in columns], axis=0)
+        reason = f"with no {' or '.join(map(quoted, columns))} in {sheet.filename}"
+        samples = samples.without(gaps, ledger, reason)
+    _require_enough(len(samples), "The files have", ledger)
+
+    studies = None
+    if study:
+        studies = sheet.classes(study, samples.places["samples"])
+        order = np.argsort(studies.codes, kind="stable")
+        samples, studies = samples.take(order), Classes(studies.names, studies.codes[order])
+        for name, size in zip(studies.names, studies.sizes, strict=True):
+            _require_enough(size, f"Study {quoted(name)} of {sheet.filename} has", ledger)
+    rows = samples.places["samples"]
+    response = _response(sheet, outcomes, measured, rows, studies) if outcomes else None
+    return Design(samples, studies, sheet.covariates(covariates, rows), response)
+
+
+def _response(
+    sheet: Sheet,
+    columns: Sequence[str],
+    measured: Sequence[str],
+    rows: Indices,
+    studies: Classes | None,
+) -> Response:
+    names, parts = [], []
+    for column in columns:
+        where = f"{sheet.filename}, column {quoted(column)}"
+        if column in measured:
+            names.append(column)
+            parts.append(sheet.numbers(column, rows)[:, None])
+            continue
+        classes = sheet.classes(column, rows)
+        if len(classes.names) == 1:
+            raise InputError(
+                "constant_outcome",
+                f"{where} is {quoted(classes.names[0])} for every sample. Choose an outcome "
+                "that varies.",
+            )
+        if classes.sizes.min() == 1:
+            raise InputError(
+                "class_too_small",
+                f"{where}: class {quoted(classes.names[classes.sizes.argmin()])} has one sample. "
+                "Merge it with another class, or empty its cell to leave the sample out.",
+            )
+        names += [name if len(columns) == 1 else f"{column}={name}" for name in classes.names]
+        parts.append(classes.indicators())
+    values = np.hstack(parts)
+    if studies:
+        _require_variation(values, studies, sheet)
+    return Response(pa.array(names), values)
+
+
+def _require_variation(values: Array, studies: Classes, sheet: Sheet) -> None:
+    for name, run in zip(studies.names, runs(studies.sizes.tolist()), strict=True):
+        if not np.any(np.fmax.reduce(values[run]) > np.fmin.reduce(values[run])):
+            raise InputError(
+                "constant_outcome",
+                f"In study {quoted(name)} of {sheet.filename} every sample has the same outcome, "
+                "so that study has nothing to compare. Remove its rows from the sheet, or leave "
+                "out study.",
+            )
+
+
+def _require_enough(count: int, who_has: str, ledger: Ledger) -> None:
+    if count < MIN_SAMPLES:
+        causes = [each.message for each in ledger.warnings if each.code == "samples_left_out"]
+        raise InputError(
+            "too_few_samples",
+            " ".join(
+                [
+                    f"{who_has} {counted(count, 'usable sample')}; a fit needs {MIN_SAMPLES}.",
+                    *causes,
+                    "Add samples, or check that their ids are spelled alike in every file.",
+                ]
+            ),
+        )

@@ -1,0 +1,146 @@
+"""Which side of each matrix holds the samples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.specs.datasets import Orientation
+from app.specs.notices import InputError
+from app.store.datafiles import StoredMatrix, load_groups, load_matrix
+from engine.algebra import Array
+from worker.analyses.ids import match_ids
+from worker.analyses.inputs import BlockName, Input
+from worker.analyses.ledger import some
+
+# Two matrices can share both kinds of id, such as samples and a few gene names. The samples are
+# evident when this share of them is common and no other pairing of sides comes near.
+MOST, FEW = 0.5, 0.25
+NEARLY_ALL = 0.9
+# Fewer samples than this in a matrix that is taller than wide are no cause for doubt.
+ORDINARY_COHORT = 500
+
+
+@dataclass(frozen=True)
+class Oriented:
+    """A stored matrix, read one way round."""
+
+    source: Input
+    stored: StoredMatrix
+    samples_in: Orientation
+
+    @property
+    def sample_ids(self) -> pa.Array:
+        return self.stored.row_ids if self.samples_in == "rows" else self.stored.column_ids
+
+    @property
+    def feature_ids(self) -> pa.Array:
+        return self.stored.column_ids if self.samples_in == "rows" else self.stored.row_ids
+
+    def values(self) -> Array:
+        """Samples x features, newly mapped: its memory is given back when it is dropped."""
+        values = load_matrix(self.source.folder).values
+        return values if self.samples_in == "rows" else values.T
+
+
+def orient(inputs: Mapping[str, Input], sheet_ids: pa.Array | None) -> dict[BlockName, Oriented]:
+    """Settle each matrix by the ids it shares with the sample sheet or, without one, the other."""
+    names: list[BlockName] = ["x", "y"] if "y" in inputs else ["x"]
+    ways = {name: _ways(inputs, name) for name in names}
+    if sheet_ids is not None:
+        return {name: _by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
+    x, y = _by_each_other(ways["x"], ways["y"])
+    return {"x": x, "y": y}
+
+
+def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:
+    """The readings that the upload and the block's maps leave open."""
+    source = inputs[name]
+    stored = load_matrix(source.folder)
+    sides = [source.spec.samples_in] if source.spec.samples_in else get_args(Orientation)
+    ways = [Oriented(source, stored, side) for side in sides]
+    mapping = inputs.get(f"{name}_groups") or inputs.get(f"{name}_genes")
+    if mapping and len(ways) > 1:
+        mapped = load_groups(mapping.folder)["feature"].chunk(0).dictionary
+        # Only the short side is looked up in the map: hashing the long one would cost more.
+        short, long = sorted(ways, key=lambda way: len(way.sample_ids))
+        if not pc.any(pc.is_in(mapped, short.sample_ids)).as_py():
+            return [short] if pc.any(pc.is_in(mapped, long.sample_ids[:1000])).as_py() else ways
+        if not pc.any(pc.is_in(mapped, long.sample_ids)).as_py():
+            return [long]
+    return ways
+
+
+def _by_sheet(ways: list[Oriented], sheet_ids: pa.Array, sheet: Input) -> Oriented:
+    winner = _evident([(way.sample_ids, sheet_ids) for way in ways])
+    if winner is None:
+        raise _no_common_samples(f"{_sides(ways)} {sheet.filename} has {some(sheet_ids)}.")
+    if winner < 0:
+        raise _doubt(ways, f"Both its row and its column ids occur in {sheet.filename}.")
+    return ways[winner]
+
+
+def _by_each_other(x_ways: list[Oriented], y_ways: list[Oriented]) -> tuple[Oriented, Oriented]:
+    pairings = list(product(x_ways, y_ways))
+    winner = _evident([(x.sample_ids, y.sample_ids) for x, y in pairings])
+    sides = f"{_sides(x_ways)} {_sides(y_ways)}"
+    if winner is None:
+        raise _no_common_samples(sides)
+    open_ways = x_ways if len(x_ways) > 1 else y_ways
+    if winner < 0:
+        raise _doubt(open_ways, "The two matrices have ids in common on more than one side.")
+    if len(pairings) == 4 and _may_be_features(*pairings[winner]):
+        raise _doubt(
+            open_ways,
+            f"The only ids that the matrices have in common look like features. {sides} If so, "
+            "they have no sample in common: spell the samples alike in both.",
+        )
+    return pairings[winner]
+
+
+def _evident(candidates: list[tuple[pa.Array, pa.Array]]) -> int | None:
+    """The place of the pair that holds the samples; -1 in doubt; None if none shares an id."""
+    shares = [_exact_share(*candidate) for candidate in candidates]
+    if sum(share > 0 for share in shares) != 1 or max(shares) < MOST:
+        shares = [match_ids(a, b).found / min(len(a), len(b)) for a, b in candidates]
+    best, runner_up = sorted([0.0, *shares], reverse=True)[:2]
+    if not best:
+        return None
+    return shares.index(best) if not runner_up or (best >= MOST and runner_up < FEW) else -1
+
+
+def _exact_share(first: pa.Array, second: pa.Array) -> float:
+    short, long = sorted([first, second], key=len)
+    return int(pc.is_in(long, short).true_count) / len(short)
+
+
+def _may_be_features(x: Oriented, y: Oriented) -> bool:
+    """Gene tables whose samples are spelled differently still share their genes."""
+    counts = len(x.sample_ids), len(y.sample_ids)
+    tall = all(len(way.sample_ids) > len(way.feature_ids) for way in (x, y))
+    common = _exact_share(x.sample_ids, y.sample_ids) * min(counts)
+    return tall and max(counts) > ORDINARY_COHORT and common < NEARLY_ALL * max(counts)
+
+
+def _sides(ways: list[Oriented]) -> str:
+    sides = " and ".join(f"{some(way.sample_ids)} in its {way.samples_in}" for way in ways)
+    return f"{ways[0].source.filename} has {sides}."
+
+
+def _no_common_samples(found: str) -> InputError:
+    return InputError(
+        "no_common_samples",
+        f"The files have no sample id in common. {found} Samples are matched by id, never by "
+        "position: spell them alike in every file.",
+    )
+
+
+def _doubt(ways: list[Oriented], why: str) -> InputError:
+    return InputError(
+        "orientation_unclear",
+        f"It is unclear whether the samples of {ways[0].source.filename} are its rows or its "
+        f"columns. {why} Upload it again with samples_in=rows or samples_in=columns.",
+    )

@@ -1,0 +1,97 @@
+"""Small labelled tables, and jobs on them through the real service."""
+
+import csv
+import io
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.specs.jobs import DATASET_FIELDS
+from engine.simulation import BlockDesign, simulate
+
+FIT_ONLY = {"cv": False, "bootstraps": 0, "permutations": 0}
+O2PLS = {"components": 1, "x_orthogonal": 1, "y_orthogonal": 0}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: list
+    columns: list
+    values: np.ndarray
+    corner: str = ""
+
+    def take(self, rows=slice(None), columns=slice(None)):
+        ids = np.array(self.rows)[rows].tolist(), np.array(self.columns)[columns].tolist()
+        return Matrix(*ids, self.values[rows][:, columns], self.corner)
+
+    def with_cells(self, where, value):
+        values = self.values.copy()
+        values[where] = value
+        return replace(self, values=values)
+
+    def transposed(self):
+        return Matrix(self.columns, self.rows, self.values.T, self.corner)
+
+    def __bytes__(self):
+        body = ([row, *cells] for row, cells in zip(self.rows, self.values.tolist(), strict=True))
+        return as_csv([[self.corner, *self.columns], *body])
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
+
+
+def columns_csv(**columns):
+    return as_csv([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def simulated(seed=0, samples=30, components=1, noise=0.3):
+    """X, Y, and the truth behind X. X's 60 features lie in 12 genes, 2 of them active."""
+    designs = BlockDesign(60, 12, 2, orthogonal=1), BlockDesign(8, 8, 4)
+    x, y = simulate(np.random.default_rng(seed), samples, components, *designs, noise=noise)
+    ids = [f"S{number:02d}" for number in range(samples)]
+    cpgs, glycans = [f"cg{n:02d}" for n in range(60)], [f"GP{n}" for n in range(8)]
+    return Matrix(ids, cpgs, x.values), Matrix(ids, glycans, y.values), x
+
+
+X, Y, TRUTH = simulated()
+GENES = [f"GENE{label:02d}" for label in TRUTH.labels]
+GENE_MAP = columns_csv(feature=X.columns, group=GENES)
+
+
+class Result:
+    def __init__(self, service, job):
+        self.service, self.job, self.summary = service, job, job["summary"]
+        self.warnings = {}
+        for each in job["warnings"]:
+            self.warnings[each["code"]] = self.warnings.get(each["code"], "") + each["message"]
+
+    def text(self, path):
+        return self.service.file(self.job, path)
+
+    def rows(self, path):
+        return list(csv.DictReader(io.StringIO(self.text(path))))
+
+    def genes(self, name):
+        return self.text(f"gene_lists/{name}.txt").splitlines()
+
+    def column(self, path, name="comp1"):
+        """By the id in the first column."""
+        return {next(iter(row.values())): float(row[name]) for row in self.rows(path)}
+
+    def error(self, code):
+        assert self.job["state"] == "failed"
+        assert self.job["error"]["code"] == code, self.job["error"]
+        return self.job["error"]["message"]
+
+
+def run(service, options=None, **request):
+    """Upload what is not an id yet, as FIELD.csv, and run the job."""
+    for field in request.keys() & DATASET_FIELDS:
+        if not isinstance(request[field], str | None):
+            parameters = {"filename": f"{field}.csv"} | (options or {}).get(field, {})
+            source = bytes(request[field])
+            request[field] = service.upload(source, DATASET_FIELDS[field], **parameters)
+    return Result(service, service.run(**request))

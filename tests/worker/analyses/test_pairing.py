@@ -1,0 +1,114 @@
+"""Samples are matched by id, whichever way round the files are, and the rest are reported."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.worker.analyses.lab import Matrix, X, Y, columns_csv
+from worker.analyses.ids import match_ids
+
+SHUFFLED = np.random.default_rng(0).permutation(30)
+
+
+def assert_same_fit(result, expected):
+    for path in ("x_loadings.csv", "y_loadings.csv", "x_scores.csv", "y_scores.csv"):
+        assert result.column(path) == pytest.approx(expected.column(path), abs=1e-7)
+
+
+@pytest.mark.parametrize("flip_x", [False, True])
+@pytest.mark.parametrize("flip_y", [False, True])
+def test_order_and_orientation_change_nothing(fit, flip_x, flip_y):
+    x, y = X.take(columns=slice(None, None, -1)), Y.take(rows=SHUFFLED)
+    result = fit(x=x.transposed() if flip_x else x, y=y.transposed() if flip_y else y)
+    assert_same_fit(result, fit())
+    assert result.summary["features"]["x"]["samples_in"] == ("columns" if flip_x else "rows")
+    assert not result.warnings
+
+
+def test_samples_that_one_file_lacks_are_left_out_and_named(fit):
+    result = fit(x=X.take(rows=slice(0, 28)), y=Y.take(rows=slice(1, 30)))
+    assert_same_fit(result, fit(x=X.take(rows=slice(1, 28)), y=Y.take(rows=slice(1, 28))))
+    assert result.summary["samples"]["used"] == 27
+    assert {row["id"]: row["reason"] for row in result.rows("left_out.csv")} == {
+        "S00": "in x.csv but not in y.csv",
+        "S28": "in y.csv but not in x.csv",
+        "S29": "in y.csv but not in x.csv",
+    }
+    assert '"S28", "S29"' in result.warnings["samples_left_out"]
+
+
+def test_a_sample_without_any_value_is_left_out(fit):
+    result = fit(y=Y.with_cells(np.s_[3, :], np.nan))
+    assert result.summary["samples"]["left_out"] == [
+        {"reason": "with no value in y.csv", "count": 1, "ids": ["S03"]}
+    ]
+
+
+def test_no_sample_in_common_shows_ids_of_both_files(fit):
+    message = fit(y=replace(Y, rows=[f"GSM{n}" for n in range(30)])).error("no_common_samples")
+    assert all(part in message for part in ("x.csv", "y.csv", "S00", "GSM0", "by id"))
+
+
+def test_two_samples_in_common_are_too_few(fit):
+    y = replace(Y, rows=[*Y.rows[:2], *(f"other{n}" for n in range(28))])
+    assert "2 usable samples" in fit(y=y).error("too_few_samples")
+
+
+def test_a_few_shared_feature_names_leave_no_doubt(fit):
+    assert fit(y=replace(Y, columns=["cg00", *Y.columns[1:]])).summary["samples"]["used"] == 30
+
+
+def test_shared_samples_and_shared_features_ask_for_the_orientation(fit):
+    y = replace(Y, columns=X.columns[:8])
+    assert "samples_in" in fit(y=y).error("orientation_unclear")
+    told = {field: {"samples_in": "rows"} for field in "xy"}
+    assert fit(y=y, options=told).summary["samples"]["used"] == 30
+
+
+def test_shared_genes_are_not_taken_for_samples(fit):
+    rng, genes = np.random.default_rng(0), [f"G{n}" for n in range(900)]
+    x = Matrix(genes, [f"rna_{n}" for n in range(10)], rng.random((900, 10)))
+    y = Matrix(genes[:400], [f"protein_{n}" for n in range(10)], rng.random((400, 10)))
+    assert "no sample in common" in fit(x=x, y=y).error("orientation_unclear")
+
+
+def test_a_cohort_with_more_samples_than_features_needs_no_hint(fit):
+    rng, people = np.random.default_rng(0), [f"P{n}" for n in range(900)]
+    x = Matrix(people, list("abcdefghijkl"), rng.random((900, 12)))
+    y = Matrix(people, list("uvwxyz"), rng.random((900, 6)))
+    assert fit(x=x, y=y).summary["samples"]["used"] == 900
+
+
+def test_rewritten_ids_are_matched_with_a_warning(fit):
+    result = fit(y=replace(Y, rows=[name.lower() for name in Y.rows]))
+    assert_same_fit(result, fit())
+    assert '"S00" in x.csv was taken for "s00" in y.csv' in result.warnings["ids_rewritten"]
+
+
+def test_ids_that_several_spellings_fit_are_refused(fit):
+    x, y = replace(X, rows=["ab", "Ab", *X.rows[2:]]), replace(Y, rows=["AB", *Y.rows[1:]])
+    assert '"ab", "Ab"' in fit(x=x, y=y).error("ambiguous_ids")
+
+
+def test_a_sheet_limits_the_samples(fit):
+    result = fit(samples=columns_csv(sample=X.rows[:20], age=range(20)))
+    assert_same_fit(result, fit(x=X.take(rows=slice(20)), y=Y.take(rows=slice(20))))
+
+
+@pytest.mark.parametrize(
+    ("ids", "others", "places"),
+    [
+        (["X123", "X7"], ["7", "123"], [1, 0]),
+        (["0007", "1002"], ["1002", "7"], [1, 0]),
+        (["TCGA.A1.01", "pat 1"], ["pat.1", "TCGA-A1-01"], [1, 0]),
+        (["a", "A"], ["A", "a"], [1, 0]),
+        (["CD4+"], ["CD4-"], [-1]),
+        (["S1"], ["S01"], [-1]),
+        (["a.b"], ["a-b", "a b"], [-1]),
+        (["07", "007"], ["7"], [-1, -1]),
+    ],
+)
+def test_which_spellings_match(ids, others, places):
+    assert match_ids(pa.array(ids), pa.array(others)).places.tolist() == places

@@ -20,7 +20,7 @@ _SUMMARY = (
     "^(__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     "|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?|sum|average)):?$"
 )
-_FAILED_MEASUREMENT = re.compile(r"[<>#-].*|n\.?d\.?|l?lo[dq]|b[dq]l|\?", re.IGNORECASE)
+_FAILED_MEASUREMENT = re.compile(r"[<>#].*|n\.?d\.?|l?lo[dq]|b[dq]l|\?", re.IGNORECASE)
 _UNREAD_FORMATS = {
     ("fid", "iid", "pat", "mat", "sex", "phenotype"): (
         "a PLINK .raw file",

@@ -70,9 +70,8 @@ def split_records(blocks: Iterable[bytes], separator: bytes, report: Report) -> 
                 "too_large",
                 f"there are more than {limits.MAX_LINES:,} lines. Remove rows you do not need.",
             )
-        if len(rest) - rest.rfind(b'"') > limits.MAX_QUOTED_BYTES:
-            break
-        if len(rest) > limits.MAX_LINE_BYTES:
+        unclosed = len(rest) - rest.rfind(b'"')
+        if unclosed > limits.MAX_QUOTED_BYTES or len(rest) > limits.MAX_LINE_BYTES:
             break
         yield records[records.text_lengths() > 0]
     if rest:
@@ -99,13 +98,13 @@ def _split(text: bytes, separator: bytes, line: int, report: Report) -> tuple[Re
 
     last_cells = np.flatnonzero(data[ends] == _NEWLINE)
     bounds = np.concatenate([[0], ends[last_cells] + 1])
-    lines_before: Indices = np.arange(len(last_cells))
+    lines_before = np.arange(len(last_cells))
     if has_quotes:
         lines_before = np.searchsorted(marks[data[marks] == _NEWLINE], bounds[:-1])
     stops = last_cells + 1
     if separator == WHITESPACE:  # A run of spaces is one separator.
         is_cell = np.diff(ends, prepend=-1) > 1
-        offsets, stops = offsets[is_cell], np.cumsum(is_cell)[last_cells]
+        offsets, stops = offsets[is_cell], np.cumsum(is_cell, dtype=np.intp)[last_cells]
     widths = np.diff(stops, prepend=0)
     if widths.max(initial=0) > limits.MAX_COLUMNS:
         raise _too_wide(report, line + int(lines_before[widths.argmax()]))

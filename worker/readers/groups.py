@@ -10,8 +10,9 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
 from app.store.csv_export import text_bytes
 from app.store.datafiles import save_groups
+from worker.readers import limits
 from worker.readers.header import id_pattern
-from worker.readers.ids import check_id_lengths, has_row_numbers, warn_of_dates
+from worker.readers.ids import check_id_lengths, has_row_labels, warn_of_dates
 from worker.readers.labels import composed, warn_of_similar_labels
 from worker.readers.names import map_level, names_ids, plain
 from worker.readers.numbers import are_missing, matching
@@ -64,7 +65,7 @@ def _choose_columns(table: Table, spec: DatasetSpec) -> tuple[int, int]:
         raise report.error(
             "same_column", "id_column and group_column name the same column. Change one of them."
         )
-    free = [i for i in range(int(has_row_numbers(table)), len(names)) if i not in (ids, groups)]
+    free = [i for i in range(int(has_row_labels(table)), len(names)) if i not in (ids, groups)]
     is_guess = groups is None and len(free) > (2 if ids is None else 1)
     if ids is None:
         ids = free[0] if groups is not None else _finest(names, free)
@@ -95,15 +96,16 @@ def _finest(names: list[str], columns: list[int]) -> int:
 def _has_header(table: Table, id_column: int, group_column: int, cells: pa.Array) -> bool:
     """In doubt, no: a header kept as a member matches nothing, but a member dropped is lost."""
     feature, group = table.name(id_column), table.name(group_column)
-    is_known = [not feature or names_ids(feature), names_ids(group) or map_level(group) == 2]
+    is_known = [names_ids(name) or map_level(name) is not None for name in (feature, group)]
     if all(is_known) or not table.name(0):
         return True
     if pc.index(cells, group).as_py() >= 0:
         return False
-    if any(is_known):
+    if any(is_known) and not any(map(str.isdigit, feature)):
         return True
     ids = table.sample(id_column)
-    if len(ids) < 3 or not id_pattern(ids) or any(map(str.isdigit, feature + group)):
+    could_be_symbols = feature.isupper() or any(map(str.isdigit, feature + group))
+    if len(ids) < 3 or not id_pattern(ids) or could_be_symbols:
         return False
     table.report.warn(
         "header_guessed",
@@ -118,8 +120,14 @@ def _split_lists(cells: pa.Array, report: Report) -> tuple[pa.Array, pa.Array]:
     """Every group that the cells list, with the index of its cell."""
     rows = pa.array(np.arange(len(cells)))
     for separator in ("///", ";", "|", ","):
-        if separator.encode() not in text_bytes(cells):
+        if not (count := text_bytes(cells).count(separator.encode())):
             continue
+        if len(cells) + count > limits.MAX_MEMBERSHIPS:
+            raise report.error(
+                "too_large",
+                f"more than {limits.MAX_MEMBERSHIPS:,} groups are listed. "
+                "Keep only the features that you measured.",
+            )
         if separator in "|," and not _separates_groups(separator, pc.unique(cells), report):
             continue
         lists = pc.split_pattern(cells, separator)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from worker.readers.cells import Mask, Records
 from worker.readers.names import names_ids
 from worker.readers.numbers import is_missing, resembles_number
-from worker.readers.separator import COMMENT_MARKS
+from worker.readers.separator import is_comment
 
 ROWS_SAMPLED = 300
 COLUMNS_SAMPLED = 50
@@ -19,50 +20,79 @@ _MAX_TITLE_ROWS = 30
 Row = list[str]
 
 
+@dataclass(frozen=True)
+class _Line:
+    cells: Row
+    width: int
+    filled: int
+    gap_below: bool
+
+
 def find_header(head: Records) -> int:
     """The index of the first row of the table proper."""
     head = head[:ROWS_SAMPLED]
-    rows = [head.row(i)[:COLUMNS_SAMPLED].to_pylist() for i in range(len(head))]
-    filled = [int(is_filled(head.row(i)).sum()) for i in range(len(head))]
-    content = [i for i, row in enumerate(rows) if not row[0].startswith(COMMENT_MARKS)]
+    gaps = np.diff(head.lines, append=head.lines[-1]) > 1
+    lines = [
+        _Line(row[:COLUMNS_SAMPLED].to_pylist(), len(row), int(is_filled(row).sum()), gap)
+        for row, gap in zip(map(head.row, range(len(head))), gaps, strict=True)
+    ]
+    content = [i for i, line in enumerate(lines) if not is_comment(line.cells[0])]
     if not content:
         return 0
-    width = _usual([int(head.widths[i]) for i in content[len(content) // 2 :]])
-    fullest = max(filled[i] for i in content if head.widths[i] <= width)
-    after_gap = np.diff(head.lines, append=head.lines[-1]) > 1
+    width = _usual([lines[i].width for i in content[len(content) // 2 :]])
+    full = max(lines[i].filled for i in content if lines[i].width <= width)
+    first = next((i for i in content if lines[i].filled > full / 2), content[0])
+    best = first + _best_header(lines[first:], full)
+    if best and not _has_id_name(lines[best]) and _heads_table(lines[best - 1 :], width, full):
+        return best - 1
+    return best
 
-    def is_title(i: int) -> bool:
-        if filled[i] <= fullest / 2:
-            return True
-        # Unlike R's short header, a narrow `Date,2024-01-31` does not touch the table.
-        is_narrow = head.widths[i] < width and filled[i] < fullest and i + 1 < len(rows)
-        return bool(is_narrow and (after_gap[i] or head.widths[i + 1] <= head.widths[i]))
 
-    first = next((i for i in content if not is_title(i)), content[0])
-    if any(map(names_ids, rows[first])) and filled[first] == fullest:
-        return first
-
-    # A row of ids and names may follow details of the export, or headings over its columns.
-    for i in range(first + 1, min(first + _MAX_TITLE_ROWS, len(rows) - 1)):
-        stands_out = filled[i] > filled[first] or (filled[i] == fullest and after_gap[i - 1])
-        if stands_out and names_ids(rows[i][0]) and not names_ids(rows[first][0]):
-            return i
-        if looks_like_data(rows[i], rows[i + 1 :]):
+def _best_header(lines: list[_Line], full: int) -> int:
+    """The first line, unless it gives details of the export or heads groups of columns."""
+    rows, best = [line.cells for line in lines], 0
+    for i in range(1, min(_MAX_TITLE_ROWS, len(lines) - 1)):
+        row, below = rows[i], rows[i + 1 :]
+        if lines[i].filled < full - (not row[0]):
+            continue
+        if looks_like_data(row, below):
             break
+        is_fuller = lines[i].filled > lines[best].filled
+        is_apart = lines[i - 1].gap_below
+        if names_ids(row[0]):
+            is_words = not any(map(resembles_number, row))
+            is_better = is_fuller or (is_words and (is_apart or not names_ids(rows[best][0])))
+        else:
+            stands_out = is_fuller or (is_apart and not _has_id_name(lines[best]))
+            is_better = stands_out and bool(rows[best][0]) and _looks_like_names(row, below)
+        best = i if is_better else best
+    return best
 
-    # What passed for a comment or a title may be the header: `#OTU ID,...` or a lone name.
-    if first and not after_gap[first - 1]:
-        above = rows[first - 1]
-        lacking = width - head.widths[first - 1]
-        fits = lacking == 0 or (lacking == 1 and not above[0].startswith(COMMENT_MARKS))
-        announces_ids = lacking == 0 and (not above[0] or names_ids(above[0]))
-        if (
-            fits
-            and filled[first - 1] >= fullest - (lacking or not above[0])
-            and (announces_ids or looks_like_data(rows[first], rows[first + 1 :]))
-        ):
-            return first - 1
-    return first
+
+def _heads_table(lines: list[_Line], width: int, full: int) -> bool:
+    """What passed for a comment or a title may be the header: `#OTU ID,...` or a lone name."""
+    line, row, *below = lines
+    corner = line.cells[0]
+    is_data = looks_like_data(row.cells, [other.cells for other in below])
+    if line.gap_below or line.filled < full - 1:
+        return False
+    if line.width == width - 1:
+        return is_data and not is_comment(corner)
+    return line.width == width and (
+        not corner or (line.filled == full and (is_data or names_ids(corner)))
+    )
+
+
+def _has_id_name(line: _Line) -> bool:
+    return any(map(names_ids, line.cells))
+
+
+def _looks_like_names(row: Row, below: list[Row]) -> bool:
+    """Distinct words above numbers or numbered ids. Class labels and units would repeat."""
+    if len(set(row)) < len(row) or any(resembles_number(c) or is_missing(c) for c in row[1:]):
+        return False
+    above_numbered_ids = id_pattern([other[0] for other in below]) and "0" not in _pattern(row[0])
+    return bool(above_numbered_ids) or any(map(resembles_number, below[0][1:]))
 
 
 def looks_like_data(row: Row, below: list[Row]) -> bool:
@@ -76,9 +106,11 @@ def looks_like_data(row: Row, below: list[Row]) -> bool:
     numeric = []
     for position, cell in enumerate(row[1:], 1):
         column = [other[position] for other in below]
+        if not cell:
+            continue
         if any(map(resembles_number, column)):
             numeric.append(resembles_number(cell) or is_missing(cell))
-        elif cell and cell in column:
+        elif cell in column:
             return True
     return sum(numeric) > len(numeric) / 2
 

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from app.specs.notices import examples, quoted
 from worker.readers import limits
 from worker.readers.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
-from worker.readers.names import names_ids, plain
+from worker.readers.names import names_ids
 from worker.readers.numbers import matching, resembles_number
 from worker.readers.report import Report
 from worker.readers.table import Table
 
 # What R, readr and pandas call a column of row numbers, also after reading it back.
-_UNNAMED = ("", "x", "1", "unnamed0")
+_UNNAMED = ("", "X", "...1", "Unnamed: 0")
 _MONTH = "(jan|feb|mar|mär|mrz|apr|may|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
 _DATE = (
     rf"(?i)^(\d\d?[-./ ] ?{_MONTH}([-./ ]\d+)?|{_MONTH}[-/ ]\d\d"
@@ -30,25 +30,33 @@ def choose_id_column(table: Table, requested: str | None) -> int:
         return table.find_column(requested, "id_column")
     if names_ids(table.name(0)):
         return 0
-    if has_row_numbers(table):
-        is_text = not any(map(resembles_number, table.sample(1)))
-        is_count = np.all(np.diff([int(cell) for cell in table.sample(0)]) == 1)
-        if _is_distinct(table.sample(1)) and (names_ids(table.name(1)) or (is_text and is_count)):
+    top = table.sample(0)
+    if has_row_labels(table):
+        following = table.sample(1)
+        is_count = any(top == [str(i + start) for i in range(len(top))] for start in (0, 1))
+        is_text = not any(map(resembles_number, following))
+        is_named, is_distinct = names_ids(table.name(1)), _is_distinct(following)
+        if (is_named and (is_count or is_distinct)) or (is_count and is_distinct and is_text):
             return _chosen(table, 1)
-    elif table.name(0) and (not _is_distinct(top := table.sample(0)) or _has_numbers(top)):
+        if is_count:
+            table.report.warn(
+                "id_column_guessed",
+                "the first column looks like row numbers but was taken for the ids. "
+                "Set id_column if another column holds them.",
+            )
+    elif table.name(0) and (not _is_distinct(top) or _has_numbers(top)):
         for column in (*range(1, min(len(table.names), COLUMNS_SAMPLED)), len(table.names) - 1):
             if names_ids(table.name(column)) and _is_distinct(table.sample(column)):
                 return _chosen(table, column)
     return 0
 
 
-def has_row_numbers(table: Table) -> bool:
-    """Whether the first column is like the one that R's write.csv and pandas add."""
-    return (
-        len(table.names) > 2
-        and plain(table.name(0)) in _UNNAMED
-        and all(cell.isdecimal() and len(cell) < 10 for cell in table.sample(0))
-    )
+def has_row_labels(table: Table) -> bool:
+    """Whether the first column is one that R or pandas added: row numbers, or the ids again."""
+    if len(table.names) < 3 or table.name(0) not in _UNNAMED:
+        return False
+    top = table.sample(0)
+    return all(map(str.isdecimal, top)) or (names_ids(table.name(1)) and top == table.sample(1))
 
 
 def require_header(table: Table, id_column: int) -> None:
@@ -58,10 +66,9 @@ def require_header(table: Table, id_column: int) -> None:
         return
     place = f"line {table.header_line}"
     found = examples(header, len(table.names))
-    # A word above numbered ids is a header, even if the other names are numbers.
+    # A word above numbered ids is a header, even if the other names look like values.
     is_word = not any(map(str.isdigit, header[0]))
-    is_numbered = _is_distinct(header) and all(map(resembles_number, header[1:]))
-    if is_word and is_numbered and id_pattern([row[0] for row in below]):
+    if is_word and _is_distinct(header) and id_pattern([row[0] for row in below]):
         table.report.warn("header_guessed", f"{found} were taken for column names.", place)
         return
     raise table.report.error(
@@ -122,7 +129,7 @@ def _chosen(table: Table, column: int) -> int:
     table.report.warn(
         "id_column_guessed",
         f"the ids were taken from column {quoted(table.name(column))}, as the first column "
-        "does not seem to hold them. Set id_column to choose another.",
+        "does not seem to be meant. Set id_column to choose another.",
     )
     return column
 

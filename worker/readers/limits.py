@@ -6,6 +6,7 @@ MAX_QUOTED_BYTES = 1 << 20
 MAX_LINES = 10_000_000
 MAX_COLUMNS = 3_000_000
 MAX_SHEET_COLUMNS = 5_000
+MAX_MEMBERSHIPS = 20_000_000
 MAX_ID_BYTES = 10_000
 # Ids, sample sheets and maps stay in memory; the numbers of a matrix do not.
 MAX_HELD_BYTES = 512 << 20

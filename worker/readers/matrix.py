@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.specs.datasets import DatasetSpec
-from app.specs.notices import InputError, examples, quoted
+from app.specs.notices import InputError, quoted
 from app.store.datafiles import VALUES_FILE, save_matrix_ids
 from worker.readers.annotation import (
     annotation_columns,
@@ -17,10 +17,9 @@ from worker.readers.annotation import (
     refuse_unread_formats,
 )
 from worker.readers.cells import Indices, Mask
-from worker.readers.ids import check_ids, choose_id_column, has_row_numbers, require_header
+from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
 from worker.readers.names import names_ids
 from worker.readers.numbers import NumberReader, are_simple_fractions, resemble_numbers
-from worker.readers.report import Report
 from worker.readers.table import HeldColumns, Rows, Table
 from worker.readers.values_file import finish_values, start_values
 
@@ -54,7 +53,7 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     )
     check_ids(row_ids, row_noun, lambda i: f"line {lines[i]}", report)
     left_out = table.names.filter(~keep & (np.arange(len(keep)) != id_column))
-    _warn("annotation_columns", "columns of text or annotation were left out", left_out, report)
+    report.warn_of("annotation_columns", "columns of text or annotation were left out", left_out)
 
     is_wide = len(column_ids) > len(row_ids)
     by_column = spec.samples_in == "rows" if spec.samples_in else is_wide
@@ -71,7 +70,7 @@ class _ValueReader:
         self.numbers = NumberReader(table.separator, table.report)
         self.wanted = np.ones(len(table.names), np.bool_)
         self.wanted[[id_column, *annotation_columns(table, id_column)]] = False
-        self.wanted[0] &= not has_row_numbers(table)
+        self.wanted[0] &= not has_row_labels(table)
         self.has_number = np.zeros_like(self.wanted)
         self.has_text = np.zeros_like(self.wanted)
         # The cells that first showed a column to be text, should a number follow batches later.
@@ -173,7 +172,7 @@ def _stream(table: Table, reader: _ValueReader, path: Path) -> tuple[pa.Array, I
         ("annotation_rows", "rows of labels, units or totals were left out", left_out),
         ("empty_rows", "rows without any value were kept as missing", empty),
     ):
-        _warn(code, finding, held.finish()[0][0], report)
+        report.warn_of(code, finding, held.finish()[0][0])
     (row_ids,), lines = kept.finish()
     return row_ids, lines
 
@@ -201,8 +200,3 @@ def _refuse_shifted_header(table: Table, keep: Mask) -> None:
             "Excel opens a table from R, insert a cell before its first name.",
             f"line {table.header_line}, column {len(keep)}",
         )
-
-
-def _warn(code: str, finding: str, names: pa.Array, report: Report) -> None:
-    if len(names):
-        report.warn(code, f"{finding}: {examples(names[:8].to_pylist(), len(names), shown=8)}.")

@@ -2,19 +2,21 @@
 
 import re
 
-_FEATURE = "feature|probe|probeset|cpg|cg|ilmn|snp|rs|variant|marker|peak|site|variable|member"
-_MOLECULE = "transcript|protein|peptide|metabolite|compound|lipid|glycan|analyte|otu|asv|taxon"
+_FEATURE = "feature|probe|probeset|cpg|cg|ilmn|snp|rs|variant|peak|site|variable|member"
+_MOLECULE = "transcript|peptide|metabolite|compound|lipid|glycan|analyte|otu|asv|taxon"
 _GENE = "gene|symbol|refgene|ucsc|hgnc|hugo|mgi|ensembl|entrez"
 _SET = "group|pathway|geneset|gs|term|module|cluster|category|class|go|kegg|reactome"
 _SAMPLE = "sample|subject|patient|participant|individual|animal|mouse|donor|specimen|barcode|iid"
-_NEUTRAL = "id|identifier|name|ref|accession|code|number|no|row|index|external|mz"
+_NEUTRAL = "id|identifier|name|ref|accession|code|number|no|row|index|external|mz|marker|protein"
 
 
 def _made_of(*words: str, including: str = "") -> re.Pattern[str]:
-    return re.compile(f"(?=.*(?:{including}))(?:(?:{'|'.join(words)})s?)+")
+    # IDS is a gene.
+    return re.compile(f"(?!ids$)(?=.*(?:{including}))(?:(?:{'|'.join(words)})s?)+")
 
 
 _ID = _made_of(_FEATURE, _MOLECULE, _GENE, _SAMPLE, _NEUTRAL)
+_ID_SUFFIX = re.compile(r"[ ._](id|Id|ID)$|[a-z]ID$")
 # What the columns of a map can hold, finest first.
 _LEVELS = [
     _made_of(words, _NEUTRAL, including=words) for words in (f"{_FEATURE}|{_MOLECULE}", _GENE, _SET)
@@ -27,8 +29,8 @@ def plain(name: str) -> str:
 
 
 def names_ids(name: str) -> bool:
-    """`sample_id`, `Gene Symbol`, `ID_REF` and the like."""
-    return bool(_ID.fullmatch(plain(name)))
+    """`sample_id`, `Gene Symbol`, `ID_REF`, `StudyID` and the like."""
+    return bool(_ID.fullmatch(plain(name)) or _ID_SUFFIX.search(name[-4:]))
 
 
 def map_level(name: str) -> int | None:

@@ -27,6 +27,7 @@ _GROUPED = (
 _IN_EITHER_STYLE = rf"^{_SIGN}[.,]?\d[\d.,{_SPACERS}]*{_EXPONENT}$"
 # "1,234" is a fraction in one country and over a thousand in the next.
 _DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
+_CELLS_SAMPLED = 10_000
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _resembles_number = re.compile(_IN_EITHER_STYLE).match
 
@@ -104,12 +105,14 @@ class NumberReader:
         """Fix the decimal mark from the cells, if it is still open and they show one."""
         if self.mark or not _has_marks(cells) or not _has_marks(candidates := cells.filter(among)):
             return
-        doubtful = matching(candidates, _DOUBTFUL)
-        clear = candidates.filter(~doubtful)
-        points, commas = _count_evidence(clear, ".", ","), _count_evidence(clear, ",", ".")
-        if points or commas:
-            self.mark = "." if points >= commas else ","
-        elif doubtful.any():
+        for sample in (candidates[:_CELLS_SAMPLED], candidates):
+            doubtful = matching(sample, _DOUBTFUL)
+            clear = sample.filter(~doubtful)
+            points, commas = _count_evidence(clear, ".", ","), _count_evidence(clear, ",", ".")
+            if points or commas:
+                self.mark = "." if points >= commas else ","
+                return
+        if doubtful.any():
             index = int(np.flatnonzero(among)[doubtful.argmax()])
             beside_whole = bool(matching(clear, rf"^{_SIGN}\d{{1,3}}$").any())
             self._settle_doubt(cells[index].as_py(), place(index), beside_whole=beside_whole)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from app.specs.notices import InputError, Notice
+import pyarrow as pa
+
+from app.specs.notices import InputError, Notice, examples
 
 
 @dataclass
@@ -15,6 +17,11 @@ class Report:
 
     def warn(self, code: str, message: str, place: str = "") -> None:
         self.warnings.append(Notice(code=code, message=self._locate(message, place)))
+
+    def warn_of(self, code: str, finding: str, names: pa.Array) -> None:
+        """Warn if there are any `names`, and show the first."""
+        if len(names):
+            self.warn(code, f"{finding}: {examples(names[:8].to_pylist(), len(names), shown=8)}.")
 
     def _locate(self, message: str, place: str) -> str:
         return f"{self.filename}, {place}: {message}" if place else f"{self.filename}: {message}"

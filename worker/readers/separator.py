@@ -4,13 +4,17 @@ import re
 from collections import Counter
 
 WHITESPACE = b" \t"
-COMMENT_MARKS = ("#", "!")
+COMMENT = r"^([#!](\D|$)|```)"  # `#12` is an id.
 
 _PUNCTUATION = (b"\t", b",", b";", b"|")
 _LINES_SAMPLED = 300
 _DECLARATION = re.compile(rb'\A"?sep=([\t,;| ])"?[\t,;]*(?=\n)', re.IGNORECASE)
 _QUOTED = re.compile(rb'"[^"]*"')
-_SPACED_DECIMAL_COMMA = re.compile(rb"(?<= )-?\d+,\d+(?!\S*,)")
+_SPACED_DECIMAL_COMMA = re.compile(rb"(?<= )-?\d++,\d++(?!\S*,)")
+
+
+def is_comment(text: str) -> bool:
+    return bool(re.match(COMMENT, text))
 
 
 def find_separator(blocks: list[bytes]) -> tuple[bytes, list[bytes]]:
@@ -22,8 +26,9 @@ def find_separator(blocks: list[bytes]) -> tuple[bytes, list[bytes]]:
         line
         for block in blocks
         for line in _QUOTED.sub(b"q", block).lstrip().split(b"\n", _LINES_SAMPLED)[:-1]
-        if line.strip() and chr(line[0]) not in COMMENT_MARKS
+        if line.strip()
     ]
+    lines = [line for line in lines if not re.match(COMMENT.encode(), line)] or lines
     return _most_regular(lines) if lines else b",", blocks
 
 

@@ -12,9 +12,16 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
 from app.store.datafiles import save_sheet
 from worker.readers import limits
-from worker.readers.ids import check_ids, choose_id_column, has_row_numbers, require_header
+from worker.readers.annotation import are_summaries
+from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
 from worker.readers.labels import composed, warn_of_similar_labels
-from worker.readers.numbers import NumberReader, are_missing, nulled, resemble_numbers
+from worker.readers.numbers import (
+    NumberReader,
+    are_missing,
+    are_simple_fractions,
+    nulled,
+    resemble_numbers,
+)
 from worker.readers.table import Table
 
 ID_NAME = "sample"
@@ -32,9 +39,13 @@ def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
     id_column = choose_id_column(table, spec.id_column)
     if not spec.id_column:
         require_header(table, id_column)
-    others = [i for i in range(int(has_row_numbers(table)), len(table.names)) if i != id_column]
+    others = [i for i in range(int(has_row_labels(table)), len(table.names)) if i != id_column]
     names = _column_names(table, others)
     (ids, *columns), lines = table.hold([id_column, *others])
+    if (is_summary := are_summaries(ids)).any() and not is_summary.all():
+        report.warn_of("annotation_rows", "rows of totals were left out", ids.filter(is_summary))
+        ids, *columns = (cells.filter(~is_summary) for cells in (ids, *columns))
+        lines = lines[~is_summary]
     check_ids(ids, "sample id", lambda row: f"line {lines[row]}", report)
 
     def place(name: str, row: int) -> str:
@@ -99,7 +110,7 @@ def _tidy(
                 place(row),
             )
         return normalised
-    if is_text.sum() <= is_present.sum() / 2:
+    if (~np.isnan(values) | are_simple_fractions(cells)).sum() >= is_present.sum() / 2:
         row = int(is_text.argmax())
         report.warn(
             "text_among_numbers",

@@ -14,8 +14,9 @@ from worker.readers import limits
 from worker.readers.cells import Indices, Records, split_records
 from worker.readers.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, find_header, is_filled
 from worker.readers.names import names_ids, plain
+from worker.readers.numbers import matching
 from worker.readers.report import Report
-from worker.readers.separator import COMMENT_MARKS, find_separator
+from worker.readers.separator import COMMENT, find_separator, is_comment
 
 _HEAD_BLOCKS = 5
 
@@ -155,7 +156,7 @@ def table_from_records(
             f"line {header_line}",
         )
     preamble = [" ".join(head.row(i)[:COLUMNS_SAMPLED].to_pylist()).strip() for i in range(header)]
-    if titles := [text for text in preamble if not text.startswith(COMMENT_MARKS)]:
+    if titles := [text for text in preamble if not is_comment(text)]:
         report.warn(
             "title_skipped",
             f"the table starts here; the text above it was skipped: {examples(titles)}.",
@@ -171,12 +172,15 @@ def table_from_records(
 
 def _complete_names(names: pa.StringArray, body: Records) -> pa.StringArray:
     """R's write.table gives the column of row names no header cell."""
-    if not len(body) or names_ids(names[0].as_py()):
+    if not len(body) or np.mean(body.widths == len(names) + 1) <= 0.5:
+        return names
+    # If the ids do have a name, what stands before them can only number or repeat them.
+    top = body.row(0)[:2].to_pylist()
+    if names_ids(names[0].as_py()) and not (top[0].isdecimal() or top[0] == top[-1]):
         return names
     named = int(np.flatnonzero(is_filled(names))[-1]) + 1
-    is_short = np.mean(body.widths == len(names) + 1) > 0.5
     overflows = (body.text_lengths() > body.text_lengths(named)).any()
-    return pa.concat_arrays([pa.array([""]), names]) if is_short and overflows else names
+    return pa.concat_arrays([pa.array([""]), names]) if overflows else names
 
 
 def _columns_in_use(names: pa.StringArray, body: Records) -> Indices:
@@ -219,25 +223,23 @@ class _Layout:
         odd = np.flatnonzero(is_alone | (records.widths <= self.used[-1]))
         if not odd.size:
             return records
-        marked = pc.match_substring_regex(records.cells.take(records.starts[odd]), r"^[#!](\D|$)")
         keep = np.ones(len(records), np.bool_)
-        keep[odd] = ~marked.to_numpy(zero_copy_only=False)
+        keep[odd] = ~matching(records.cells.take(records.starts[odd]), COMMENT)
         return records[keep]
 
     def _misfit(self, records: Records, row: int) -> InputError:
         width = records.widths[row]
-        found = f"the row has {width:,} cells"
-        expected = f"the header on line {self.header_line} has {self.used[-1] + 1:,}"
+        counts = f"than the header on line {self.header_line} ({width:,} for {self.used[-1] + 1:,})"
         if width <= self.used[-1]:
             code = "short_row"
             message = (
-                f"{found}, fewer than the table: {expected}. Complete or remove the row, "
+                f"the row has fewer cells {counts}. Complete or remove it, "
                 "and check that the file was not cut short."
             )
         elif width > self.header_width:
             code = "long_row"
             message = (
-                f"{found}, more than the table: {expected}. Name every column, and put quotes "
+                f"the row has more cells {counts}. Name every column, and put quotes "
                 "around a cell that contains the separator, such as a decimal comma."
             )
         else:

@@ -25,7 +25,7 @@ format: $(SYNCED)
 setup: $(SYNCED)
 
 $(SYNCED): pyproject.toml uv.lock | $(filter .tools/%,$(UV))
-	$(UV) sync --frozen
+	$(UV) sync --frozen --compile-bytecode
 	@touch $@
 
 .tools/bin/uv:

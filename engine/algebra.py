@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Members = Indices | slice
 
 # What is left of a vector after a projection is rounding error below this share of its length.
 NEGLIGIBLE = 1e-10

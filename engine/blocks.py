@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,16 @@ from engine.errors import LARGEST_VALUE, ValuesTooLargeError
 CACHED_CELLS = 1 << 16
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
+
+
+class Fills(NamedTuple):
+    """What each member puts in the gaps: `loadings' scores`. The first score is all ones."""
+
+    loadings: Array  # (B, r, p)
+    scores: Array  # (B, r, N)
+
+    def terms(self) -> Iterator[tuple[Array, Array]]:
+        return zip(self.loadings.swapaxes(0, 1), self.scores.swapaxes(0, 1), strict=True)
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Block:
 
     values: Array
     gaps: Mask | None
+    offsets: Array  # what was subtracted from each feature
     sums: Array
     squares: Array
 
@@ -37,53 +48,79 @@ class Block:
             spread = squares - sums**2 / values.shape[1]
             awkward = np.flatnonzero(~(squares <= DWARFING_MEAN * spread))
             gaps = np.zeros(values.shape, dtype=bool) if np.isnan(sums).any() else None
+            offsets = np.zeros(len(values))
             if awkward.size and not overwrite:
                 values = values.copy()
             for part in chunks(awkward.size, values.shape[1]):
                 rows = awkward[part]
-                centred, missing = _centred(values[rows])
+                centred, missing, offsets[rows] = _centred(values[rows])
                 values[rows] = centred
                 sums[rows], squares[rows] = _moments(centred)
                 if gaps is not None:
                     gaps[rows] = missing
         if not np.all(squares <= LARGEST_VALUE**2 * values.shape[1]):
             raise ValuesTooLargeError
-        return cls(values, gaps, sums, squares)
+        return cls(values, gaps, offsets, sums, squares)
 
     @property
     def samples(self) -> int:
         return self.values.shape[1]
 
-    def moments(self, weights: Array) -> tuple[Array, Array]:
-        """Means and raw sums of squares (B, p) under `weights` (B, N), with gaps at the mean."""
-        counts = weights.sum(axis=1, keepdims=True)
-        if np.all(weights == 1):
-            return self.sums / counts, np.tile(self.squares, (len(weights), 1))
-        sums = weights @ self.values.T
-        squares, absent = np.empty_like(sums), np.zeros_like(sums)
-        for rows in chunks(*self.values.shape):
-            squares[:, rows] = weights @ np.square(self.values[rows]).T
-            if self.gaps is not None:
-                absent[:, rows] = weights @ self.gaps[rows].T
-        means = sums * reciprocal(counts - absent)
-        return means, squares + absent * means**2
+    def mean_fills(self, weights: Array) -> Fills | None:
+        """The observed means under `weights` (B, N); None where the gaps hold them already."""
+        if self.gaps is None or np.all(weights == 1):
+            return None
+        observed = weights.sum(axis=1, keepdims=True) - self.over_gaps(weights[:, None])[:, 0]
+        means = (weights @ self.values.T) * reciprocal(observed)
+        return Fills(means[:, None], np.ones_like(weights)[:, None])
 
-    def combine(self, weights: Array, rows: Indices | slice, fills: Array | None) -> Array:
-        """(B, k, N): the features `rows` summed with `weights`; gaps count as `fills` (B, p)."""
+    def moments(self, weights: Array, fills: Fills | None) -> tuple[Array, Array]:
+        """Sums and sums of squares (B, p) under `weights` (B, N)."""
+        if np.all(weights == 1):
+            sums, squares = (np.tile(each, (len(weights), 1)) for each in (self.sums, self.squares))
+        else:
+            sums = weights @ self.values.T
+            squares = np.empty_like(sums)
+            for rows in chunks(len(self.values), self.samples, CACHED_CELLS * min(len(weights), 8)):
+                squares[:, rows] = weights @ np.square(self.values[rows]).T
+        if fills:
+            for loadings, scores in fills.terms():
+                shared = self.over_gaps(fills.scores * (weights * scores)[:, None])
+                sums += loadings * shared[:, 0]
+                squares += loadings * (fills.loadings * shared).sum(axis=1)
+        return sums, squares
+
+    def combine(self, weights: Array, rows: Indices | slice, fills: Fills | None) -> Array:
+        """(B, k, N): the features `rows` summed with `weights`."""
         total = _product(weights, self.values[rows])
-        if self.gaps is not None and fills is not None:
-            gaps, filled = self.gaps[rows], weights * fills[:, None, rows]
-            for part in chunks(*gaps.shape):
-                total += _product(filled[..., part], gaps[part])
+        if self.gaps is not None and fills:
+            gaps = self.gaps[rows]
+            for loadings, scores in fills.terms():
+                filled = weights * loadings[:, None, rows]
+                for part in chunks(*gaps.shape):
+                    total += _product(filled[..., part], gaps[part]) * scores[:, None]
         return total
 
-    def correlate(self, vectors: Array, fills: Array | None) -> Array:
+    def correlate(self, vectors: Array, fills: Fills | None) -> Array:
         """(B, k, p): each feature's inner product with `vectors` (B, k, N)."""
         total = _product(vectors, self.values.T)
-        if self.gaps is not None and fills is not None:
-            for rows in chunks(*self.gaps.shape):
-                total[..., rows] += _product(vectors, self.gaps[rows].T) * fills[:, None, rows]
+        if fills:
+            for loadings, scores in fills.terms():
+                total += self.over_gaps(vectors * scores[:, None]) * loadings[:, None]
         return total
+
+    def over_gaps(self, vectors: Array) -> Array:
+        """(B, k, p): `vectors` (B, k, N) summed over each feature's gaps."""
+        assert self.gaps is not None
+        parts = [_product(vectors, self.gaps[rows].T) for rows in chunks(*self.gaps.shape)]
+        return np.concatenate(parts, axis=2)
+
+    def filled(self, rows: slice, fills: Fills | None, member: int) -> Array:
+        """Some features' values as one member sees them."""
+        if self.gaps is None or not fills:
+            return self.values[rows]
+        guesses = fills.loadings[member, :, rows].T @ fills.scores[member]
+        return np.where(self.gaps[rows], guesses, self.values[rows])
 
 
 def chunks(rows: int, columns: int, cells: int = CACHED_CELLS) -> Iterator[slice]:
@@ -109,7 +146,7 @@ def _moments(values: Array) -> tuple[Array, Array]:
     return sums, squares
 
 
-def _centred(values: Array) -> tuple[Array, Mask]:
+def _centred(values: Array) -> tuple[Array, Mask, Array]:
     """Centre rows in place on their observed mean, with zero in the gaps."""
     missing = np.isnan(values)
     values[missing] = 0
@@ -118,4 +155,4 @@ def _centred(values: Array) -> tuple[Array, Mask]:
     values[missing] = 0
     # Differences in the last bit or two are rounding, and scaling would blow them up.
     values[np.abs(values).max(axis=1) < 1e-14 * np.abs(means)] = 0
-    return values, missing
+    return values, missing, means

@@ -1,156 +1,141 @@
-"""One joint component: the alternating iteration that both families share, and the sign rule."""
+"""One joint component, by the alternating iteration that both families share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engine.algebra import Array, Indices, Mask, lengths
+from engine.algebra import Array, Indices, Mask, Members, lengths
 from engine.pairs import Pair
-from engine.shrinkage import TIE, Penalty, shrink
-
-TOLERANCE = 1e-7
-MAX_ITERATIONS = 1000
+from engine.shrinkage import Direction, Penalty, shrink
 
 
-class Direction(NamedTuple):
-    """One block's half of a component, over a batch."""
+class Precision(NamedTuple):
+    tolerance: float  # on the change of either weight vector, in norm
+    iterations: int
 
-    weights: Array  # (B, S, p): the loadings of the papers
-    covariances: Array  # (B, S, p): what they were shrunk from
-    levels: Array  # (B, G): each group's importance
-    kept: Mask  # (B, G)
 
-    @classmethod
-    def shrunk_from(cls, covariances: Array, penalty: Penalty) -> Self:
-        weights, levels, kept = shrink(covariances, penalty)
-        return cls(weights, covariances, levels, kept)
-
-    def signed(self, signs: Array) -> Self:
-        """Multiplied by `signs` (B, S)."""
-        if np.all(signs == 1):
-            return self
-        signs = signs[..., None]
-        return self._replace(weights=self.weights * signs, covariances=self.covariances * signs)
+EXACT = Precision(1e-7, 1000)
+# For folds and resamples, which differ from each other by far more than this.
+ROUGH = Precision(1e-3, 50)
 
 
 class Solution(NamedTuple):
     x: Direction
     y: Direction
-    iterations: Indices  # (B,)
-    converged: Mask  # (B,)
+    iterations: Indices  # (B, C)
+    converged: Mask  # (B, C)
 
 
-@dataclass(frozen=True)
-class Component:
+class Component(NamedTuple):
     x: Direction
     y: Direction
     iterations: Indices
     converged: Mask
-    x_scores: Sequence[Array]  # (B, 1, N) for each study that has its own loadings
+    x_scores: Sequence[Array]  # (B, C, N) for each study that has its own loadings
     y_scores: Sequence[Array]
 
     @classmethod
     def scored(cls, solution: Solution, pairs: Sequence[Pair]) -> Self:
-        x, y = solution.x.weights, solution.y.weights
-        t = [pair.x.scores(x[:, study, None]) for study, pair in enumerate(pairs)]
-        u = [pair.y.scores(y[:, study, None]) for study, pair in enumerate(pairs)]
-        return cls(*solution, t, u)._oriented(pairs)
+        t = [pair.x.scores(solution.x.weights[:, :, study]) for study, pair in enumerate(pairs)]
+        u = [pair.y.scores(solution.y.weights[:, :, study]) for study, pair in enumerate(pairs)]
+        return cls(*solution, t, u)
 
-    def _oriented(self, pairs: Sequence[Pair]) -> Self:
-        """Make the largest X loading positive, and cov(t, u) too.
 
-        With a loading per study, the largest Y loading is made positive instead, so that opposite
-        effects show as opposite X loadings.
-        """
-        scores = zip(pairs, self.x_scores, self.y_scores, strict=True)
-        covariances = np.hstack(
-            [np.vecdot(t * pair.x.weights[:, None], u) for pair, t, u in scores]
-        )
-        agree = np.where(covariances < 0, -1.0, 1.0)
-        if len(pairs) > 1:
-            x_signs = _first_largest_sign(self.y.weights) * agree
-        else:
-            x_signs = largest_sign(self.x.weights)
-        y_signs = x_signs * agree
-        return replace(
-            self,
-            x=self.x.signed(x_signs),
-            y=self.y.signed(y_signs),
-            x_scores=[t * x_signs[:, study, None, None] for study, t in enumerate(self.x_scores)],
-            y_scores=[u * y_signs[:, study, None, None] for study, u in enumerate(self.y_scores)],
-        )
+class Path(Protocol):
+    """A batch of fits part of the way through their components."""
+
+    def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
+        """The next component, for each candidate of the penalties."""
+
+    def after(self, component: Component) -> Self:
+        """The path once a component (of one candidate) has been taken."""
+
+    def take(self, members: Members) -> Self: ...
 
 
 def alternate(
-    pairs: Sequence[Pair], y_start: Array, x_penalty: Penalty, y_penalty: Penalty
+    pairs: Sequence[Pair],
+    y_start: Array,
+    penalties: tuple[Penalty, Penalty],
+    precision: Precision,
 ) -> Solution:
-    """Repeat `w = shrink(X'Y c)`, then `c = shrink(Y'X w)`, from c = `y_start` (B, S, q).
+    """Repeat `w = shrink(X'Y c)`, then `c = shrink(Y'X w)`, from c = `y_start` (B, 1, S, q).
 
     There is one pair per study with its own loadings; the studies meet only inside `shrink`.
-    Each member of the batch stops at its own iteration, whatever the others do.
+    Each member and candidate stops at its own iteration, whatever the others do.
     """
-    members = np.arange(len(y_start))
-    pending = np.ones(len(members), dtype=bool)
-    w, c, result = None, y_start, None
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        towards_x = [pair.towards_x(c[:, study, None]) for study, pair in enumerate(pairs)]
-        x = Direction.shrunk_from(_side_by_side(towards_x), x_penalty)
-        towards_y = [pair.towards_y(x.weights[:, study, None]) for study, pair in enumerate(pairs)]
-        y = Direction.shrunk_from(_side_by_side(towards_y), y_penalty)
+    x_penalty, y_penalty = penalties
+    w, c, ended = None, y_start, None
+    for iteration in range(1, precision.iterations + 1):
+        x = shrink(_by_study([pair.towards_x for pair in pairs], c), x_penalty)
+        y = shrink(_by_study([pair.towards_y for pair in pairs], x.weights), y_penalty)
 
         # If c has not moved at all, neither will w: one outcome or a dense fit takes one round.
         moved = _distance(y.weights, c)
         converged = moved < 1e-13
-        if w is not None and np.any(moved < TOLERANCE):
-            converged |= np.maximum(moved, _distance(x.weights, w)) < TOLERANCE
+        if w is not None and moved.min() < precision.tolerance:
+            converged |= np.maximum(moved, _distance(x.weights, w)) < precision.tolerance
         w, c = x.weights, y.weights
-        ending = pending & (converged | (iteration == MAX_ITERATIONS))
-        if not ending.any():
+        stopping = converged | (iteration == precision.iterations)
+        if not stopping.any():
             continue
-        latest = Solution(x, y, np.full(len(members), iteration), converged)
-        if result is None:
-            result = latest
-        else:
-            for kept, new in zip(_arrays(result), _arrays(latest), strict=True):
-                kept[members[ending]] = new[ending]
-        pending &= ~ending
-        if not pending.any():
+        latest = Solution(x, y, np.full(moved.shape, iteration), converged)
+        if ended is None and stopping.all():
+            return latest
+        ended = ended or _Ended(latest)
+        if not ended.record(latest, stopping):
             break
-        if pending.mean() <= 0.75:  # dropping members costs a copy, so wait until it pays
-            left = np.flatnonzero(pending)
-            pairs = [pair.take(left) for pair in pairs]
-            w, c, members, pending = w[left], c[left], members[left], pending[left]
-    assert result is not None
-    return result
+        if smaller := ended.narrow():
+            rows, columns = smaller
+            if rows.size < len(w):
+                pairs = [pair.take(rows) for pair in pairs]
+            x_penalty, y_penalty = x_penalty.only(columns), y_penalty.only(columns)
+            w, c = w[np.ix_(rows, columns)], c[np.ix_(rows, columns)]
+    assert ended
+    return ended.solution
 
 
-def largest_sign(vectors: Array) -> Array:
-    """The sign (B, k) of each vector's largest entry; between opposite ties, that of its skew."""
-    high, low = vectors.max(axis=-1), vectors.min(axis=-1)
-    signs = np.where(high < -low, -1.0, 1.0)
-    tied = np.abs(high + low) <= TIE * high
-    if tied.any():
-        skew = (vectors**3).sum(axis=-1)
-        fallback = np.where(np.abs(skew) > TIE, np.sign(skew), _first_largest_sign(vectors))
-        signs[tied] = fallback[tied]
-    return signs
+class _Ended:
+    """The answers of those that have stopped, and the rectangle of those still being iterated."""
+
+    def __init__(self, like: Solution) -> None:
+        shape = like.converged.shape
+        x, y = (
+            Direction(*(np.empty(shape + array.shape[2:]) for array in side)) for side in like[:2]
+        )
+        self.solution = Solution(x, y, np.empty(shape, np.intp), np.empty(shape, bool))
+        self._members, self._candidates = np.arange(shape[0]), np.arange(shape[1])
+        self._pending = np.ones(shape, dtype=bool)
+
+    def record(self, latest: Solution, stopping: Mask) -> bool:
+        """Returns whether any are left."""
+        rows, columns = np.nonzero(self._pending & stopping)
+        places = self._members[rows], self._candidates[columns]
+        for kept, new in zip(_arrays(self.solution), _arrays(latest), strict=True):
+            kept[places] = new[rows, columns % new.shape[1]]  # candidates may share an array
+        self._pending &= ~stopping
+        return bool(self._pending.any())
+
+    def narrow(self) -> tuple[Indices, Indices] | None:
+        """The rows and columns to go on with, once dropping the rest is worth a copy."""
+        rows, columns = (np.flatnonzero(self._pending.any(axis=axis)) for axis in (1, 0))
+        if rows.size * columns.size > 0.8 * self._pending.size:
+            return None
+        self._members, self._candidates = self._members[rows], self._candidates[columns]
+        self._pending = self._pending[np.ix_(rows, columns)]
+        return rows, columns
 
 
-def _first_largest_sign(vectors: Array) -> Array:
-    sizes = np.abs(vectors)
-    first = np.argmax(sizes * (1 + TIE) >= sizes.max(axis=-1, keepdims=True), axis=-1)
-    return np.where(np.take_along_axis(vectors, first[..., None], axis=-1)[..., 0] < 0, -1.0, 1.0)
-
-
-def _side_by_side(by_study: Sequence[Array]) -> Array:
-    return by_study[0] if len(by_study) == 1 else np.concatenate(by_study, axis=1)
+def _by_study(products: Sequence[Callable[[Array], Array]], weights: Array) -> Array:
+    parts = [product(weights[:, :, study]) for study, product in enumerate(products)]
+    return parts[0][:, :, None] if len(parts) == 1 else np.stack(parts, axis=2)
 
 
 def _distance(new: Array, old: Array) -> Array:
-    return lengths(new - old).max(axis=1)
+    return lengths(new - old).max(axis=2)
 
 
-def _arrays(solution: Solution) -> list[Array | Mask | Indices]:
+def _arrays(solution: Solution) -> list[NDArray[Any]]:
     return [*solution.x, *solution.y, solution.iterations, solution.converged]

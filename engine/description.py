@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal, unit
-from engine.components import Component, Direction, largest_sign
+from engine.components import Component
+from engine.o2pls import Orthogonal
 from engine.pairs import Pair
+from engine.shrinkage import Direction
+from engine.signs import largest_sign
 from engine.views import View
 
 
@@ -55,9 +58,10 @@ class _Regressions(NamedTuple):
 
 
 def describe(
-    pairs: Sequence[Pair], components: Sequence[Component], x_orthogonal: Array, y_orthogonal: Array
+    pairs: Sequence[Pair], components: Sequence[Component], orthogonal: Orthogonal
 ) -> Model:
     """Describe a batch of one. `pairs` are the standardised blocks before any deflation."""
+    x_orthogonal, y_orthogonal, _ = orthogonal
     t = [np.hstack(study) for study in zip(*(each.x_scores for each in components), strict=True)]
     u = [np.hstack(study) for study in zip(*(each.y_scores for each in components), strict=True)]
     x_views, y_views = [pair.x for pair in pairs], [pair.y for pair in pairs]
@@ -72,15 +76,17 @@ def describe(
         orthogonal: Array,
     ) -> Side:
         (own_scores, other_scores), (own_fit, other_fit) = scores, fits
-        loadings, covariances, importance, kept = map(np.concatenate, zip(*directions, strict=True))
+        loadings, covariances, levels, cuts = (
+            np.hstack(arrays)[0] for arrays in zip(*directions, strict=True)
+        )
         spreads = np.sqrt(np.vecdot(other_scores, other_scores) * (other_scores.shape[1] - 1))
         signs = largest_sign(own_fit.orthogonal_loadings)[:, None]
         return Side(
             loadings=loadings,
             scores=own_scores,
             associations=covariances * reciprocal(spreads)[:, None, None],
-            importance=importance,
-            kept=kept,
+            importance=levels,
+            kept=levels > cuts,
             vip=_vip(loadings, other_fit.redundancy),
             orthogonal_loadings=own_fit.orthogonal_loadings * signs,
             orthogonal_scores=orthogonal[0] * signs,
@@ -93,8 +99,8 @@ def describe(
         x=side(x_views, x_directions, (x_scores, y_scores), (x_fit, y_fit), x_orthogonal),
         y=side(y_views, y_directions, (y_scores, x_scores), (y_fit, x_fit), y_orthogonal),
         correlations=np.clip(np.vecdot(unit(x_scores), unit(y_scores)), -1, 1),
-        iterations=np.concatenate([each.iterations for each in components]),
-        converged=np.concatenate([each.converged for each in components]),
+        iterations=np.hstack([each.iterations for each in components])[0],
+        converged=np.hstack([each.converged for each in components])[0],
     )
 
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from engine.algebra import Array
 from engine.blocks import Block
-from engine.components import Component
+from engine.components import EXACT, Component, Path, Precision
 from engine.description import Model, describe
 from engine.errors import NoVariationError, Part, TooManyComponentsError
-from engine.o2pls import o2pls_components, orthogonal_scores
+from engine.o2pls import O2plsPath, Orthogonal, dense_components, find_orthogonal
 from engine.pairs import Pair
-from engine.pls import pls_components
+from engine.pls import PlsPath
 from engine.shrinkage import Penalty
+from engine.signs import oriented
 from engine.views import runs, standardise
 
 
@@ -60,6 +61,10 @@ class Data:
             np.empty((len(x), 0)) if covariates is None else covariates,
         )
 
+    @property
+    def samples(self) -> int:
+        return len(self.covariates)
+
     def pairs(self, weights: Array, settings: Settings) -> list[Pair]:
         """The standardised blocks under `weights` (B, N): one pair, or one for each study."""
         parts = [(self.x, self.y, slice(None))]
@@ -78,36 +83,56 @@ class Data:
 class Fits(NamedTuple):
     """A batch of fits. What a member's data cannot support is zero in that member."""
 
-    x_orthogonal: Array  # scores (B, count, N)
-    y_orthogonal: Array
-    components: Iterator[Component]
+    orthogonal: Orthogonal
+    components: Iterator[Component]  # worked out as they are asked for
 
 
-def fit_batch(pairs: Sequence[Pair], settings: Settings) -> Fits:
-    """Fit every member of `pairs`. Components are worked out as they are asked for."""
-    if settings.family == "o2pls":
-        (pair,) = pairs
-        counts = len(settings.penalties), settings.x_orthogonal, settings.y_orthogonal
-        orthogonal = orthogonal_scores(pair, *counts)
-        return Fits(*orthogonal, o2pls_components(pair.deflated(*orthogonal), settings.penalties))
-    none = np.empty((len(pairs[0].x.weights), 0, sum(pair.x.samples for pair in pairs)))
-    canonical = settings.family == "canonical"
-    return Fits(none, none, pls_components(pairs, settings.penalties, canonical=canonical))
+def start_path(pairs: Sequence[Pair], settings: Settings) -> tuple[Orthogonal, Path]:
+    """Everything that comes before the first joint component. It does not depend on `keep`."""
+    if settings.family != "o2pls":
+        none = Orthogonal.none(len(pairs[0].x.weights), sum(pair.x.samples for pair in pairs))
+        return none, PlsPath.of(pairs, canonical=settings.family == "canonical")
+    orthogonal, filtered = _filter(pairs[0], settings)
+    return orthogonal, O2plsPath.of(filtered, len(settings.penalties))
+
+
+def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = EXACT) -> Fits:
+    """Fit every member of `pairs`. The components' signs are arbitrary."""
+    p, q = pairs[0].x.width, pairs[0].y.width
+    sparse = any(x.shrinks(p) or y.shrinks(q) for x, y in settings.penalties)
+    if settings.family == "o2pls" and not sparse:
+        orthogonal, filtered = _filter(pairs[0], settings)
+        return Fits(orthogonal, dense_components(filtered, settings.penalties))
+
+    def walk(path: Path) -> Iterator[Component]:
+        for number, penalties in enumerate(settings.penalties, start=1):
+            yield (component := path.component(*penalties, precision))
+            if number < len(settings.penalties):
+                path = path.after(component)
+
+    orthogonal, path = start_path(pairs, settings)
+    return Fits(orthogonal, walk(path))
 
 
 def fit(data: Data, settings: Settings) -> Model:
     """Fit all samples, or raise TooManyComponentsError if the data cannot support the settings."""
-    pairs = data.pairs(np.ones((1, len(data.covariates))), settings)
+    pairs = data.pairs(np.ones((1, data.samples)), settings)
     _check_dimensions(pairs, settings)
-    fits = fit_batch(pairs, settings)
-    _check_found("x_orthogonal", fits.x_orthogonal[0])
-    _check_found("y_orthogonal", fits.y_orthogonal[0])
+    orthogonal, found = fit_batch(pairs, settings)
+    _check_found("x_orthogonal", orthogonal.x_scores[0])
+    _check_found("y_orthogonal", orthogonal.y_scores[0])
     components: list[Component] = []
-    for component in fits.components:
+    for component in found:
         if not (component.x.weights.any() and component.y.weights.any()):
             raise TooManyComponentsError("components", len(components))
-        components.append(component)
-    return describe(pairs, components, fits.x_orthogonal, fits.y_orthogonal)
+        components.append(oriented(component, pairs))
+    return describe(pairs, components, orthogonal)
+
+
+def _filter(pair: Pair, settings: Settings) -> tuple[Orthogonal, Pair]:
+    counts = len(settings.penalties), settings.x_orthogonal, settings.y_orthogonal
+    orthogonal = find_orthogonal(pair, *counts)
+    return orthogonal, pair.deflated(orthogonal.x_scores, orthogonal.y_scores)
 
 
 def _check_dimensions(pairs: Sequence[Pair], settings: Settings) -> None:

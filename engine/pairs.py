@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.algebra import (
     Array,
-    Indices,
+    Members,
     krylov_eigenpairs,
     leading_eigenpairs,
     lengths,
@@ -20,6 +20,9 @@ from engine.views import View
 # X'Y is formed when it is this small, or at most this share of the data.
 SMALL_CROSS = 1 << 17
 CROSS_SHARE = 0.25
+# A batch's cross-products together may take this many cells, or this share of the data.
+BATCH_CROSS = 1 << 24
+BATCH_CROSS_SHARE = 0.15
 # Past this many samples, N x N Gram matrices cost more than a Krylov method's passes.
 MAX_GRAM_SAMPLES = 1500
 # Singular values are rounding error below these shares of the first one, and of |X| |Y|.
@@ -43,18 +46,25 @@ class Pair:
 
     @classmethod
     def of(cls, x: View, y: View) -> Self:
-        if x.width * y.width <= max(SMALL_CROSS, CROSS_SHARE * x.samples * (x.width + y.width)):
-            return cls(x, y, cross=_cross(x, y))
+        cells, data = x.width * y.width, x.samples * (x.width + y.width)
+        fits = len(x.weights) == 1 or len(x.weights) * cells <= max(
+            BATCH_CROSS, BATCH_CROSS_SHARE * data
+        )
+        if fits and cells <= max(SMALL_CROSS, CROSS_SHARE * data):
+            return cls.explicit(x, y)
         if x.samples > MAX_GRAM_SAMPLES:
             return cls(x, y)
-        small_x, small_y = x.condensed(), y.condensed()
-        return cls(x, y, compact=cls(small_x, small_y, cross=_cross(small_x, small_y)))
+        return cls(x, y, compact=cls.explicit(x.condensed(), y.condensed()))
+
+    @classmethod
+    def explicit(cls, x: View, y: View) -> Self:
+        return cls(x, y, cross=_cross(x, y))
 
     def swapped(self) -> Self:
         cross = None if self.cross is None else self.cross.mT
         return type(self)(self.y, self.x, cross, self.compact and self.compact.swapped())
 
-    def take(self, members: Indices) -> Self:
+    def take(self, members: Members) -> Self:
         """A smaller batch."""
         cross = None if self.cross is None else self.cross[members]
         compact = self.compact and self.compact.take(members)
@@ -114,8 +124,7 @@ def _cross(x: View, y: View) -> Array:
     """X'Y, laid out so that vectors over the wider block's features are contiguous."""
     if x.width < y.width:
         return _cross(y, x).mT
-    columns = y.scores(np.broadcast_to(np.eye(y.width), (len(y.weights), y.width, y.width)))
-    return x.covariances(columns).mT
+    return x.covariances(y.columns()).mT
 
 
 def _less(cross: Array, x: View, y: View, directions: Array) -> Array:

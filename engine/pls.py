@@ -1,25 +1,38 @@
 """The PLS family: pls, spls, gpls, sgpls and joint-sgPLS (Broc et al. 2021)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from engine.components import Component, alternate
+from engine.algebra import Array, Members
+from engine.components import Component, Precision, alternate
 from engine.pairs import Pair
 from engine.shrinkage import Penalty
 
 
-def pls_components(
-    pairs: Sequence[Pair], penalties: Sequence[tuple[Penalty, Penalty]], *, canonical: bool
-) -> Iterator[Component]:
-    """One component per pair of X and Y penalties. Several `pairs` give joint-sgPLS.
+@dataclass(frozen=True)
+class PlsPath:
+    """X is deflated on its scores; Y on X's too or, if `canonical`, on its own."""
 
-    X is deflated on its scores; Y on X's too or, if `canonical`, on its own.
-    """
-    for number, (x_penalty, y_penalty) in enumerate(penalties, start=1):
-        start = np.concatenate([pair.leading(1)[1] for pair in pairs], axis=1)
-        component = Component.scored(alternate(pairs, start, x_penalty, y_penalty), pairs)
-        yield component
-        if number < len(penalties):
-            scores = zip(pairs, component.x_scores, component.y_scores, strict=True)
-            pairs = [pair.deflated(t, u if canonical else t) for pair, t, u in scores]
+    pairs: Sequence[Pair]  # several give joint-sgPLS
+    start: Array  # (B, 1, S, q): the leading singular vector
+    canonical: bool
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair], *, canonical: bool) -> Self:
+        return cls(pairs, np.stack([pair.leading(1)[1] for pair in pairs], axis=2), canonical)
+
+    def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
+        solution = alternate(self.pairs, self.start, (x_penalty, y_penalty), precision)
+        return Component.scored(solution, self.pairs)
+
+    def after(self, component: Component) -> Self:
+        scores = zip(self.pairs, component.x_scores, component.y_scores, strict=True)
+        pairs = [pair.deflated(t, u if self.canonical else t) for pair, t, u in scores]
+        return self.of(pairs, canonical=self.canonical)
+
+    def take(self, members: Members) -> Self:
+        pairs = [pair.take(members) for pair in self.pairs]
+        return type(self)(pairs, self.start[members], self.canonical)

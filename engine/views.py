@@ -4,7 +4,7 @@ Centring, covariates, the orthogonal filter and deflation are all projections in
 they are applied to N-vectors. Scaling is a vector on the feature side.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Self
@@ -13,13 +13,13 @@ import numpy as np
 
 from engine.algebra import (
     Array,
-    Indices,
+    Members,
     extend_basis,
     orthonormal_basis,
     project_out,
     reciprocal,
 )
-from engine.blocks import CACHED_CELLS, Block, chunks
+from engine.blocks import CACHED_CELLS, Block, Fills, chunks
 
 # A residual sum of squares below this share of the raw one is rounding: the feature is constant.
 CONSTANT = 1e-12
@@ -28,25 +28,25 @@ GATHER_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class _Study:
+class Study:
     """One study's part of a block, with what each member of the batch learnt from it."""
 
     block: Block
     samples: slice
     means: Array  # (B, p)
     factors: Array  # (B, p): 1 / sd, or 1 unscaled; 0 for a constant feature
-    fills: Array | None  # (B, p) for the gaps; None where the zeros they hold are the means
+    fills: Fills | None
 
-    def take(self, members: Indices) -> Self:
-        fills = None if self.fills is None else self.fills[members]
+    def take(self, members: Members) -> Self:
+        fills = self.fills and Fills(*(each[members] for each in self.fills))
         return replace(self, means=self.means[members], factors=self.factors[members], fills=fills)
 
 
 @dataclass(frozen=True)
-class _Scaled:
+class Scaled:
     """Shared raw values, scaled within each study."""
 
-    studies: Sequence[_Study]
+    studies: Sequence[Study]
 
     @property
     def width(self) -> int:
@@ -60,10 +60,10 @@ class _Scaled:
             study.block.combine(weights * study.factors[:, None, rows], rows, study.fills)
             for study in self.studies
         ]
-        return np.concatenate(parts, axis=-1)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def correlate(self, vectors: Array) -> Array:
-        def within(study: _Study) -> Array:
+        def within(study: Study) -> Array:
             products = study.block.correlate(vectors[..., study.samples], study.fills)
             products *= study.factors[:, None]
             return products
@@ -73,30 +73,29 @@ class _Scaled:
             total += within(study)
         return total
 
-    def gram(self, member: int) -> Array:
-        """The N x N inner products of the standardised samples."""
+    def parts(self, member: int) -> Iterator[Array]:
+        """One member's centred and scaled values, some features at a time, in one reused buffer."""
         samples = self.studies[-1].samples.stop
-        gram = np.zeros((samples, samples))
-        # Taller than wide, or summing the partial results would cost as much as making them.
-        cells = max(CACHED_CELLS, 3 * samples**2)
+        # Taller than wide, or summing their Gram matrices would cost as much as making them.
+        cells = max(CACHED_CELLS, min(3 * samples**2, 64 * CACHED_CELLS))
         buffer = np.empty((min(cells // samples, self.width), samples))
         for rows in chunks(self.width, samples, cells):
             chunk = buffer[: min(rows.stop, self.width) - rows.start]
             for study in self.studies:
-                part = chunk[:, study.samples]
-                np.subtract(study.block.values[rows], study.means[member, rows, None], out=part)
+                values, part = (
+                    study.block.filled(rows, study.fills, member),
+                    chunk[:, study.samples],
+                )
+                np.subtract(values, study.means[member, rows, None], out=part)
                 part *= study.factors[member, rows, None]
-                if study.block.gaps is not None:
-                    part[study.block.gaps[rows]] = 0
-            gram += chunk.T @ chunk
-        return gram
+            yield chunk
 
-    def take(self, members: Indices) -> Self:
+    def take(self, members: Members) -> Self:
         return replace(self, studies=[study.take(members) for study in self.studies])
 
 
 @dataclass(frozen=True)
-class _Explicit:
+class Explicit:
     """A small matrix (B, p, N) of its own for each member."""
 
     values: Array
@@ -111,7 +110,10 @@ class _Explicit:
     def correlate(self, vectors: Array) -> Array:
         return vectors @ self.values.mT
 
-    def take(self, members: Indices) -> Self:
+    def parts(self, member: int) -> Iterator[Array]:
+        yield self.values[member]
+
+    def take(self, members: Members) -> Self:
         return replace(self, values=self.values[members])
 
 
@@ -119,7 +121,7 @@ class _Explicit:
 class View:
     """A batch of N x p matrices X, each standardised under its own sample weights."""
 
-    features: _Scaled | _Explicit
+    features: Scaled | Explicit
     weights: Array  # (B, N): how often each sample counts; 0 holds it out
     basis: Array  # (B, r, N): what has been removed, orthonormal under the weights
     squares: Array  # (B, p): each standardised feature's sum of squares, before any deflation
@@ -141,21 +143,41 @@ class View:
         residuals = project_out(scores, self.basis, self.weights)
         return self.features.correlate(residuals * self.weights[:, None])
 
+    def columns(self) -> Array:
+        """X itself, (B, p, N). For narrow blocks."""
+        return self.scores(np.tile(np.eye(self.width), (len(self.weights), 1, 1)))
+
+    def sample_squares(self) -> Array:
+        """Each sample's sum of squares, (B, N)."""
+        squares = np.zeros(self.weights.shape)
+        for member in range(len(squares)):
+            own = self.basis[member, None], self.weights[member, None]
+            for part in self.features.parts(member):
+                squares[member] += np.square(project_out(part[None], *own)[0]).sum(axis=0)
+        return squares
+
+    def within(self, directions: Array) -> Self:
+        """X seen only along orthonormal `directions` (B, k, p), as k features."""
+        return replace(self, features=Explicit(self.features.combine(directions)))
+
     def deflated(self, scores: Array) -> Self:
         """The residual of X after regression on `scores` (B, k, N)."""
         return replace(self, basis=extend_basis(self.basis, scores, self.weights))
 
     def condensed(self) -> Self:
         """X rotated into at most N features. Dense methods give the same scores on it."""
-        if self.width <= self.samples or isinstance(self.features, _Explicit):
+        if self.width <= self.samples or isinstance(self.features, Explicit):
             return self
-        grams = np.stack([self.features.gram(member) for member in range(len(self.weights))])
+        grams = np.zeros((len(self.weights), self.samples, self.samples))
+        for member, gram in enumerate(grams):
+            for part in self.features.parts(member):
+                gram += part.T @ part
         # Centring leaves them singular. A ridge at the level of rounding lets Cholesky through.
         ridges = 1e-14 * np.linalg.trace(grams) + np.finfo(np.float64).tiny
         roots = np.linalg.cholesky(grams + ridges[:, None, None] * np.eye(self.samples))
-        return replace(self, features=_Explicit(roots.mT))
+        return replace(self, features=Explicit(roots.mT))
 
-    def take(self, members: Indices) -> Self:
+    def take(self, members: Members) -> Self:
         """A smaller batch."""
         return type(self)(
             self.features.take(members),
@@ -165,10 +187,17 @@ class View:
         )
 
 
-def standardise(blocks: Sequence[Block], covariates: Array, weights: Array, *, scale: bool) -> View:
+def standardise(
+    blocks: Sequence[Block],
+    covariates: Array,
+    weights: Array,
+    *,
+    scale: bool,
+    fill: Callable[[Block, Array], Fills | None] = Block.mean_fills,
+) -> View:
     """Join one block per study, sample-wise, as a view under `weights` (B, N).
 
-    Within each study, gaps take the mean, the mean and `covariates` (N, c) are regressed out, and
+    Within each study, gaps are filled, the mean and `covariates` (N, c) are regressed out, and
     with `scale` the residuals are divided by their standard deviation.
     """
     studies, bases, total_squares = [], [], np.zeros((len(weights), len(blocks[0].values)))
@@ -178,21 +207,22 @@ def standardise(blocks: Sequence[Block], covariates: Array, weights: Array, *, s
         design = np.vstack([np.ones(block.samples), covariates[samples].T])
         basis = orthonormal_basis(np.tile(design, (len(weights), 1, 1)), own_weights)
 
-        means, raw_squares = block.moments(own_weights)
-        fills = None if block.gaps is None or np.all(own_weights == 1) else means
-        squares = raw_squares - counts * means**2
+        fills = fill(block, own_weights)
+        sums, raw_squares = block.moments(own_weights, fills)
+        means = sums * reciprocal(counts)
+        squares = raw_squares - sums * means
         for start in range(1, len(design), 16):  # in runs, to bound the (B, c, p) products
             effects = block.correlate(basis[:, start : start + 16] * own_weights[:, None], fills)
             squares -= np.einsum("bcp,bcp->bp", effects, effects)
         varies = squares > CONSTANT * raw_squares
         squares *= varies
-        factors = np.sqrt(np.abs((counts - 1) * reciprocal(squares))) if scale else 1.0 * varies
+        factors = np.sqrt(np.abs((counts - 1) * reciprocal(squares))) if scale else np.sign(squares)
 
         total_squares += squares * factors**2
-        studies.append(_Study(block, samples, means, factors, fills))
+        studies.append(Study(block, samples, means, factors, fills))
         bases.append(np.zeros((*basis.shape[:2], weights.shape[1])))
         bases[-1][..., samples] = basis
-    return View(_Scaled(studies), weights, np.concatenate(bases, axis=1), total_squares)
+    return View(Scaled(studies), weights, np.concatenate(bases, axis=1), total_squares)
 
 
 def runs(sizes: Sequence[int]) -> list[slice]:

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine import components
+from engine.components import Precision
 from engine.errors import TooManyComponentsError, ValuesTooLargeError
 from engine.groups import Groups
-from engine.model import Data, Settings, fit
+from engine.model import Data, Settings, fit, fit_batch
 from engine.shrinkage import Penalty
 from engine.simulation import BlockDesign, simulate
 from tests.engine import oracle
@@ -68,11 +68,11 @@ def test_importance_and_association_are_covariances_with_the_other_score():
     assert_allclose(model.x.associations[0, 0], correlations, atol=1e-6)
 
 
-def test_an_unfinished_iteration_is_reported(monkeypatch):
-    monkeypatch.setattr(components, "MAX_ITERATIONS", 2)
-    model = make_case("so2pls", "wide").fit()
-    assert not model.converged.any()
-    assert model.iterations.tolist() == [2, 2]
+def test_an_unfinished_iteration_is_reported():
+    case = make_case("so2pls", "wide")
+    pairs = case.data().pairs(np.ones((1, 24)), case.settings)
+    for component in fit_batch(pairs, case.settings, Precision(1e-7, 2)).components:
+        assert (component.converged.item(), component.iterations.item()) == (False, 2)
 
 
 def test_go2pls_finds_planted_groups_where_orthogonal_variation_misleads_gpls():

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from engine.components import EXACT
 from engine.groups import Groups
-from engine.model import fit_batch
+from engine.model import fit_batch, start_path
+from engine.signs import oriented
 from tests.engine import oracle
 from tests.engine.cases import make_case
 
@@ -99,8 +101,9 @@ def test_a_batch_of_sample_weights_equals_fits_on_the_repeated_rows(method):
     case = untidy(make_case(method, "narrow y"))
     rng = np.random.default_rng(4)
     counts = np.vstack([np.ones(60, int), rng.random((2, 60)) < 0.8, rng.poisson(1.5, (3, 60))])
-    fits = fit_batch(case.data().pairs(counts.astype(float), case.settings), case.settings)
-    components = list(fits.components)
+    pairs = case.data().pairs(counts.astype(float), case.settings)
+    fits = fit_batch(pairs, case.settings)
+    components = [oriented(component, pairs) for component in fits.components]
 
     for member, repeats in enumerate(counts):
         rows = np.repeat(np.arange(60), repeats)
@@ -113,7 +116,7 @@ def test_a_batch_of_sample_weights_equals_fits_on_the_repeated_rows(method):
             covariates=case.covariates[rows],
         ).fit()
         for index, component in enumerate(components):
-            assert_allclose(component.x.weights[member], alone.x.loadings[index], atol=1e-6)
+            assert_allclose(component.x.weights[member, 0], alone.x.loadings[index], atol=1e-6)
             scores = np.concatenate(component.y_scores, axis=2)[member, 0]
             assert_allclose(scores[rows], alone.y.scores[index], atol=1e-5)
 
@@ -132,6 +135,25 @@ def test_a_held_out_copy_of_a_sample_gets_its_scores_and_teaches_nothing(method)
         covariates=case.covariates[rows],
     )
     weights = np.array([[1.0] * 60 + [0, 0]])
-    fits = fit_batch(longer.data().pairs(weights, case.settings), case.settings)
-    scores = np.array([np.concatenate(each.x_scores, axis=2)[0, 0] for each in fits.components])
+    pairs = longer.data().pairs(weights, case.settings)
+    components = [oriented(each, pairs) for each in fit_batch(pairs, case.settings).components]
+    scores = np.array([np.concatenate(each.x_scores, axis=2)[0, 0] for each in components])
     assert_allclose(scores[:, :61], case.fit().x.scores[:, rows[:61]], atol=1e-5)
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("method", ["spls", "sgpls", "joint_sgpls", "so2pls", "go2pls"])
+def test_candidates_side_by_side_equal_each_on_its_own(method):
+    case = make_case(method, "wide")
+    weights = 1.0 * (np.arange(24) % 4 != np.arange(4)[:, None])
+    _, path = start_path(case.data().pairs(weights, case.settings), case.settings)
+    path = path.after(path.component(*case.settings.penalties[0], EXACT))
+    x, y = case.settings.penalties[1]
+    keeps = np.array([[1, 2], [5, 2], [5, 9], [20, 30], [900, 900]])
+    together = path.component(replace(x, keep=keeps[:, 0]), replace(y, keep=keeps[:, 1]), EXACT)
+    for index, (keep_x, keep_y) in enumerate(keeps.tolist()):
+        alone = path.component(replace(x, keep=keep_x), replace(y, keep=keep_y), EXACT)
+        done = alone.converged[:, 0]
+        assert done.any()
+        assert_allclose(together.x.weights[done, index], alone.x.weights[done, 0], atol=1e-6)
+        assert np.array_equal(together.y.kept[done, index], alone.y.kept[done, 0])

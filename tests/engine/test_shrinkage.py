@@ -10,7 +10,7 @@ from engine.shrinkage import Penalty, shrink
 
 def shrunk(values, keep, labels=None, alpha=0.0):
     groups = None if labels is None else Groups.from_labels(np.array(labels))
-    return shrink(np.array([[values]], dtype=float), Penalty(keep, groups, alpha)).weights[0, 0]
+    return shrink(np.array([[[values]]], dtype=float), Penalty(keep, groups, alpha)).weights.ravel()
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -26,8 +26,8 @@ def test_the_result_meets_the_optimality_conditions(seed, sizes, studies, alpha,
     keep = data.draw(st.integers(1, len(sizes) - 1))
     labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     z = rng.standard_normal((studies, labels.size)) * rng.lognormal(size=labels.size)
-    result = shrink(z[None], Penalty(keep, Groups.from_labels(labels), alpha))
-    weights, level = result.weights[0], np.sort(result.levels[0])[-keep - 1]
+    result = shrink(z[None, None], Penalty(keep, Groups.from_labels(labels), alpha))
+    weights, level = result.weights[0, 0], np.sort(result.levels[0, 0])[-keep - 1]
     assert_allclose(np.linalg.norm(weights, axis=1), 1)
     assert np.unique(labels[weights.any(axis=0)]).size == keep
 
@@ -75,5 +75,5 @@ def test_a_feature_takes_the_mildest_shrinkage_of_its_groups():
     z = np.array([8.0, 4, 4, 1])
     strong, weak = 1 - 1 / np.sqrt(40), 1 - 1 / 4
     expected = z * [strong, strong, weak, 0]
-    weights = shrink(z[None, None], Penalty(2, groups)).weights[0, 0]
+    weights = shrink(z[None, None, None], Penalty(2, groups)).weights.ravel()
     assert_allclose(weights, expected / np.linalg.norm(expected))

@@ -42,13 +42,13 @@ class StoredMatrix:
     values: NDArray[np.float64]
     row_ids: pa.StringArray
     column_ids: pa.StringArray
+    corner: str  # the heading of the row ids
 
 
 def load_matrix(folder: Path) -> StoredMatrix:
-    row_ids, column_ids = (
-        _read_table(folder / name)["id"].chunk(0) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE)
-    )
-    return StoredMatrix(np.load(folder / VALUES_FILE, mmap_mode="c"), row_ids, column_ids)
+    rows, columns = (_read_table(folder / name) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE))
+    values = np.load(folder / VALUES_FILE, mmap_mode="c")
+    return StoredMatrix(values, rows[0].chunk(0), columns[0].chunk(0), rows.column_names[0])
 
 
 def load_sheet(folder: Path) -> pa.Table:
@@ -61,9 +61,9 @@ def load_groups(folder: Path) -> pa.Table:
     return _read_table(folder / _GROUPS_FILE)
 
 
-def save_matrix_ids(folder: Path, row_ids: pa.Array, column_ids: pa.Array) -> None:
+def save_matrix_ids(folder: Path, row_ids: pa.Array, column_ids: pa.Array, corner: str) -> None:
     """Label the values that a reader has streamed into `VALUES_FILE`."""
-    _write_table(folder / _ROW_IDS_FILE, pa.table({"id": row_ids}))
+    _write_table(folder / _ROW_IDS_FILE, pa.table({corner: row_ids}))
     _write_table(folder / _COLUMN_IDS_FILE, pa.table({"id": column_ids}))
 
 

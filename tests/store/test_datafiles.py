@@ -9,7 +9,7 @@ from app.store import datafiles
 @pytest.fixture
 def matrix_folder(tmp_path):
     np.save(tmp_path / datafiles.VALUES_FILE, [[0.1 + 0.2, np.nan, 3], [-4, 1e-300, 6]])
-    datafiles.save_matrix_ids(tmp_path, pa.array(["007", "=b"]), pa.array(["x", "y,1", "z"]))
+    datafiles.save_matrix_ids(tmp_path, pa.array(["007", "=b"]), pa.array(["x", "y,1", "z"]), "")
     return tmp_path
 
 

@@ -1,5 +1,6 @@
 """Which side of each matrix holds the samples."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -22,6 +23,8 @@ MOST, FEW = 0.5, 0.25
 NEARLY_ALL = 0.9
 # Fewer samples than this in a matrix that is taller than wide are no cause for doubt.
 ORDINARY_COHORT = 500
+FEATURE_HEADING = re.compile(r"gene|symbol|feature|cpg|protein|transcript|ensembl|id_ref", re.I)
+SAMPLE_HEADING = re.compile(r"sample|subject|patient|individual|participant|iid", re.I)
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,11 @@ def _exact_share(first: pa.Array, second: pa.Array) -> float:
 
 def _may_be_features(x: Oriented, y: Oriented) -> bool:
     """Gene tables whose samples are spelled differently still share their genes."""
+    headings = " ".join(way.stored.corner for way in (x, y) if way.samples_in == "rows")
+    if SAMPLE_HEADING.search(headings):
+        return False
+    if FEATURE_HEADING.search(headings):
+        return True
     counts = len(x.sample_ids), len(y.sample_ids)
     tall = all(len(way.sample_ids) > len(way.feature_ids) for way in (x, y))
     common = _exact_share(x.sample_ids, y.sample_ids) * min(counts)

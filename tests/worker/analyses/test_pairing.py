@@ -74,6 +74,11 @@ def test_shared_genes_are_not_taken_for_samples(fit):
     assert "no sample in common" in fit(x=x, y=y).error("orientation_unclear")
 
 
+def test_a_heading_shows_that_a_few_shared_ids_are_genes(fit):
+    x, y = (replace(each.take(columns=slice(8)), corner="Gene symbol") for each in (X, Y))
+    assert "no sample in common" in fit(x=x, y=y).error("orientation_unclear")
+
+
 def test_a_cohort_with_more_samples_than_features_needs_no_hint(fit):
     rng, people = np.random.default_rng(0), [f"P{n}" for n in range(900)]
     x = Matrix(people, list("abcdefghijkl"), rng.random((900, 12)))

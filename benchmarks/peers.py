@@ -1,0 +1,52 @@
+"""The other programs, where they are installed. Each returns its seconds and its answer."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from benchmarks.timing import timed
+from engine.algebra import Array
+
+R_PACKAGES = ["OmicsPLS"]
+
+
+@cache
+def version(name: str) -> str | None:
+    """None if the peer is not installed."""
+    if name not in R_PACKAGES:
+        return next((each.version for each in importlib.metadata.distributions(name=name)), None)
+    if not shutil.which("Rscript"):
+        return None
+    asked = ["Rscript", "-e", f"cat(format(packageVersion('{name}')))"]
+    return subprocess.run(asked, capture_output=True, text=True, check=False).stdout or None
+
+
+def run_r(
+    work: str, arrays: Mapping[str, ArrayLike], settings: Mapping[str, int | Sequence[int]]
+) -> tuple[float, Array]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in arrays.items():
+            np.asarray(values, dtype=float).T.tofile(Path(folder, name))
+        pairs = [f"{name}={','.join(map(str, np.ravel(each)))}" for name, each in settings.items()]
+        script = Path(__file__).with_name("peers.R")
+        subprocess.run(["Rscript", script, folder, work, *pairs], check=True, capture_output=True)
+        answer = np.fromfile(Path(folder, "answer"))
+    return answer[0], answer[1:]
+
+
+def run_ikpls(x: Array, y: Array, components: int) -> tuple[float, Array]:
+    """On whichever memory layout suits it better."""
+    from ikpls.numpy import PLS
+
+    def on(values: Array) -> tuple[float, Array]:
+        model = PLS(algorithm=1)
+        return timed(lambda: model.fit(values, y, components))[0], model.W.T
+
+    return min(on(x), on(np.ascontiguousarray(x)), key=lambda result: result[0])

@@ -1,0 +1,59 @@
+"""Measurements as rows of Markdown tables."""
+
+from dataclasses import dataclass
+
+COMPARISON_HEADER = """\
+| work | peer | peer, s | engine, s | job, s | engine (goal) | job (goal) |
+| --- | --- | --- | --- | --- | --- | --- |"""
+FIGURE_HEADER = """\
+| with no peer | measured | goal |
+| --- | --- | --- |"""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    peer: str
+    peer_seconds: float | None
+    seconds: tuple[float, float]  # engine, job
+    goals: tuple[float, float | None]
+
+    def __str__(self) -> str:
+        peer = "not run" if self.peer_seconds is None else _digits(self.peer_seconds)
+        ratios = map(self._ratio, self.seconds, self.goals)
+        return _row(self.title, self.peer, peer, *map(_digits, self.seconds), *ratios)
+
+    def _ratio(self, seconds: float, goal: float | None) -> str:
+        if self.peer_seconds is None:
+            return ""
+        ratio = self.peer_seconds / seconds
+        if goal is None:
+            return f"{_digits(ratio)}x"
+        return f"{_digits(ratio)}x ({goal:g}x{'' if ratio >= goal else ', **missed**'})"
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        goal, met = "", True
+        if self.at_least is not None:
+            goal, met = f"at least {_digits(self.at_least)}", self.value >= self.at_least
+        if self.at_most is not None:
+            goal, met = f"at most {_digits(self.at_most)}", self.value <= self.at_most
+        return _row(
+            self.title, f"{_digits(self.value)} {self.unit}", goal + ", **missed**" * (not met)
+        )
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,71 @@
+"""The real service with its default two workers, used over HTTP."""
+
+import io
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+import psutil
+import pyarrow.csv
+
+from app.cli.temporary import temporary_service
+from engine.algebra import Array
+
+WORKERS = 2
+
+
+@dataclass(frozen=True)
+class Service:
+    client: httpx.Client
+
+    def upload(self, path: Path, kind: str) -> str:
+        """Returns once the dataset is ready."""
+        with path.open("rb") as file:
+            parts = iter(lambda: file.read(1 << 20), b"")
+            dataset = self.client.post("/datasets", params={"kind": kind}, content=parts)
+        return self._ended("datasets", dataset)["id"]
+
+    def run(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self._ended("jobs", self.client.post("/jobs", json=request))
+
+    def download(self, job: dict[str, Any], path: str) -> bytes:
+        return self.client.get(f"/jobs/{job['id']}/{path}").raise_for_status().content
+
+    def loadings(self, job: dict[str, Any]) -> Array:
+        table = pyarrow.csv.read_csv(io.BytesIO(self.download(job, "files/x_loadings.csv")))
+        return np.array(table.columns[1:], dtype=float)
+
+    def _ended(self, kind: str, response: httpx.Response) -> dict[str, Any]:
+        record = response.raise_for_status().json()
+        while not record["finished_at"]:
+            record = self.client.get(f"/{kind}/{record['id']}", params={"wait": 60}).json()
+        if record["error"]:
+            raise RuntimeError(record["error"]["message"])
+        return record
+
+
+@contextmanager
+def started(workers: int = WORKERS) -> Iterator[Service]:
+    with temporary_service(workers) as (url, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        with httpx.Client(
+            base_url=f"{url}/api/v1", headers=headers, timeout=600, trust_env=False
+        ) as client:
+            yield Service(client)
+
+
+def peak_worker_bytes(work: Callable[[], object]) -> int:
+    """The workers' largest total memory during `work`. A page that they share counts once."""
+    workers = [each for each in psutil.Process().children(True) if "worker" in each.cmdline()]
+    thread, peak = threading.Thread(target=work), 0
+    thread.start()
+    while thread.is_alive():
+        peak = max(peak, sum(worker.memory_full_info().pss for worker in workers))
+        time.sleep(0.002)
+    return peak

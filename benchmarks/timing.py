@@ -1,0 +1,25 @@
+"""Measuring."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+ENOUGH_SECONDS = 3.0
+MOST_RUNS = 9
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    """The median seconds of up to nine runs after a warm-up, and the result. Slow work runs once."""
+    start = time.perf_counter()
+    result = work()
+    if (first := time.perf_counter() - start) > ENOUGH_SECONDS:
+        return first, result
+    seconds: list[float] = []
+    while len(seconds) < 3 or (len(seconds) < MOST_RUNS and sum(seconds) < ENOUGH_SECONDS):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), result

@@ -8,8 +8,8 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
+from engine.passes import chunks, each_part, product
 
-CACHED_CELLS = 1 << 16
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
 
@@ -71,18 +71,19 @@ class Block:
         if self.gaps is None or np.all(weights == 1):
             return None
         observed = weights.sum(axis=1, keepdims=True) - self.over_gaps(weights[:, None])[:, 0]
-        means = (weights @ self.values.T) * reciprocal(observed)
+        means = product(weights[:, None], self.values.T)[:, 0] * reciprocal(observed)
         return Fills(means[:, None], np.ones_like(weights)[:, None])
 
     def moments(self, weights: Array, fills: Fills | None) -> tuple[Array, Array]:
         """Sums and sums of squares (B, p) under `weights` (B, N)."""
         if np.all(weights == 1):
-            sums, squares = (np.tile(each, (len(weights), 1)) for each in (self.sums, self.squares))
+            sums, squares = (np.tile(one, (len(weights), 1)) for one in (self.sums, self.squares))
         else:
-            sums = weights @ self.values.T
-            squares = np.empty_like(sums)
-            for rows in chunks(len(self.values), self.samples, CACHED_CELLS * min(len(weights), 8)):
-                squares[:, rows] = weights @ np.square(self.values[rows]).T
+            sums = product(weights[:, None], self.values.T)[:, 0]
+            parts = each_part(
+                lambda rows: weights @ np.square(self.values[rows]).T, *self.values.shape
+            )
+            squares = np.hstack(parts)
         if fills:
             for loadings, scores in fills.terms():
                 shared = self.over_gaps(fills.scores * (weights * scores)[:, None])
@@ -92,18 +93,16 @@ class Block:
 
     def combine(self, weights: Array, rows: Indices | slice, fills: Fills | None) -> Array:
         """(B, k, N): the features `rows` summed with `weights`."""
-        total = _product(weights, self.values[rows])
+        total = product(weights, self.values[rows])
         if self.gaps is not None and fills:
             gaps = self.gaps[rows]
             for loadings, scores in fills.terms():
-                filled = weights * loadings[:, None, rows]
-                for part in chunks(*gaps.shape):
-                    total += _product(filled[..., part], gaps[part]) * scores[:, None]
+                total += product(weights * loadings[:, None, rows], gaps) * scores[:, None]
         return total
 
     def correlate(self, vectors: Array, fills: Fills | None) -> Array:
         """(B, k, p): each feature's inner product with `vectors` (B, k, N)."""
-        total = _product(vectors, self.values.T)
+        total = product(vectors, self.values.T)
         if fills:
             for loadings, scores in fills.terms():
                 total += self.over_gaps(vectors * scores[:, None]) * loadings[:, None]
@@ -112,8 +111,12 @@ class Block:
     def over_gaps(self, vectors: Array) -> Array:
         """(B, k, p): `vectors` (B, k, N) summed over each feature's gaps."""
         assert self.gaps is not None
-        parts = [_product(vectors, self.gaps[rows].T) for rows in chunks(*self.gaps.shape)]
-        return np.concatenate(parts, axis=2)
+        return product(vectors, self.gaps.T)
+
+    def only(self, rows: Indices) -> Self:
+        gaps = None if self.gaps is None else self.gaps[rows]
+        rest = (each[rows] for each in (self.offsets, self.sums, self.squares))
+        return type(self)(self.values[rows], gaps, *rest)
 
     def filled(self, rows: slice, fills: Fills | None, member: int) -> Array:
         """Some features' values as one member sees them."""
@@ -123,26 +126,17 @@ class Block:
         return np.where(self.gaps[rows], guesses, self.values[rows])
 
 
-def chunks(rows: int, columns: int, cells: int = CACHED_CELLS) -> Iterator[slice]:
-    """Runs of rows of about `cells` cells, so that temporaries stay small and in cache."""
-    step = max(cells // columns, 1)
-    return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def _product(vectors: Array, matrix: Array | Mask) -> Array:
-    """One BLAS call for the whole batch, where matmul would make one per member."""
-    batch, count, size = vectors.shape
-    return (vectors.reshape(batch * count, size) @ matrix).reshape(batch, count, matrix.shape[1])
-
-
 def _moments(values: Array) -> tuple[Array, Array]:
     ones = np.ones(values.shape[1])
     if values.strides[1] != values.itemsize:
         return values @ ones, np.einsum("ij,ij->i", values, values)
     sums, squares = np.empty(len(values)), np.empty(len(values))
-    for rows in chunks(*values.shape):
+
+    def work(rows: slice) -> None:
         np.vecdot(values[rows], values[rows], out=squares[rows])
         np.matmul(values[rows], ones, out=sums[rows])
+
+    each_part(work, *values.shape)
     return sums, squares
 
 

@@ -19,6 +19,9 @@ class Precision(NamedTuple):
 EXACT = Precision(1e-7, 1000)
 # For folds and resamples, which differ from each other by far more than this.
 ROUGH = Precision(1e-3, 50)
+# Once steps are this short, the optimum that they lead to is settled and may be leapt towards.
+TAIL = 1e-3
+LONGEST_LEAP = 10
 
 
 class Solution(NamedTuple):
@@ -64,20 +67,23 @@ def alternate(
     """Repeat `w = shrink(X'Y c)`, then `c = shrink(Y'X w)`, from c = `y_start` (B, 1, S, q).
 
     There is one pair per study with its own loadings; the studies meet only inside `shrink`.
-    Each member and candidate stops at its own iteration, whatever the others do.
+    Each member and candidate stops at its own iteration.
     """
     x_penalty, y_penalty = penalties
-    w, c, ended = None, y_start, None
+    w, c, last_step, ended = None, y_start, None, None
     for iteration in range(1, precision.iterations + 1):
         x = shrink(_by_study([pair.towards_x for pair in pairs], c), x_penalty)
         y = shrink(_by_study([pair.towards_y for pair in pairs], x.weights), y_penalty)
 
         # If c has not moved at all, neither will w: one outcome or a dense fit takes one round.
-        moved = _distance(y.weights, c)
+        step = y.weights - c
+        moved = lengths(step).max(axis=2)
         converged = moved < 1e-13
         if w is not None and moved.min() < precision.tolerance:
-            converged |= np.maximum(moved, _distance(x.weights, w)) < precision.tolerance
+            converged |= np.maximum(moved, lengths(x.weights - w).max(axis=2)) < precision.tolerance
         w, c = x.weights, y.weights
+        if moved.size == 1 and moved < TAIL:
+            c, last_step = _leap(c, step, last_step)
         stopping = converged | (iteration == precision.iterations)
         if not stopping.any():
             continue
@@ -133,8 +139,14 @@ def _by_study(products: Sequence[Callable[[Array], Array]], weights: Array) -> A
     return parts[0][:, :, None] if len(parts) == 1 else np.stack(parts, axis=2)
 
 
-def _distance(new: Array, old: Array) -> Array:
-    return lengths(new - old).max(axis=2)
+def _leap(c: Array, step: Array, last_step: Array | None) -> tuple[Array, Array | None]:
+    """Where the steps have become a geometric series, go to its sum (Aitken's extrapolation)."""
+    if last_step is not None and (before := float(np.vdot(last_step, last_step))):
+        ratio = float(np.vdot(step, last_step)) / before
+        in_line = ratio**2 * before > 0.98 * np.vdot(step, step)
+        if in_line and 0.3 < ratio < 1:
+            return c + min(ratio / (1 - ratio), LONGEST_LEAP) * step, None
+    return c, step
 
 
 def _arrays(solution: Solution) -> list[NDArray[Any]]:

@@ -65,7 +65,8 @@ def describe(
     t = [np.hstack(study) for study in zip(*(each.x_scores for each in components), strict=True)]
     u = [np.hstack(study) for study in zip(*(each.y_scores for each in components), strict=True)]
     x_views, y_views = [pair.x for pair in pairs], [pair.y for pair in pairs]
-    x_fit, y_fit = _regress(x_views, t, u, x_orthogonal), _regress(y_views, u, t, y_orthogonal)
+    x_fit = _regress(pairs, t, u, x_orthogonal)
+    y_fit = _regress([pair.swapped() for pair in pairs], u, t, y_orthogonal)
     x_scores, y_scores = np.concatenate(t, axis=2)[0], np.concatenate(u, axis=2)[0]
 
     def side(
@@ -105,22 +106,22 @@ def describe(
 
 
 def _regress(
-    views: Sequence[View], own: Sequence[Array], other: Sequence[Array], orthogonal: Array
+    pairs: Sequence[Pair], own: Sequence[Array], other: Sequence[Array], orthogonal: Array
 ) -> _Regressions:
-    """Regress a block on its own, the other block's and its orthogonal scores, in one pass."""
-    sums, redundancy, loadings = np.zeros(4), [], np.empty((0, views[0].width))
-    for view, own_scores, other_scores in zip(views, own, other, strict=True):
-        count = own_scores.shape[1]
+    """Regress X on its own, the other block's and its orthogonal scores, in one pass."""
+    sums, redundancy, loadings = np.zeros(4), [], np.empty((0, pairs[0].x.width))
+    for pair, own_scores, other_scores in zip(pairs, own, other, strict=True):
+        view, count = pair.x, own_scores.shape[1]
         sets = [own_scores, other_scores] + ([orthogonal] if orthogonal.size else [])
         bases = [orthonormal_basis(scores, view.weights) for scores in sets]
-        products = view.covariances(np.hstack(bases))[0]
+        products = pair.x_covariances(np.hstack(bases))[0]
         explained, predicted, removed = np.split(np.vecdot(products, products), [count, 2 * count])
         sums += np.sum(own_scores**2), removed.sum(), explained.sum(), predicted.sum()
         with_other = (unit(other_scores) @ bases[1].mT)[0] @ products[count : 2 * count]
         redundancy.append(np.square(with_other) @ reciprocal(view.squares[0]))
         if orthogonal.size:
             loadings = np.linalg.pinv((bases[2] @ orthogonal.mT)[0]) @ products[2 * count :]
-    total = sum(view.squares.sum() for view in views)
+    total = sum(pair.x.squares.sum() for pair in pairs)
     return _Regressions(Shares(*(sums / total).tolist()), loadings, np.stack(redundancy, axis=1))
 
 

@@ -13,6 +13,7 @@ from engine.description import Model, describe
 from engine.errors import NoVariationError, Part, TooManyComponentsError
 from engine.o2pls import O2plsPath, Orthogonal, dense_components, find_orthogonal
 from engine.pairs import Pair
+from engine.passes import on_all_cores
 from engine.pls import PlsPath
 from engine.shrinkage import Penalty
 from engine.signs import oriented
@@ -40,6 +41,7 @@ class Data:
     covariates: Array  # (N, c)
 
     @classmethod
+    @on_all_cores()
     def of(
         cls,
         x: Array,
@@ -114,6 +116,7 @@ def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = 
     return Fits(orthogonal, walk(path))
 
 
+@on_all_cores()
 def fit(data: Data, settings: Settings) -> Model:
     """Fit all samples, or raise TooManyComponentsError if the data cannot support the settings."""
     pairs = data.pairs(np.ones((1, data.samples)), settings)

@@ -16,8 +16,9 @@ from engine.algebra import (
     reciprocal,
     unit,
 )
-from engine.components import Component, Precision, Solution, alternate
+from engine.components import Component, Precision, Solution
 from engine.pairs import Pair
+from engine.screening import solve
 from engine.shrinkage import Direction, Penalty, shrink
 from engine.views import View
 
@@ -40,10 +41,11 @@ def find_orthogonal(pair: Pair, joint: int, x_count: int, y_count: int) -> Ortho
     if not x_count and not y_count:
         return found
     small = pair.compact or pair
-    w, c = small.leading(joint + max(x_count, y_count))
+    c = small.leading_y(joint + max(x_count, y_count))
     if y_count:
         found = found._replace(y_scores=specific_part(small.y, c, y_count).scores)
     if x_count:
+        w = unit(small.towards_x(c))
         part, u = specific_part(small.x, w, x_count), small.y.scores(c)
         # W = X'U / sigma, so the weights X'T a - W T'T a are X' times this.
         u *= reciprocal(np.vecdot(part.joint_scores * pair.x.weights[:, None], u))[..., None]
@@ -100,7 +102,7 @@ class O2plsPath:
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         start = self.starts[:, self.x_earlier.shape[1], None, None]
         # Y is updated first. The problem has local optima, and the order decides which is reached.
-        swapped = alternate([self.pair.swapped()], start, (y_penalty, x_penalty), precision)
+        swapped = solve([self.pair.swapped()], start, (y_penalty, x_penalty), precision)
         x, y = _orthogonal_to(swapped.y, self.x_earlier), _orthogonal_to(swapped.x, self.y_earlier)
         return Component.scored(swapped._replace(x=x, y=y), [self.pair])
 

@@ -1,12 +1,13 @@
 """Two views, and their cross-product X'Y in whichever form is cheapest for their shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from engine.algebra import (
     Array,
+    Indices,
     Members,
     krylov_eigenpairs,
     leading_eigenpairs,
@@ -14,7 +15,7 @@ from engine.algebra import (
     reciprocal,
     unit,
 )
-from engine.blocks import chunks
+from engine.passes import each_part, product
 from engine.views import View
 
 # X'Y is formed when it is this small, or at most this share of the data.
@@ -25,6 +26,8 @@ BATCH_CROSS = 1 << 24
 BATCH_CROSS_SHARE = 0.15
 # Past this many samples, N x N Gram matrices cost more than a Krylov method's passes.
 MAX_GRAM_SAMPLES = 1500
+# A pass over X is worth avoiding when X is this many times wider than Y, and than it is long.
+WIDER = 20
 # Singular values are rounding error below these shares of the first one, and of |X| |Y|.
 WEAKEST_AMONG_PAIRS = 1e-7
 WEAKEST_OVERALL = 1e-12
@@ -70,16 +73,38 @@ class Pair:
         compact = self.compact and self.compact.take(members)
         return type(self)(self.x.take(members), self.y.take(members), cross, compact)
 
+    def only(self, x_features: Indices, y_features: Indices) -> Self:
+        """Some of the features, for `towards_x` and `towards_y`."""
+        if self.cross is None:
+            return type(self)(self.x.only(x_features), self.y.only(y_features))
+        return type(self)(self.x, self.y, self.cross[:, x_features[:, None], y_features])
+
+    def x_covariances(self, scores: Array) -> Array:
+        """X' times `scores` (B, k, N). Scores made of a narrow Y need no pass over X."""
+        if self.cross is None or self.x.width < WIDER * max(self.y.width, self.x.samples):
+            return self.x.covariances(scores)
+        root, columns = np.sqrt(self.y.weights)[:, None], self.y.columns()
+        factors = reciprocal(lengths(columns * root))[:, None]
+        weights = (scores * root) @ np.linalg.pinv(columns * root * factors.mT, rtol=1e-6) * factors
+        residuals = lengths((scores - weights @ columns) * root)
+        outside = (residuals > 1e-13 * lengths(scores * root)).any(axis=0)
+        if outside.all():
+            return self.x.covariances(scores)
+        covariances = self.towards_x(weights)
+        if outside.any():
+            covariances[:, outside] = self.x.covariances(scores[:, outside])
+        return covariances
+
     def towards_x(self, y_weights: Array) -> Array:
         """X'Y c: (B, k, q) -> (B, k, p)."""
         if self.cross is not None:
-            return y_weights @ self.cross.mT
+            return product(y_weights, self.cross.mT)
         return self.x.covariances(self.y.scores(y_weights))
 
     def towards_y(self, x_weights: Array) -> Array:
         """Y'X w: (B, k, p) -> (B, k, q)."""
         if self.cross is not None:
-            return x_weights @ self.cross
+            return product(x_weights, self.cross)
         return self.y.covariances(self.x.scores(x_weights))
 
     def leading(self, count: int) -> tuple[Array, Array]:
@@ -95,8 +120,16 @@ class Pair:
         if self.x.width < self.y.width:
             c, w = self.swapped().leading(count)
             return w, c
-        if self.cross is not None:
-            values, c = leading_eigenpairs(self.cross.mT @ self.cross, count)
+        c = self.leading_y(count)
+        return unit(self.towards_x(c)), c
+
+    def leading_y(self, count: int) -> Array:
+        """`leading`, for Y alone. That saves a product where Y is the narrower block."""
+        if self.compact or self.x.width < self.y.width:
+            return self.leading(count)[1]
+        if (cross := self.cross) is not None:
+            parts = each_part(lambda rows: cross[:, rows].mT @ cross[:, rows], *cross.shape[1:])
+            values, c = leading_eigenpairs(np.sum(parts, axis=0), count)
         else:
             values, c = krylov_eigenpairs(
                 lambda c: self.towards_y(self.towards_x(c)),
@@ -106,18 +139,29 @@ class Pair:
             )
         overall = self.x.squares.sum(axis=1) * self.y.squares.sum(axis=1)
         floor = np.maximum(WEAKEST_AMONG_PAIRS**2 * values[:, 0], WEAKEST_OVERALL**2 * overall)
-        c = c * (values > floor[:, None])[..., None]
-        return unit(self.towards_x(c)), c
+        return c * (values > floor[:, None])[..., None]
 
     def deflated(self, x_on: Array, y_on: Array) -> Self:
         """X regressed on the scores `x_on`, and Y on `y_on`; each is (B, k, N), and k may be 0."""
-        x, y, cross = self.x.deflated(x_on), self.y.deflated(y_on), self.cross
-        if cross is not None and x_on.size:
-            cross = _less(cross, self.x, self.y, x.basis[:, -x_on.shape[1] :])
-        # Scores that have left X have already left X'Y.
-        if cross is not None and y_on.size and y_on is not x_on:
-            cross = _less(cross, x, self.y, y.basis[:, -y_on.shape[1] :])
-        return type(self)(x, y, cross, self.compact and self.compact.deflated(x_on, y_on))
+        pair = self
+        if x_on.size:
+            x = pair.x.deflated(x_on)
+            pair = type(self)(x, pair.y, pair._cross_without(x.basis[:, -x_on.shape[1] :]))
+        if y_on.size:
+            y = pair.y.deflated(y_on)
+            # Scores that have left X have already left X'Y.
+            cross = (
+                pair.cross if y_on is x_on else pair._cross_without(y.basis[:, -y_on.shape[1] :])
+            )
+            pair = type(self)(pair.x, y, cross)
+        return replace(pair, compact=self.compact and self.compact.deflated(x_on, y_on))
+
+    def _cross_without(self, directions: Array) -> Array | None:
+        """X'Y less the part that passes through orthonormal `directions` (B, k, N)."""
+        if self.cross is None:
+            return None
+        left, right = self.x_covariances(directions), self.swapped().x_covariances(directions)
+        return _minus_product(self.cross, left, right)
 
 
 def _cross(x: View, y: View) -> Array:
@@ -127,16 +171,17 @@ def _cross(x: View, y: View) -> Array:
     return x.covariances(y.columns()).mT
 
 
-def _less(cross: Array, x: View, y: View, directions: Array) -> Array:
-    """X'Y without the part that passes through orthonormal `directions` (B, k, N)."""
-    return _minus_product(cross, x.covariances(directions), y.covariances(directions))
-
-
 def _minus_product(matrix: Array, left: Array, right: Array) -> Array:
     """matrix - left'right, in `_cross`'s layout and without a temporary of its size."""
     if left.shape[2] < right.shape[2]:
         return _minus_product(matrix.mT, right, left).mT
     result = np.empty_like(matrix)
-    for part in chunks(left.shape[2], len(right) * right.shape[2]):
-        np.subtract(matrix[:, part].mT, right.mT @ left[..., part], out=result[:, part].mT)
+
+    def work(part: slice) -> None:
+        # matmul does not use BLAS for an outer product.
+        multiply = np.multiply if left.shape[1] == 1 else np.matmul
+        target = multiply(right.mT, left[..., part], out=result[:, part].mT)
+        np.subtract(matrix[:, part].mT, target, out=target)
+
+    each_part(work, left.shape[2], len(right) * right.shape[2])
     return result

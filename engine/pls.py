@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from engine.algebra import Array, Members
-from engine.components import Component, Precision, alternate
+from engine.components import Component, Precision
 from engine.pairs import Pair
+from engine.screening import solve
 from engine.shrinkage import Penalty
 
 
@@ -22,10 +23,10 @@ class PlsPath:
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], *, canonical: bool) -> Self:
-        return cls(pairs, np.stack([pair.leading(1)[1] for pair in pairs], axis=2), canonical)
+        return cls(pairs, np.stack([pair.leading_y(1) for pair in pairs], axis=2), canonical)
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
-        solution = alternate(self.pairs, self.start, (x_penalty, y_penalty), precision)
+        solution = solve(self.pairs, self.start, (x_penalty, y_penalty), precision)
         return Component.scored(solution, self.pairs)
 
     def after(self, component: Component) -> Self:

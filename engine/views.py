@@ -4,8 +4,10 @@ Centring, covariates, the orthogonal filter and deflation are all projections in
 they are applied to N-vectors. Scaling is a vector on the feature side.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -13,18 +15,22 @@ import numpy as np
 
 from engine.algebra import (
     Array,
+    Indices,
     Members,
     extend_basis,
     orthonormal_basis,
     project_out,
     reciprocal,
 )
-from engine.blocks import CACHED_CELLS, Block, Fills, chunks
+from engine.blocks import Block, Fills
+from engine.passes import CACHED_CELLS, chunks, each
 
 # A residual sum of squares below this share of the raw one is rounding: the feature is constant.
 CONSTANT = 1e-12
 # Gathering the rows that are in use beats a full pass while they are fewer than this share.
 GATHER_SHARE = 0.2
+# Sums over features are split at least this many ways, so that threads can share them.
+GRAM_LANES = 4
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,13 @@ class Study:
     fills: Fills | None
 
     def take(self, members: Members) -> Self:
-        fills = self.fills and Fills(*(each[members] for each in self.fills))
+        fills = self.fills and Fills(self.fills.loadings[members], self.fills.scores[members])
         return replace(self, means=self.means[members], factors=self.factors[members], fills=fills)
+
+    def only(self, rows: Indices) -> Self:
+        fills = self.fills and self.fills._replace(loadings=self.fills.loadings[..., rows])
+        means, factors = self.means[:, rows], self.factors[:, rows]
+        return type(self)(self.block.only(rows), self.samples, means, factors, fills)
 
 
 @dataclass(frozen=True)
@@ -73,22 +84,14 @@ class Scaled:
             total += within(study)
         return total
 
-    def parts(self, member: int) -> Iterator[Array]:
-        """One member's centred and scaled values, some features at a time, in one reused buffer."""
-        samples = self.studies[-1].samples.stop
-        # Taller than wide, or summing their Gram matrices would cost as much as making them.
-        cells = max(CACHED_CELLS, min(3 * samples**2, 64 * CACHED_CELLS))
-        buffer = np.empty((min(cells // samples, self.width), samples))
-        for rows in chunks(self.width, samples, cells):
-            chunk = buffer[: min(rows.stop, self.width) - rows.start]
-            for study in self.studies:
-                values, part = (
-                    study.block.filled(rows, study.fills, member),
-                    chunk[:, study.samples],
-                )
-                np.subtract(values, study.means[member, rows, None], out=part)
-                part *= study.factors[member, rows, None]
-            yield chunk
+    def part(self, member: int, rows: slice) -> Array:
+        """Some features of one member, centred and scaled."""
+        result = np.empty((rows.stop - rows.start, self.studies[-1].samples.stop))
+        for study in self.studies:
+            values, own = study.block.filled(rows, study.fills, member), result[:, study.samples]
+            np.subtract(values, study.means[member, rows, None], out=own)
+            own *= study.factors[member, rows, None]
+        return result
 
     def take(self, members: Members) -> Self:
         return replace(self, studies=[study.take(members) for study in self.studies])
@@ -110,8 +113,8 @@ class Explicit:
     def correlate(self, vectors: Array) -> Array:
         return vectors @ self.values.mT
 
-    def parts(self, member: int) -> Iterator[Array]:
-        yield self.values[member]
+    def part(self, member: int, rows: slice) -> Array:
+        return self.values[member, rows]
 
     def take(self, members: Members) -> Self:
         return replace(self, values=self.values[members])
@@ -149,12 +152,20 @@ class View:
 
     def sample_squares(self) -> Array:
         """Each sample's sum of squares, (B, N)."""
-        squares = np.zeros(self.weights.shape)
-        for member in range(len(squares)):
-            own = self.basis[member, None], self.weights[member, None]
-            for part in self.features.parts(member):
-                squares[member] += np.square(project_out(part[None], *own)[0]).sum(axis=0)
-        return squares
+
+        def squares(part: Array, member: int) -> Array:
+            residuals = project_out(
+                part[None], self.basis[member, None], self.weights[member, None]
+            )
+            return np.square(residuals[0]).sum(axis=0)
+
+        return self._summed(squares)
+
+    def only(self, rows: Indices) -> Self:
+        """Some of the features."""
+        assert isinstance(self.features, Scaled)
+        features = Scaled([study.only(rows) for study in self.features.studies])
+        return replace(self, features=features, squares=self.squares[:, rows])
 
     def within(self, directions: Array) -> Self:
         """X seen only along orthonormal `directions` (B, k, p), as k features."""
@@ -168,10 +179,7 @@ class View:
         """X rotated into at most N features. Dense methods give the same scores on it."""
         if self.width <= self.samples or isinstance(self.features, Explicit):
             return self
-        grams = np.zeros((len(self.weights), self.samples, self.samples))
-        for member, gram in enumerate(grams):
-            for part in self.features.parts(member):
-                gram += part.T @ part
+        grams = self._summed(lambda part, _: part.T @ part)
         # Centring leaves them singular. A ridge at the level of rounding lets Cholesky through.
         ridges = 1e-14 * np.linalg.trace(grams) + np.finfo(np.float64).tiny
         roots = np.linalg.cholesky(grams + ridges[:, None, None] * np.eye(self.samples))
@@ -185,6 +193,22 @@ class View:
             self.basis[members],
             self.squares[members],
         )
+
+    def _summed(self, term: Callable[[Array, int], Array]) -> Array:
+        """For each member, the sum of `term(part, member)` over the parts of its features."""
+        # Taller than wide, or summing their Gram matrices would cost as much as making them.
+        parts = chunks(
+            self.width, self.samples, max(CACHED_CELLS, min(2 * self.samples**2, 1 << 22))
+        )
+        lanes = min(len(parts), -(-GRAM_LANES // len(self.weights)))
+
+        def total(place: int) -> Array:
+            member, lane = divmod(place, lanes)
+            terms = (term(self.features.part(member, rows), member) for rows in parts[lane::lanes])
+            return reduce(operator.iadd, terms)
+
+        totals = np.array(each(total, range(len(self.weights) * lanes)))
+        return totals.reshape(-1, lanes, *totals.shape[1:]).sum(axis=1)
 
 
 def standardise(

@@ -1,13 +1,17 @@
 import pytest
 
-from engine import pairs
+from engine import pairs, passes, screening
 from tests.engine.cases import METHODS, SHAPES, make_case
 
 
-@pytest.fixture(params=["cross", "gram", "krylov"])
+@pytest.fixture(params=["cross", "large cross", "gram", "krylov"])
 def form(request, monkeypatch):
     """Send small data down each of the paths that large data choose between."""
     if request.param != "cross":
+        monkeypatch.setattr(pairs, "WIDER", 0)
+        monkeypatch.setattr(passes, "LARGE_CELLS", 1)
+        monkeypatch.setattr(screening, "MANY_FEATURES", 0)
+    if request.param in ("gram", "krylov"):
         monkeypatch.setattr(pairs, "SMALL_CROSS", 0)
         monkeypatch.setattr(pairs, "CROSS_SHARE", 0)
     if request.param == "krylov":

@@ -35,20 +35,16 @@ def exit_level(sizes, alpha):
     return low
 
 
-def member_lists(penalty, width):
-    groups = penalty.groups
-    if groups is None:
-        return [np.array([feature]) for feature in range(width)]
-    return np.split(groups.members, groups.starts[1:])
-
-
 def shrink(z, penalty):
     """z is features x studies."""
-    groups = member_lists(penalty, len(z))
-    alpha = penalty.alpha if penalty.groups else 0
-    sizes = np.linalg.norm(z, axis=1)
+    sizes, alpha = np.linalg.norm(z, axis=1), penalty.alpha
     factors = np.ones(len(z))
-    if penalty.keep is not None and penalty.keep < len(groups):
+    if penalty.shrinks(len(z)) and penalty.groups is None:
+        factors = np.maximum(sizes - np.sort(sizes)[-penalty.keep - 1], 0) / np.maximum(
+            sizes, 1e-300
+        )
+    elif penalty.shrinks(len(z)):
+        groups = np.split(penalty.groups.members, penalty.groups.starts[1:])
         levels = np.array([exit_level(sizes[group], alpha) for group in groups])
         cut = np.sort(levels)[-penalty.keep - 1]
         factors = np.zeros(len(z))

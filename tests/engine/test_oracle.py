@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose
 
 from engine.components import EXACT
 from engine.groups import Groups
-from engine.model import fit_batch, start_path
+from engine.model import Settings, fit_batch, start_path
+from engine.shrinkage import Penalty
 from engine.signs import oriented
+from engine.simulation import BlockDesign, simulate
 from tests.engine import oracle
-from tests.engine.cases import make_case
+from tests.engine.cases import Case, make_case
 
 
 def assert_equals_oracle(case, atol=2e-6):
@@ -157,3 +159,16 @@ def test_candidates_side_by_side_equal_each_on_its_own(method):
         assert done.any()
         assert_allclose(together.x.weights[done, index], alone.x.weights[done, 0], atol=1e-6)
         assert np.array_equal(together.y.kept[done, index], alone.y.kept[done, 0])
+
+
+@pytest.mark.parametrize("noise", [0.5, 0.999])
+@pytest.mark.parametrize(("q", "grouped"), [(12, True), (40, False)])
+def test_blocks_large_enough_for_threads_and_shortlists(q, grouped, noise):
+    rng = np.random.default_rng(6)
+    x, y = simulate(
+        rng, 40, 2, BlockDesign(30_000, 200, 5, 1), BlockDesign(q, q, 6, 1), noise=noise
+    )
+    x.values[rng.integers(40, size=50), rng.integers(30_000, size=50)] = np.nan
+    penalty = Penalty(5, Groups.from_labels(x.labels)) if grouped else Penalty(200)
+    case = Case(x.values, y.values, Settings("o2pls", [(penalty, Penalty(6))], 1, 1))
+    assert_equals_oracle(case, atol=1e-5)

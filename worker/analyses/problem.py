@@ -9,9 +9,9 @@ from app.specs.datasets import Orientation
 from app.specs.jobs import JobSpec
 from app.specs.notices import InputError
 from engine.algebra import Array, Indices
-from engine.blocks import chunks
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from engine.model import Data
+from engine.passes import chunks
 from worker.analyses.design import Design, read_design
 from worker.analyses.features import Features, map_features
 from worker.analyses.inputs import BlockName, Input

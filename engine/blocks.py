@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from engine.passes import chunks, each_part, product
+from engine.passes import chunks, each_part, padded, product
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
@@ -38,13 +38,19 @@ class Block:
     offsets: Array  # what was subtracted from each feature
     sums: Array
     squares: Array
+    products: Array  # (k, p): with the `probes` that it was made with
 
     @classmethod
-    def of(cls, data: Array, *, overwrite: bool = False) -> Self:
-        """From samples x features, NaN where missing. `overwrite` allows repairs in place."""
+    def of(cls, data: Array, *, probes: Array | None = None, overwrite: bool = False) -> Self:
+        """From samples x features, NaN where missing. `overwrite` allows repairs in place.
+
+        Products with `probes` (k, N) come almost free in the pass that checks the values.
+        """
         values = np.asarray(data, dtype=np.float64).T
+        vectors = np.vstack([np.ones(len(data)), *([] if probes is None else probes)])
         with np.errstate(over="ignore", invalid="ignore"):
-            sums, squares = _moments(values)
+            products, squares = _first_pass(values, vectors)
+            sums = products[0]
             spread = squares - sums**2 / values.shape[1]
             awkward = np.flatnonzero(~(squares <= DWARFING_MEAN * spread))
             gaps = np.zeros(values.shape, dtype=bool) if np.isnan(sums).any() else None
@@ -55,12 +61,12 @@ class Block:
                 rows = awkward[part]
                 centred, missing, offsets[rows] = _centred(values[rows])
                 values[rows] = centred
-                sums[rows], squares[rows] = _moments(centred)
+                products[:, rows], squares[rows] = _first_pass(centred, vectors)
                 if gaps is not None:
                     gaps[rows] = missing
         if not np.all(squares <= LARGEST_VALUE**2 * values.shape[1]):
             raise ValuesTooLargeError
-        return cls(values, gaps, offsets, sums, squares)
+        return cls(values, gaps, offsets, sums, squares, products[1:])
 
     @property
     def samples(self) -> int:
@@ -115,8 +121,8 @@ class Block:
 
     def only(self, rows: Indices) -> Self:
         gaps = None if self.gaps is None else self.gaps[rows]
-        rest = (each[rows] for each in (self.offsets, self.sums, self.squares))
-        return type(self)(self.values[rows], gaps, *rest)
+        rest = self.offsets[rows], self.sums[rows], self.squares[rows]
+        return type(self)(self.values[rows], gaps, *rest, self.products[:, rows])
 
     def filled(self, rows: slice, fills: Fills | None, member: int) -> Array:
         """Some features' values as one member sees them."""
@@ -126,18 +132,19 @@ class Block:
         return np.where(self.gaps[rows], guesses, self.values[rows])
 
 
-def _moments(values: Array) -> tuple[Array, Array]:
-    ones = np.ones(values.shape[1])
+def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
+    """Each row's products with `vectors`, and its sum of squares."""
     if values.strides[1] != values.itemsize:
-        return values @ ones, np.einsum("ij,ij->i", values, values)
-    sums, squares = np.empty(len(values)), np.empty(len(values))
+        return product(vectors[None], values.T)[0], np.einsum("ij,ij->i", values, values)
+    factor = padded(vectors)
+    products, squares = np.empty((len(factor), len(values))), np.empty(len(values))
 
     def work(rows: slice) -> None:
         np.vecdot(values[rows], values[rows], out=squares[rows])
-        np.matmul(values[rows], ones, out=sums[rows])
+        np.matmul(factor, values[rows].T, out=products[:, rows])
 
     each_part(work, *values.shape)
-    return sums, squares
+    return products[: len(vectors)], squares
 
 
 def _centred(values: Array) -> tuple[Array, Mask, Array]:

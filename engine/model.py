@@ -12,7 +12,7 @@ from engine.components import EXACT, Component, Path, Precision
 from engine.description import Model, describe
 from engine.errors import NoVariationError, Part, TooManyComponentsError
 from engine.o2pls import O2plsPath, Orthogonal, dense_components, find_orthogonal
-from engine.pairs import Pair
+from engine.pairs import Pair, cross_pays
 from engine.passes import on_all_cores
 from engine.pls import PlsPath
 from engine.shrinkage import Penalty
@@ -57,11 +57,19 @@ class Data:
         saves a copy when there are gaps.
         """
         studies = runs(study_sizes or [len(x)])
-        return cls(
-            [Block.of(x[study], overwrite=overwrite) for study in studies],
-            [Block.of(y[study], overwrite=overwrite) for study in studies],
-            np.empty((len(x), 0)) if covariates is None else covariates,
-        )
+        covariates = np.empty((len(x), 0)) if covariates is None else covariates
+        y_blocks, probes = [Block.of(y[study], overwrite=overwrite) for study in studies], None
+        if (
+            len(studies) == 1
+            and y.shape[1] < x.shape[1]
+            and cross_pays(len(x), x.shape[1], y.shape[1])
+        ):
+            # Y's residuals, so that checking X also gives X'Y for the fit to all samples.
+            probes = standardise(y_blocks, covariates, np.ones((1, len(x))), scale=False).columns()[
+                0
+            ]
+        x_blocks = [Block.of(x[study], probes=probes, overwrite=overwrite) for study in studies]
+        return cls(x_blocks, y_blocks, covariates)
 
     @property
     def samples(self) -> int:
@@ -73,13 +81,19 @@ class Data:
         if settings.per_study:
             samples = runs([block.samples for block in self.x])
             parts = [([x], [y], run) for x, y, run in zip(self.x, self.y, samples, strict=True)]
-        return [
-            Pair.of(
-                standardise(x, self.covariates[run], weights[:, run], scale=settings.scale),
-                standardise(y, self.covariates[run], weights[:, run], scale=settings.scale),
-            )
+        views = [
+            [
+                standardise(each, self.covariates[run], weights[:, run], scale=settings.scale)
+                for each in (x, y)
+            ]
             for x, y, run in parts
         ]
+        if self.x[0].products.size and len(weights) == 1 and np.all(weights == 1):
+            ((x_view, y_view),) = views
+            cross = self.x[0].products * x_view.studies[0].factors
+            cross *= y_view.studies[0].factors.T
+            return [Pair(x_view, y_view, cross.T[None])]
+        return [Pair.of(*pair) for pair in views]
 
 
 class Fits(NamedTuple):

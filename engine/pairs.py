@@ -49,11 +49,7 @@ class Pair:
 
     @classmethod
     def of(cls, x: View, y: View) -> Self:
-        cells, data = x.width * y.width, x.samples * (x.width + y.width)
-        fits = len(x.weights) == 1 or len(x.weights) * cells <= max(
-            BATCH_CROSS, BATCH_CROSS_SHARE * data
-        )
-        if fits and cells <= max(SMALL_CROSS, CROSS_SHARE * data):
+        if cross_pays(x.samples, x.width, y.width, len(x.weights)):
             return cls.explicit(x, y)
         if x.samples > MAX_GRAM_SAMPLES:
             return cls(x, y)
@@ -127,9 +123,8 @@ class Pair:
         """`leading`, for Y alone. That saves a product where Y is the narrower block."""
         if self.compact or self.x.width < self.y.width:
             return self.leading(count)[1]
-        if (cross := self.cross) is not None:
-            parts = each_part(lambda rows: cross[:, rows].mT @ cross[:, rows], *cross.shape[1:])
-            values, c = leading_eigenpairs(np.sum(parts, axis=0), count)
+        if self.cross is not None:
+            values, c = leading_eigenpairs(product(self.cross.mT, self.cross), count)
         else:
             values, c = krylov_eigenpairs(
                 lambda c: self.towards_y(self.towards_x(c)),
@@ -162,6 +157,12 @@ class Pair:
             return None
         left, right = self.x_covariances(directions), self.swapped().x_covariances(directions)
         return _minus_product(self.cross, left, right)
+
+
+def cross_pays(samples: int, p: int, q: int, batch: int = 1) -> bool:
+    data = samples * (p + q)
+    fits = batch == 1 or batch * p * q <= max(BATCH_CROSS, BATCH_CROSS_SHARE * data)
+    return fits and p * q <= max(SMALL_CROSS, CROSS_SHARE * data)
 
 
 def _cross(x: View, y: View) -> Array:

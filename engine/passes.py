@@ -95,11 +95,19 @@ def product(vectors: Array, matrix: Array | Mask) -> Array:
     return result.reshape(batch, count, matrix.shape[1])
 
 
+def padded(vectors: Array) -> Array:
+    """With rows of zeros added: BLAS kernels take four at a time, and are slow on a remainder."""
+    if len(vectors) <= FEW_VECTORS:
+        return vectors
+    return np.vstack([vectors, np.zeros((-len(vectors) % 4, vectors.shape[1]))])
+
+
 def _summed_over_parts(vectors: Array, matrix: Array | Mask) -> Array:
+    # Unlike matmul, dot lets go of the GIL however few its results.
     def work(rows: slice) -> Array:
         if len(vectors) <= FEW_VECTORS:
             return np.array([np.dot(vector, matrix[rows]) for vector in vectors[:, rows]])
-        return vectors[:, rows] @ matrix[rows]
+        return np.dot(vectors[:, rows], matrix[rows])
 
     # Long enough that all the partial results together stay smaller than `vectors`.
     rows = max(PART_CELLS // matrix.shape[1], 4 * matrix.shape[1] * (len(vectors) > FEW_VECTORS))
@@ -108,16 +116,15 @@ def _summed_over_parts(vectors: Array, matrix: Array | Mask) -> Array:
 
 def _filled_by_parts(vectors: Array, matrix: Array | Mask) -> Array:
     few = len(vectors) <= FEW_VECTORS
-    # BLAS kernels take four vectors at a time, and are slow on a remainder.
-    padded = vectors if few else np.pad(vectors, [(0, -len(vectors) % 4), (0, 0)])
-    result = np.empty((len(padded), matrix.shape[1]))
+    factor = padded(vectors)
+    result = np.empty((len(factor), matrix.shape[1]))
 
     def work(columns: slice) -> None:
         part = np.asarray(matrix[:, columns], dtype=np.float64)
         if few:
-            np.matmul(padded[:, None], part, out=result[:, None, columns])
+            np.matmul(factor[:, None], part, out=result[:, None, columns])
         else:
-            np.matmul(padded, part, out=result[:, columns])
+            np.matmul(factor, part, out=result[:, columns])
 
     each_part(work, *matrix.T.shape)
     return result[: len(vectors)]

@@ -137,6 +137,12 @@ class View:
     def samples(self) -> int:
         return self.weights.shape[1]
 
+    @property
+    def studies(self) -> Sequence[Study]:
+        """What was learnt of the raw features. A condensed view has none."""
+        assert isinstance(self.features, Scaled)
+        return self.features.studies
+
     def scores(self, weights: Array) -> Array:
         """X w: (B, k, p) -> (B, k, N). Held-out samples get their projected scores."""
         return project_out(self.features.combine(weights), self.basis, self.weights)
@@ -163,8 +169,7 @@ class View:
 
     def only(self, rows: Indices) -> Self:
         """Some of the features."""
-        assert isinstance(self.features, Scaled)
-        features = Scaled([study.only(rows) for study in self.features.studies])
+        features = Scaled([study.only(rows) for study in self.studies])
         return replace(self, features=features, squares=self.squares[:, rows])
 
     def within(self, directions: Array) -> Self:

@@ -35,7 +35,7 @@ def gene_list_tables(
             stem, genes = f"{block.name}_{component}", score_genes(features, side, index)
             yield f"{stem}.rnk", pa.table({"gene": background, "score": genes.scores[eligible]})
             chosen = np.flatnonzero(genes.selected)
-            chosen = chosen[np.argsort(-np.abs(genes.scores[chosen]), kind="stable")]
+            chosen = chosen[np.argsort(-np.abs(genes.scores[chosen]))]
             for suffix, members in (
                 ("", chosen),
                 ("_up", chosen[genes.directions[chosen] > 0]),

@@ -53,7 +53,7 @@ def _selected(features: Features, side: Side, studies: pa.Array | None) -> pa.Ta
         loadings, kept = side.loadings[index], np.flatnonzero(side.kept[index])
         owners, members = features.groups.groups.expand(kept) if features.groups else (kept, kept)
         sizes = np.abs(loadings[:, members]).max(axis=0)
-        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
         rows, study = _each_study(order, len(loadings))
         feature = members[rows]
         columns = {
@@ -75,7 +75,7 @@ def _groups(named: NamedGroups, side: Side) -> pa.Table:
     """Most important first."""
     parts = []
     for index, name in enumerate(component_names(len(side.loadings))):
-        order = np.argsort(-side.importance[index], kind="stable")
+        order = np.argsort(-side.importance[index])
         columns = {
             "component": _labelled(name, order.size),
             "group": named.names.take(order),

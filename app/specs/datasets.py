@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.specs.notices import Notice
 
-DatasetKind = Literal["matrix", "samples", "groups"]
+DatasetKind = Literal["matrix", "samples", "groups", "gene_sets", "regions"]
 Orientation = Literal["rows", "columns"]
 
 
@@ -20,7 +20,11 @@ class DatasetSpec(BaseModel):
         "upload", min_length=1, max_length=255, description="A label for messages; never a path."
     )
     samples_in: Orientation | None = Field(
-        None, description="Matrices: where the samples are. Left out, a job finds out from the ids."
+        None,
+        description="Matrices: where the samples are. Left out, the format or the ids settle it.",
+    )
+    sheet: str | None = Field(
+        None, max_length=255, description="Workbooks: the sheet to read, if there are several."
     )
     id_column: str | None = Field(
         None, max_length=255, description="The column that holds the ids, if not the first."

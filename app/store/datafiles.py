@@ -28,7 +28,19 @@ _ROW_IDS_FILE = "row_ids.arrow"
 _COLUMN_IDS_FILE = "column_ids.arrow"
 _SHEET_FILE = "sheet.arrow"
 _GROUPS_FILE = "groups.arrow"
+_REGIONS_FILE = "regions.arrow"
 _VERSION_KEY = b"jointpls_format"
+_SAMPLES_IN_KEY = b"samples_in"
+
+REGIONS_SCHEMA = pa.schema(
+    {
+        "group": pa.string(),
+        "chromosome": pa.string(),
+        "start": pa.int64(),
+        "end": pa.int64(),
+        "strand": pa.string(),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -43,12 +55,15 @@ class StoredMatrix:
     row_ids: pa.StringArray
     column_ids: pa.StringArray
     corner: str  # the heading of the row ids
+    samples_in: Orientation | None  # as the upload or its format settled it; None while open
 
 
 def load_matrix(folder: Path) -> StoredMatrix:
     rows, columns = (_read_table(folder / name) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE))
     values = np.load(folder / VALUES_FILE, mmap_mode="c")
-    return StoredMatrix(values, rows[0].chunk(0), columns[0].chunk(0), rows.column_names[0])
+    samples_in = rows.field(0).metadata[_SAMPLES_IN_KEY].decode() or None
+    corner = rows.column_names[0]
+    return StoredMatrix(values, rows[0].chunk(0), columns[0].chunk(0), corner, samples_in)
 
 
 def load_sheet(folder: Path) -> pa.Table:
@@ -57,13 +72,32 @@ def load_sheet(folder: Path) -> pa.Table:
 
 
 def load_groups(folder: Path) -> pa.Table:
-    """Distinct `feature`, `group` pairs, dictionary-encoded, the group dictionary sorted."""
+    """A map or gene sets: distinct `feature`, `group` pairs.
+
+    Both are dictionary-encoded, and the group dictionary is sorted.
+    """
     return _read_table(folder / _GROUPS_FILE)
 
 
-def save_matrix_ids(folder: Path, row_ids: pa.Array, column_ids: pa.Array, corner: str) -> None:
+def load_regions(folder: Path) -> pa.Table:
+    """A row for each region, in `REGIONS_SCHEMA`, each column one chunk. A `group` may repeat.
+
+    Chromosomes are in upper case, without "chr". Bases count from 1 and both ends are included.
+    The strand is "+", "-" or null.
+    """
+    return _read_table(folder / _REGIONS_FILE)
+
+
+def save_matrix_ids(
+    folder: Path,
+    row_ids: pa.Array,
+    column_ids: pa.Array,
+    corner: str,
+    samples_in: Orientation | None = None,
+) -> None:
     """Label the values that a reader has streamed into `VALUES_FILE`."""
-    _write_table(folder / _ROW_IDS_FILE, pa.table({corner: row_ids}))
+    heading = pa.field(corner, pa.string(), metadata={_SAMPLES_IN_KEY: samples_in or ""})
+    _write_table(folder / _ROW_IDS_FILE, pa.table([row_ids], schema=pa.schema([heading])))
     _write_table(folder / _COLUMN_IDS_FILE, pa.table({"id": column_ids}))
 
 
@@ -86,12 +120,16 @@ def save_groups(folder: Path, features: pa.Array, groups: pa.Array) -> None:
     _write_table(folder / _GROUPS_FILE, pa.table(columns))
 
 
+def save_regions(folder: Path, regions: pa.Table) -> None:
+    _write_table(folder / _REGIONS_FILE, regions.cast(REGIONS_SCHEMA))
+
+
 def render_csv(folder: Path, spec: DatasetSpec) -> Iterator[bytes]:
     """The dataset as it was understood, in chunks."""
     if spec.kind != "matrix":
         yield from table_to_csv(_load_table(folder, spec))
         return
-    values, row_ids, header = _shown_matrix(folder, spec.samples_in)
+    values, row_ids, header = _shown_matrix(folder)
     yield header_line(header)
     width = values.shape[1]
     step = max(1, CELLS_PER_CHUNK // width)
@@ -103,7 +141,7 @@ def render_csv(folder: Path, spec: DatasetSpec) -> Iterator[bytes]:
 def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int], list[list[str]]]:
     """The rows and value columns of `render_csv`, and its first cells, header first."""
     if spec.kind == "matrix":
-        values, row_ids, header = _shown_matrix(folder, spec.samples_in)
+        values, row_ids, header = _shown_matrix(folder)
         shape = len(row_ids), len(header) - 1
         names = header[:PREVIEW_COLUMNS].to_pylist()
         corner = values[:PREVIEW_ROWS, : PREVIEW_COLUMNS - 1]
@@ -112,24 +150,27 @@ def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int],
         table = _load_table(folder, spec)
         shape = table.num_rows, table.num_columns - 1
         names = table.column_names[:PREVIEW_COLUMNS]
-        columns = [table[name][:PREVIEW_ROWS] for name in names]
+        columns = [table[name][:PREVIEW_ROWS].cast(pa.string()) for name in names]
     rows = zip(*(column.to_pylist() for column in columns), strict=True)
     return shape, [names, *([cell or "" for cell in row] for row in rows)]
 
 
-def _shown_matrix(
-    folder: Path, samples_in: Orientation | None
-) -> tuple[NDArray[np.float64], pa.Array, pa.Array]:
+def _shown_matrix(folder: Path) -> tuple[NDArray[np.float64], pa.Array, pa.Array]:
     """Values, row ids and header, with the samples in rows if we know where they are."""
     matrix = load_matrix(folder)
     values, row_ids, column_ids = matrix.values, matrix.row_ids, matrix.column_ids
-    if samples_in == "columns":
+    if matrix.samples_in == "columns":
         values, row_ids, column_ids = values.T, column_ids, row_ids
-    corner = pa.array(["sample" if samples_in else "id"])
+    corner = pa.array(["sample" if matrix.samples_in else "id"])
     return values, row_ids, pa.concat_arrays([corner, column_ids])
 
 
 def _load_table(folder: Path, spec: DatasetSpec) -> pa.Table:
+    if spec.kind == "regions":
+        regions = load_regions(folder)
+        # A strand is no formula. As bytes, it is exported without the apostrophe that text gets.
+        strands = regions["strand"].cast(pa.binary())
+        return regions.drop_columns("strand").append_column("strand", strands)
     return load_sheet(folder) if spec.kind == "samples" else load_groups(folder)
 
 

@@ -7,9 +7,15 @@ from app.store import datafiles
 
 
 @pytest.fixture
-def matrix_folder(tmp_path):
+def samples_in():
+    return "columns"
+
+
+@pytest.fixture
+def matrix_folder(tmp_path, samples_in):
     np.save(tmp_path / datafiles.VALUES_FILE, [[0.1 + 0.2, np.nan, 3], [-4, 1e-300, 6]])
-    datafiles.save_matrix_ids(tmp_path, pa.array(["007", "=b"]), pa.array(["x", "y,1", "z"]), "")
+    ids = pa.array(["007", "=b"]), pa.array(["x", "y,1", "z"])
+    datafiles.save_matrix_ids(tmp_path, *ids, "", samples_in)
     return tmp_path
 
 
@@ -30,11 +36,12 @@ def test_a_matrix_is_shown_with_its_samples_in_rows(
     matrix_folder, monkeypatch, samples_in, expected, cells_per_chunk
 ):
     monkeypatch.setattr(datafiles, "CELLS_PER_CHUNK", cells_per_chunk)
-    assert rendered(matrix_folder, kind="matrix", samples_in=samples_in) == expected
+    assert rendered(matrix_folder, kind="matrix") == expected
+    assert datafiles.load_matrix(matrix_folder).samples_in == samples_in
 
 
 def test_the_preview_follows_the_csv(matrix_folder):
-    spec = DatasetSpec(kind="matrix", samples_in="columns")
+    spec = DatasetSpec(kind="matrix")
     shape, preview = datafiles.shape_and_preview(matrix_folder, spec)
     assert shape == (3, 2)
     assert preview[0] == ["sample", "007", "=b"]
@@ -59,6 +66,16 @@ def test_a_sheet_keeps_its_missing_cells(tmp_path):
     datafiles.save_sheet(tmp_path, sheet)
     assert datafiles.load_sheet(tmp_path) == sheet
     assert rendered(tmp_path, kind="samples") == "sample,age\na,1.5\nb,\n"
+
+
+def test_regions_are_shown_and_previewed_as_text(tmp_path):
+    rows = [["A", "1", 5, 9, "-"], ["A", "X", 7, 7, None]]
+    columns = dict(zip(datafiles.REGIONS_SCHEMA.names, zip(*rows, strict=True), strict=True))
+    datafiles.save_regions(tmp_path, pa.table(columns))
+    assert datafiles.load_regions(tmp_path).schema == datafiles.REGIONS_SCHEMA
+    assert rendered(tmp_path, kind="regions").splitlines()[1:] == ["A,1,5,9,-", "A,X,7,7,"]
+    shape, preview = datafiles.shape_and_preview(tmp_path, DatasetSpec(kind="regions"))
+    assert (shape, preview[2]) == ((2, 4), ["A", "X", "7", "7", ""])
 
 
 def test_another_format_version_is_refused(matrix_folder, monkeypatch):

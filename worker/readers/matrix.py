@@ -58,7 +58,7 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     is_wide = len(column_ids) > len(row_ids)
     by_column = spec.samples_in == "rows" if spec.samples_in else is_wide
     finish_values(folder / VALUES_FILE, len(row_ids), keep[reader.wanted], by_column=by_column)
-    save_matrix_ids(folder, row_ids, column_ids, table.names[id_column].as_py())
+    save_matrix_ids(folder, row_ids, column_ids, table.name(id_column), spec.samples_in)
 
 
 class _ValueReader:

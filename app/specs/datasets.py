@@ -24,21 +24,21 @@ class DatasetSpec(BaseModel):
         description="Matrices: where the samples are. Left out, the format or the ids settle it.",
     )
     sheet: str | None = Field(
-        None, max_length=255, description="Workbooks: the sheet to read, if there are several."
+        None, max_length=255, description="The sheet of a workbook, or the layer of an .h5ad file."
     )
     id_column: str | None = Field(
         None, max_length=255, description="The column that holds the ids, if not the first."
     )
     group_column: str | None = Field(
-        None, max_length=255, description="Maps: the column that holds the groups."
+        None, max_length=255, description="Maps and regions: the column that holds the groups."
     )
 
     @model_validator(mode="after")
     def _options_fit_the_kind(self) -> Self:
         if self.samples_in and self.kind != "matrix":
             raise ValueError("samples_in applies to kind=matrix only. Leave it out.")
-        if self.group_column and self.kind != "groups":
-            raise ValueError("group_column applies to kind=groups only. Leave it out.")
+        if self.group_column and self.kind in ("matrix", "samples"):
+            raise ValueError(f"group_column does not apply to kind={self.kind}. Leave it out.")
         return self
 
 

@@ -51,6 +51,9 @@ class Records:
     def row(self, index: int) -> pa.StringArray:
         return self.cells.slice(self.starts[index], self.widths[index])
 
+    def first_cells(self) -> pa.StringArray:
+        return self.cells.take(self.starts)
+
     def text_lengths(self, first: int | None = None) -> NDArray[np.int32]:
         """The bytes in each row, or in its `first` cells."""
         offsets, _ = text_buffers(self.cells)
@@ -85,7 +88,7 @@ def split_records(blocks: Iterable[bytes], separator: bytes, report: Report) -> 
 def _split(text: bytes, separator: bytes, line: int, report: Report) -> tuple[Records, bytes]:
     """The complete rows, and the text of a last one that stops inside quotes."""
     data = np.frombuffer(text, np.uint8)
-    has_quotes = _QUOTE in text
+    has_quotes = _QUOTE in text and _may_open_cell(data, separator)
     is_mark = _is_any(data, separator + (b'\n"' if has_quotes else b"\n"))
     if np.count_nonzero(is_mark) > 3 * limits.MAX_COLUMNS + 2 * limits.BLOCK_BYTES:
         raise _too_wide(report, line)
@@ -111,6 +114,14 @@ def _split(text: bytes, separator: bytes, line: int, report: Report) -> tuple[Re
 
     cells = _trimmed_cells(content, offsets)
     return Records(cells, stops - widths, widths, line + lines_before), text[bounds[-1] :]
+
+
+def _may_open_cell(data: NDArray[np.uint8], separator: bytes) -> bool:
+    """Whether any quote could start a cell. Those in a GTF's `gene_id "A"` cannot."""
+    before = np.flatnonzero(data == _QUOTE) - 1  # Before the first byte is the last, a line feed.
+    is_edge = _is_any(data[before], separator + b"\n")
+    padded = before[data[before] == ord(" ")]
+    return bool(is_edge.any() or _is_any(data[padded - 1], separator + b"\n ").any())
 
 
 def _without_stray_quotes(text: bytes, marks: Indices, separator: bytes) -> Indices:

@@ -1,5 +1,7 @@
 """A map from features to groups, many to many, with or without a header."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
-from app.specs.notices import quoted
+from app.specs.notices import InputError, quoted
 from app.store.csv_export import text_bytes
 from app.store.datafiles import save_groups
 from worker.readers import limits
+from worker.readers.formats.geo import assigned_symbols
 from worker.readers.header import id_pattern
 from worker.readers.ids import check_id_lengths, has_row_labels, warn_of_dates
 from worker.readers.labels import composed, warn_of_similar_labels
-from worker.readers.names import map_level, names_ids, plain
+from worker.readers.names import CHROMOSOME, map_level, names_ids, plain
 from worker.readers.numbers import are_missing, matching
 from worker.readers.report import Report
 from worker.readers.table import Table
@@ -22,6 +25,7 @@ from worker.readers.table import Table
 # Most telling first.
 _GROUP_NAMES = (
     *("group", "ucscrefgenename", "genesymbol", "symbol", "hgncsymbol", "genename", "gene"),
+    *("geneassignment", "ilmngene"),
     *("pathway", "geneset", "gsname", "term", "module", "cluster"),
 )
 _NO_GROUP = ("-", "--", "---")
@@ -31,8 +35,10 @@ _SYMBOL = r"^([A-Z][A-Z0-9_.:-]*|[A-Za-z]\S*\d\S*)$"
 def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
     report = table.report
     id_column, group_column = _choose_columns(table, spec)
+    if not spec.id_column and re.fullmatch(CHROMOSOME, plain(table.name(id_column))):
+        raise positions_are_no_map(report)
     (features, cells), lines = table.hold([id_column, group_column])
-    is_named = spec.id_column or spec.group_column
+    is_named = table.has_header or spec.id_column or spec.group_column
     if is_named or _has_header(table, id_column, group_column, cells):
         table.require_rows()
     else:
@@ -40,6 +46,8 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
         cells = pa.concat_arrays([table.names[group_column : group_column + 1], cells])
         lines = np.insert(lines, 0, table.header_line)
 
+    if plain(table.name(group_column)) == "geneassignment":
+        cells = assigned_symbols(cells)
     rows, groups = _split_lists(composed(cells), report)
     if not len(groups):
         raise report.error(
@@ -47,13 +55,39 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
             f"column {quoted(table.name(group_column))} names no group. "
             "Fill it in, or set group_column to the column that does.",
         )
-    features = features.take(rows)
+    store_groups(
+        folder,
+        features.take(rows),
+        groups,
+        table.name(group_column),
+        lambda i: f"line {lines[rows[i].as_py()]}",
+        report,
+    )
+
+
+def store_groups(
+    folder: Path,
+    features: pa.Array,
+    groups: pa.Array,
+    column: str,
+    place: Callable[[int], str],
+    report: Report,
+) -> None:
+    """Check the pairs and save them. `column` is that of the groups, `place` that of a pair."""
     for ids, noun in ((features, "feature id"), (groups, "group name")):
-        check_id_lengths(ids, noun, lambda i: f"line {lines[rows[i].as_py()]}", report)
+        check_id_lengths(ids, noun, place, report)
     names = pc.unique(groups)
     warn_of_dates(pa.concat_arrays([features, names]), report)
-    warn_of_similar_labels(names, table.name(group_column), report)
+    warn_of_similar_labels(names, column, report)
     save_groups(folder, features, groups)
+
+
+def positions_are_no_map(report: Report) -> InputError:
+    return report.error(
+        "wrong_kind",
+        "this file gives positions on chromosomes, not the groups of features. "
+        "Upload it as kind=regions.",
+    )
 
 
 def _choose_columns(table: Table, spec: DatasetSpec) -> tuple[int, int]:
@@ -65,6 +99,8 @@ def _choose_columns(table: Table, spec: DatasetSpec) -> tuple[int, int]:
         raise report.error(
             "same_column", "id_column and group_column name the same column. Change one of them."
         )
+    if ids is None and table.id_column != groups:
+        ids = table.id_column
     free = [i for i in range(int(has_row_labels(table)), len(names)) if i not in (ids, groups)]
     is_guess = groups is None and len(free) > (2 if ids is None else 1)
     if ids is None:

@@ -28,6 +28,8 @@ def choose_id_column(table: Table, requested: str | None) -> int:
     """The first column, unless the user names another or the first cannot be meant."""
     if requested:
         return table.find_column(requested, "id_column")
+    if table.id_column is not None:
+        return table.id_column
     if names_ids(table.name(0)):
         return 0
     top = table.sample(0)
@@ -35,8 +37,8 @@ def choose_id_column(table: Table, requested: str | None) -> int:
         following = table.sample(1)
         is_count = any(top == [str(i + start) for i in range(len(top))] for start in (0, 1))
         is_text = not any(map(resembles_number, following))
-        is_named, is_distinct = names_ids(table.name(1)), _is_distinct(following)
-        if (is_named and (is_count or is_distinct)) or (is_count and is_distinct and is_text):
+        is_named, is_unique = names_ids(table.name(1)), is_distinct(following)
+        if (is_named and (is_count or is_unique)) or (is_count and is_unique and is_text):
             return _chosen(table, 1)
         if is_count:
             table.report.warn(
@@ -44,9 +46,9 @@ def choose_id_column(table: Table, requested: str | None) -> int:
                 "the first column looks like row numbers but was taken for the ids. "
                 "Set id_column if another column holds them.",
             )
-    elif table.name(0) and (not _is_distinct(top) or _has_numbers(top)):
+    elif table.name(0) and (not is_distinct(top) or _has_numbers(top)):
         for column in (*range(1, min(len(table.names), COLUMNS_SAMPLED)), len(table.names) - 1):
-            if names_ids(table.name(column)) and _is_distinct(table.sample(column)):
+            if names_ids(table.name(column)) and is_distinct(table.sample(column)):
                 return _chosen(table, column)
     return 0
 
@@ -62,13 +64,13 @@ def has_row_labels(table: Table) -> bool:
 def require_header(table: Table, id_column: int) -> None:
     """Refuse a table whose first row is data, as that row would be lost."""
     header, *below = table.top_rows(id_column)
-    if not looks_like_data(header, below):
+    if table.has_header or not looks_like_data(header, below):
         return
     place = f"line {table.header_line}"
     found = examples(header, len(table.names))
     # A word above numbered ids is a header, even if the other names look like values.
     is_word = not any(map(str.isdigit, header[0]))
-    if is_word and _is_distinct(header) and id_pattern([row[0] for row in below]):
+    if is_word and is_distinct(header) and id_pattern([row[0] for row in below]):
         table.report.warn("header_guessed", f"{found} were taken for column names.", place)
         return
     raise table.report.error(
@@ -134,7 +136,7 @@ def _chosen(table: Table, column: int) -> int:
     return column
 
 
-def _is_distinct(cells: list[str]) -> bool:
+def is_distinct(cells: list[str]) -> bool:
     return all(cells) and len(set(cells)) == len(cells)
 
 

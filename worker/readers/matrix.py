@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from app.specs.datasets import DatasetSpec
+from app.specs.datasets import DatasetSpec, Orientation
 from app.specs.notices import InputError, quoted
 from app.store.datafiles import VALUES_FILE, save_matrix_ids
 from worker.readers.annotation import (
     annotation_columns,
     are_summaries,
+    are_unassigned_reads,
     count_label_rows,
-    refuse_unread_formats,
 )
 from worker.readers.cells import Indices, Mask
 from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
@@ -22,6 +22,7 @@ from worker.readers.names import names_ids
 from worker.readers.numbers import NumberReader, are_simple_fractions, resemble_numbers
 from worker.readers.table import HeldColumns, Rows, Table
 from worker.readers.values_file import finish_values, start_values
+from worker.readers.variation import Variation
 
 _NOUNS = {
     "rows": ("sample id", "feature id"),
@@ -31,16 +32,17 @@ _NOUNS = {
 
 
 def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
-    refuse_unread_formats(table)
     table.require_rows()
     id_column = choose_id_column(table, spec.id_column)
-    if not spec.id_column:
+    if not spec.id_column and table.id_column is None:
         require_header(table, id_column)
         _require_id_column(table, id_column)
     reader = _ValueReader(table, id_column)
-    row_ids, lines = _stream(table, reader, folder / VALUES_FILE)
+    variation = Variation(spec.samples_in or table.samples_in)
+    row_ids, lines, skipped = _stream(table, reader, variation, folder / VALUES_FILE)
 
-    report, (row_noun, column_noun) = table.report, _NOUNS[spec.samples_in]
+    samples_in = variation.samples_in or _opposite_unassigned_reads(skipped, table.names)
+    report, (row_noun, column_noun) = table.report, _NOUNS[samples_in]
     keep = reader.wanted & ~reader.has_text
     _refuse_shifted_header(table, keep)
     columns = np.flatnonzero(keep)
@@ -54,11 +56,18 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     check_ids(row_ids, row_noun, lambda i: f"line {lines[i]}", report)
     left_out = table.names.filter(~keep & (np.arange(len(keep)) != id_column))
     report.warn_of("annotation_columns", "columns of text or annotation were left out", left_out)
+    variation.warn(row_ids, column_ids, report, keep[reader.wanted])
 
     is_wide = len(column_ids) > len(row_ids)
-    by_column = spec.samples_in == "rows" if spec.samples_in else is_wide
+    by_column = samples_in == "rows" if samples_in else is_wide
     finish_values(folder / VALUES_FILE, len(row_ids), keep[reader.wanted], by_column=by_column)
-    save_matrix_ids(folder, row_ids, column_ids, table.name(id_column), spec.samples_in)
+    save_matrix_ids(folder, row_ids, column_ids, table.name(id_column), samples_in)
+
+
+def _opposite_unassigned_reads(row_ids: pa.Array, column_ids: pa.Array) -> Orientation | None:
+    if are_unassigned_reads(row_ids).any():
+        return "columns"
+    return "rows" if are_unassigned_reads(column_ids).any() else None
 
 
 class _ValueReader:
@@ -68,8 +77,13 @@ class _ValueReader:
         self.table = table
         self.id_column = id_column
         self.numbers = NumberReader(table.separator, table.report)
-        self.wanted = np.ones(len(table.names), np.bool_)
-        self.wanted[[id_column, *annotation_columns(table, id_column)]] = False
+        self.wanted = ~are_summaries(table.names)
+        if self.wanted.sum() < 3:  # A "Total" of fewer than two columns is a measurement.
+            self.wanted[:] = True
+        annotation = table.annotation
+        if annotation is None:
+            annotation = annotation_columns(table, id_column)
+        self.wanted[[id_column, *annotation]] = False
         self.wanted[0] &= not has_row_labels(table)
         self.has_number = np.zeros_like(self.wanted)
         self.has_text = np.zeros_like(self.wanted)
@@ -142,8 +156,10 @@ class _ValueReader:
         return f"line {line}, row {quoted(row_id)}, column {quoted(self.table.name(column))}"
 
 
-def _stream(table: Table, reader: _ValueReader, path: Path) -> tuple[pa.Array, Indices]:
-    """Write the rows of measurements to `path`; return their ids and lines."""
+def _stream(
+    table: Table, reader: _ValueReader, variation: Variation, path: Path
+) -> tuple[pa.Array, Indices, pa.Array]:
+    """Write the rows of measurements to `path`; return their ids and lines, and the other ids."""
     report = table.report
     kept, left_out, empty = (HeldColumns(1, report) for _ in range(3))
     with path.open("wb") as file:
@@ -161,20 +177,20 @@ def _stream(table: Table, reader: _ValueReader, path: Path) -> tuple[pa.Array, I
             for held, chosen in ((kept, ~skip), (left_out, skip), (empty, is_empty)):
                 held.add([ids.filter(chosen)], rows.lines[chosen])
             values = values.compress(reader.wanted, axis=1)
-            file.write(values[~skip].data if skip.any() else values.data)
+            values = values[~skip] if skip.any() else values
+            variation.add(values)
+            file.write(values.data)
     if not reader.has_number.any():
         raise report.error(
             "no_numbers",
             "no column holds numbers. A matrix has ids and then measurements; upload a sample "
             "sheet as kind=samples and a map as kind=groups.",
         )
-    for code, finding, held in (
-        ("annotation_rows", "rows of labels, units or totals were left out", left_out),
-        ("empty_rows", "rows without any value were kept as missing", empty),
-    ):
-        report.warn_of(code, finding, held.finish()[0][0])
+    skipped, blank = (held.finish()[0][0] for held in (left_out, empty))
+    report.warn_of("annotation_rows", "rows of labels, units or totals were left out", skipped)
+    report.warn_of("empty_rows", "rows without any value were kept as missing", blank)
     (row_ids,), lines = kept.finish()
-    return row_ids, lines
+    return row_ids, lines, skipped
 
 
 def _require_id_column(table: Table, id_column: int) -> None:

@@ -5,7 +5,7 @@ import re
 _FEATURE = "feature|probe|probeset|cpg|cg|ilmn|snp|rs|variant|peak|site|variable|member"
 _MOLECULE = "transcript|peptide|metabolite|compound|lipid|glycan|analyte|otu|asv|taxon"
 _GENE = "gene|symbol|refgene|ucsc|hgnc|hugo|mgi|ensembl|entrez"
-_SET = "group|pathway|geneset|gs|term|module|cluster|category|class|go|kegg|reactome"
+_SET = "group|pathway|geneset|set(?=id|name)|gs|term|module|cluster|category|class|go|kegg|reactome"
 _SAMPLE = "sample|subject|patient|participant|individual|animal|mouse|donor|specimen|barcode|iid"
 _NEUTRAL = "id|identifier|name|ref|accession|code|number|no|row|index|external|mz|marker|protein"
 
@@ -21,6 +21,10 @@ _ID_SUFFIX = re.compile(r"[ ._](id|Id|ID)$|[a-z]ID$")
 _LEVELS = [
     _made_of(words, _NEUTRAL, including=words) for words in (f"{_FEATURE}|{_MOLECULE}", _GENE, _SET)
 ]
+
+
+LABEL = "label|class|group|condition|batch"
+CHROMOSOME = "(cpg)?chr(om|m)?|chromosome((scaffold)?name)?|seqnames?|seqid|contig"
 
 
 def plain(name: str) -> str:

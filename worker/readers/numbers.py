@@ -14,7 +14,10 @@ from app.store.csv_export import text_buffers, text_bytes
 from worker.readers.cells import Mask
 from worker.readers.report import Report
 
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", ".")
+MISSING = (
+    *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "."),
+    *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]"),  # TCGA's
+)
 
 _MINUS = "\u2212\u2013"
 _SPACERS = " '\u00a0\u2009\u202f\u2019"
@@ -56,6 +59,17 @@ def resemble_numbers(cells: pa.Array) -> Mask:
 def are_simple_fractions(cells: pa.Array) -> Mask:
     """`1.5` or `1,5`, whichever mark the file uses."""
     return matching(cells, rf"^{_SIGN}\d*[.,]\d+{_EXPONENT}$")
+
+
+def whole_numbers(cells: pa.Array) -> NDArray[np.float64]:
+    """NaN for anything else. Where no fraction can be meant, `1.234` is over a thousand."""
+    if not pc.all(pc.ascii_is_decimal(cells)).as_py():
+        is_grouped = matching(cells, rf"^\d{{1,3}}([.,{_SPACERS}]\d{{3}})+$")
+        ungrouped = pc.replace_substring_regex(cells, r"\D", "")
+        cells = pc.if_else(is_grouped, ungrouped, pc.replace_substring(cells, ",", "."))
+        cells = nulled(cells, matching(cells, _NUMBER))
+    values = _to_floats(cells)
+    return np.where((values == np.floor(values)) & (np.abs(values) < 2**53), values, np.nan)
 
 
 def nulled(cells: pa.Array, valid: Mask) -> pa.StringArray:

@@ -18,6 +18,10 @@ class Report:
     def warn(self, code: str, message: str, place: str = "") -> None:
         self.warnings.append(Notice(code=code, message=self._locate(message, place)))
 
+    def warn_once(self, code: str, message: str, place: str = "") -> None:
+        if all(warning.code != code for warning in self.warnings):
+            self.warn(code, message, place)
+
     def warn_of(self, code: str, finding: str, names: pa.Array) -> None:
         """Warn if there are any `names`, and show the first."""
         if len(names):

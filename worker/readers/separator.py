@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 WHITESPACE = b" \t"
-COMMENT = r"^([#!](\D|$)|```)"  # `#12` is an id.
+COMMENT = r"^([#!^]([^0-9\n]|$)|```)"  # `#12` is an id.
 
 _PUNCTUATION = (b"\t", b",", b";", b"|")
 _LINES_SAMPLED = 300
 _DECLARATION = re.compile(rb'\A"?sep=([\t,;| ])"?[\t,;]*(?=\n)', re.IGNORECASE)
 _QUOTED = re.compile(rb'"[^"]*"')
+_COMMENT_LINE = re.compile(f"{COMMENT}.*\n".encode(), re.MULTILINE)
+_TAB_BETWEEN_CELLS = re.compile(rb"[^\s,;|] *\t\s*[^\s,;|]")
 _SPACED_DECIMAL_COMMA = re.compile(rb"(?<= )-?\d++,\d++(?!\S*,)")
 
 
@@ -17,19 +20,26 @@ def is_comment(text: str) -> bool:
     return bool(re.match(COMMENT, text))
 
 
+def without_comments(block: bytes) -> bytes:
+    return _COMMENT_LINE.sub(b"", block)
+
+
 def find_separator(blocks: list[bytes]) -> tuple[bytes, list[bytes]]:
     """The separator of a file that starts with `blocks`, and those without Excel's `sep=`."""
     if blocks and (declared := _DECLARATION.match(blocks[0])):
         separator = WHITESPACE if declared[1] == b" " else declared[1]
         return separator, [blocks[0][declared.end() :], *blocks[1:]]
-    lines = [
+    lines = _first_lines(map(without_comments, blocks)) or _first_lines(blocks)
+    return _most_regular(lines) if lines else b",", blocks
+
+
+def _first_lines(blocks: Iterable[bytes]) -> list[bytes]:
+    return [
         line
         for block in blocks
         for line in _QUOTED.sub(b"q", block).lstrip().split(b"\n", _LINES_SAMPLED)[:-1]
         if line.strip()
     ]
-    lines = [line for line in lines if not re.match(COMMENT.encode(), line)] or lines
-    return _most_regular(lines) if lines else b",", blocks
 
 
 def _most_regular(lines: list[bytes]) -> bytes:
@@ -40,9 +50,11 @@ def _most_regular(lines: list[bytes]) -> bytes:
         # In a tie, the one that ends the id: `S1;1,5` and `cg1,A;B`. Ids do contain pipes.
         return agreeing, separator == b"\t", separator != b"|", -lines[-1].find(separator)
 
+    body = lines[len(lines) // 2 :]
+    if all(map(_TAB_BETWEEN_CELLS.search, body)):  # Even where rows differ in length, as in a GMT.
+        return b"\t"
     best = max(_PUNCTUATION, key=rank)
     # Titles and names are full of spaces, so spaces separate only where punctuation is rare.
-    body = lines[len(lines) // 2 :]
     if best == b"," and b" " in body[-1]:
         body = [_SPACED_DECIMAL_COMMA.sub(b"0", line) for line in body]
     if sum(best in line for line in body) >= 0.8 * len(body):

@@ -37,7 +37,7 @@ def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
         )
     table.require_rows()
     id_column = choose_id_column(table, spec.id_column)
-    if not spec.id_column:
+    if not spec.id_column and table.id_column is None:
         require_header(table, id_column)
     others = [i for i in range(int(has_row_labels(table)), len(table.names)) if i != id_column]
     names = _column_names(table, others)

@@ -15,14 +15,14 @@ from worker.readers.report import Report
 
 # In order of preference: nearly any bytes are valid Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_lines(source: Path, report: Report, *, max_bytes: int) -> Generator[bytes]:
     """Blocks of lines that each end in a line feed, whatever the file uses."""
     pending = bytearray()
     after_return = False
-    for block in _decode(_decompress(source, report, max_bytes), report):
+    for block in _decode(decompress(source, report, max_bytes), report):
         if b"\0" in block:
             raise _not_text(report)
         if after_return:
@@ -45,10 +45,10 @@ def read_lines(source: Path, report: Report, *, max_bytes: int) -> Generator[byt
         yield bytes(pending) + b"\n"
 
 
-def _decompress(source: Path, report: Report, max_bytes: int) -> Iterator[bytes]:
+def decompress(source: Path, report: Report, max_bytes: int) -> Generator[bytes]:
     size = 0
     with source.open("rb") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(_GZIP_MAGIC) else raw
+        file = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(GZIP_MAGIC) else raw
         try:
             while block := file.read(limits.BLOCK_BYTES):
                 # End between characters, so that the block is valid text by itself.
@@ -57,18 +57,22 @@ def _decompress(source: Path, report: Report, max_bytes: int) -> Iterator[bytes]
                         break
                     block += more
                 size += len(block)
-                if size > max_bytes:
-                    raise report.error(
-                        "too_large",
-                        f"the content is over the limit of {max_bytes:,} bytes. "
-                        "Remove features that you do not need, or ask for a higher limit.",
-                    )
+                check_size(size, max_bytes, report)
                 yield block
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise report.error(
                 "broken_gzip",
                 "the gzip file is damaged or cut short. Compress or download it again.",
             ) from None
+
+
+def check_size(size: int, max_bytes: int, report: Report) -> None:
+    if size > max_bytes:
+        raise report.error(
+            "too_large",
+            f"the content is over the limit of {max_bytes:,} bytes. "
+            "Remove features that you do not need, or ask for a higher limit.",
+        )
 
 
 def _decode(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
@@ -106,6 +110,6 @@ def _encoding(block: bytes, report: Report) -> str:
 def _not_text(report: Report) -> InputError:
     return report.error(
         "not_text",
-        "this is not plain text: it may be an Excel workbook, a zip archive or another binary "
-        "file, hold NUL bytes or use a rare encoding. Save the table as CSV UTF-8.",
+        "this is not plain text, a workbook, Parquet or AnnData: it may be another binary file, "
+        "hold NUL bytes or use a rare encoding. Save the table as CSV UTF-8.",
     )

@@ -131,8 +131,8 @@ def test_a_text_column_that_starts_late_is_left_out(read, small_blocks):
     ],
 )
 def test_what_is_not_a_measurement_is_left_out_with_a_warning(read, text, warning):
-    result = read(text)
-    assert result.text == "id,a,b\ng1,1,2\ng2,3,4\n"
+    result = read(text, samples_in="rows")
+    assert result.text == "sample,a,b\ng1,1,2\ng2,3,4\n"
     assert warning in result.warnings
 
 
@@ -161,7 +161,6 @@ def test_names_may_be_numbers(read, corner):
         ("id,,b\nS1,1,2\n", "empty_id: lab.csv, line 1, column 2"),
         ("S1,S2,\ng1,1,2\ng2,3,4\n", "empty_id: lab.csv, line 1, column 3"),
         ("id,sex\nS1,F\nS2,M\n", "no_numbers"),
-        ("#1.3\n1\t3\t1\t0\nid\tgc\tS1\tS2\tS3\ng1\t0.4\t1\t2\t3\n", "unsupported_format"),
     ],
 )
 def test_a_matrix_without_its_names_or_numbers_is_refused(refusal, text, expected):

@@ -1,0 +1,50 @@
+"""cBioPortal's tables: genes by samples, and clinical data under four rows of descriptions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.datasets import DatasetSpec
+from worker.readers.numbers import matching
+from worker.readers.scan import Scan
+from worker.readers.table import Rows, Table
+
+_CLINICAL_IDS = ("SAMPLE_ID", "PATIENT_ID")  # A patient may have several samples.
+_FEATURE_IDS = ("hugosymbol", "entrezgeneid", "compositeelementref", "entitystableid")
+
+
+def find_clinical_table(scan: Scan, spec: DatasetSpec) -> Table | None:
+    header = next((i for i, row in enumerate(scan.top) if not row[0].startswith("#")), 0)
+    names = {name.upper() for name in scan.top[header]}
+    if spec.kind != "samples" or not header or names.isdisjoint(_CLINICAL_IDS):
+        return None
+    return scan.below(header - 1).table(header=0)
+
+
+def interpret(table: Table, spec: DatasetSpec) -> Table:
+    names = table.plain_names()
+    if spec.kind == "samples" and table.leading_names()[:1] == ["PATIENT_ID"]:
+        return replace(table, id_column=names.index("sampleid") if "sampleid" in names else 0)
+    if spec.kind != "matrix" or names[0] not in _FEATURE_IDS:
+        return table
+    if names[:2] == ["hugosymbol", "entrezgeneid"] and not spec.id_column:
+        table = _with_entrez_ids_for_missing_symbols(table)
+    return replace(table, id_column=0, samples_in="columns")
+
+
+def _with_entrez_ids_for_missing_symbols(table: Table) -> Table:
+    def filled(rows: Rows) -> pa.StringArray:
+        unnamed = np.flatnonzero(matching(rows.column(0), "^(NA)?$"))
+        if not unnamed.size:
+            return rows.cells
+        table.report.warn_once(
+            "symbols_missing",
+            "this gene has no symbol. It and any like it are named by their Entrez ids.",
+            f"line {rows.lines[unnamed[0]]}",
+        )
+        sources = np.arange(len(rows.cells))
+        sources[unnamed * rows.width] += 1
+        return rows.cells.take(sources)
+
+    return table.rewritten(filled)

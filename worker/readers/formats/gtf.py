@@ -1,0 +1,83 @@
+"""GTF and GFF3: one region for each gene, from its first base to its last."""
+
+import re
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.specs.datasets import DatasetSpec
+from app.specs.notices import quoted
+from worker.readers.formats.bed import POSITION, find_positions
+from worker.readers.numbers import matching
+from worker.readers.regions import read_positions
+from worker.readers.report import Report
+from worker.readers.scan import Scan
+from worker.readers.table import Rows, Table
+
+_FIELDS = ["seqid", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]
+_ROW = rf"\t[^\t]*\t[^\t]+\t{POSITION}\t{POSITION}\t[^\t]*\t[-+.?]\t[012.]\t[^\t]*[ =].*"
+_NAMES = ("gene_name", "Name", "gene", "gene_symbol", "gene_id", "ID")
+_GENE = ["id", "chromosome", "strand"]
+
+
+def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
+    start = find_positions(scan, spec, _ROW)
+    if start is None:
+        return None
+    is_gff = bool(re.match(r"\w+=", scan.top[start][8]))
+    requested = spec.group_column or spec.id_column
+    keys = (requested,) if requested else _NAMES
+    table = scan.until("^(##FASTA|>)").named(_FIELDS, start)
+    parts = (_genes(rows, keys, is_gff, scan.report) for rows in table.batches())
+    genes = _merged(pa.concat_tables(parts), "name", "first").sort_by("line").combine_chunks()
+    if genes["name"].null_count == len(genes):
+        wanted = f"the attribute {quoted(requested)}" if requested else "a gene's name or id"
+        raise scan.report.error(
+            "no_regions",
+            f"no line describes a gene and has {wanted}. Upload an annotation of genes, "
+            "or set group_column to the attribute that names them.",
+        )
+    names = genes["name"].chunk(0)
+    if is_gff:
+        names = pa.array([name and unquote(name) for name in names.to_pylist()], pa.string())
+    columns = {requested or "name": names} | {
+        name: genes[name].chunk(0) for name in ("chromosome", "start", "end", "strand")
+    }
+    return Table.of_columns(columns, scan.report, genes["line"].to_numpy())
+
+
+def _genes(rows: Rows, keys: tuple[str, ...], is_gff: bool, report: Report) -> pa.Table:
+    """A GTF need have no line for the gene itself, but every part of it has the gene's id."""
+    attributes = rows.column(8)
+    if is_gff:
+        is_gene = matching(rows.column(2), "(?i)gene$")
+        ids = pa.array(rows.lines, mask=~is_gene).cast(pa.string())
+    else:
+        ids = _attribute(attributes, "gene_id")
+    starts, ends = (read_positions(rows.column(i), rows.lines, report) for i in (3, 4))
+    lines = {
+        "id": ids,
+        "chromosome": rows.column(0),
+        "strand": rows.column(6),
+        "start": pa.array(starts, from_pandas=True).cast(pa.int64()),
+        "end": pa.array(ends, from_pandas=True).cast(pa.int64()),
+        "line": rows.lines,
+        "row": np.arange(len(rows)),
+    }
+    genes = _merged(pa.table(lines).filter(ids.is_valid()), "row", "min")
+    first = attributes.take(genes["row"].combine_chunks())
+    names = pc.coalesce(*(_attribute(first, key) for key in keys))
+    return genes.drop_columns("row").append_column("name", names)
+
+
+def _merged(parts: pa.Table, column: str, how: str) -> pa.Table:
+    measures = {"start": "min", "end": "max", "line": "min", column: how}
+    genes = parts.group_by(_GENE, use_threads=False).aggregate(list(measures.items()))
+    return genes.rename_columns({f"{name}_{how}": name for name, how in measures.items()})
+
+
+def _attribute(attributes: pa.Array, key: str) -> pa.Array:
+    pattern = rf'(?i)(?:^|;) *{re.escape(key)}[ =]+"?(?P<value>[^";]*[^"; ])'
+    return pc.struct_field(pc.extract_regex(attributes, pattern), "value")

@@ -1,0 +1,51 @@
+"""MetaboAnalyst's tables, where the samples' class labels follow their ids."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.datasets import DatasetSpec
+from worker.readers import limits
+from worker.readers.names import LABEL, plain
+from worker.readers.numbers import are_missing, resemble_numbers
+from worker.readers.table import Table
+
+# With fewer columns of numbers than this, they may as well be a sample sheet's covariates.
+_MIN_FEATURES = 10
+
+
+def interpret(table: Table, spec: DatasetSpec) -> Table:
+    if len(table.first) < 2 or table.id_column is not None:
+        return table
+    corner, second = table.plain_names()[:2]
+    first_id = plain(table.first.cell(0, 0))
+    if spec.kind == "matrix":
+        # "Class" or "Group" could as well be that of each lipid, and so settles nothing.
+        if first_id == "label":
+            return replace(table, samples_in="columns")
+        if second == "label" and corner.startswith("sample"):
+            return replace(table, samples_in="rows")
+    if spec.kind != "samples" or spec.id_column:
+        return table
+    width = len(table.names)
+    if re.fullmatch(LABEL, first_id) and _are_numbers(table, below=1, right_of=1):
+        columns = {"sample": table.names[1:], table.first.cell(0, 0): table.first.cells[1:width]}
+        return Table.of_columns(columns, table.report, np.full(width - 1, table.header_line))
+    is_matrix = width > limits.MAX_SHEET_COLUMNS and bool(re.fullmatch(LABEL, second))
+    is_matrix = is_matrix or (second == "label" and width - 2 >= _MIN_FEATURES)
+    if is_matrix and _are_numbers(table, below=0, right_of=2):
+        finding = (
+            "only the class labels were read; to keep the numbers, rename that column. Left out"
+        )
+        table.report.warn_of("measurements_left_out", finding, table.names[2:])
+        return table.narrowed(2)
+    return table
+
+
+def _are_numbers(table: Table, *, below: int, right_of: int) -> bool:
+    """Nearly all, as a few cells may say `<LOD`."""
+    rows = table.top_rows(0)[1 + below :]
+    cells = pa.array([cell for row in rows for cell in row[right_of:]], pa.string())
+    return bool((resemble_numbers(cells) | are_missing(cells)).mean() > 0.95)

@@ -1,0 +1,55 @@
+"""Parquet tables, as pandas, Polars and R's arrow write them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from worker.readers import limits
+from worker.readers.binary import damage_reported
+from worker.readers.report import Report
+from worker.readers.table import Rows, Table, require_two_columns
+from worker.readers.text import check_size
+
+_WHAT = "a Parquet table"
+_UNNAMED_INDEX = re.compile(r"^__index_level_\d+__$")
+
+
+def open_table(path: Path, report: Report, max_bytes: int) -> Table:
+    import pyarrow.parquet as pq
+
+    with damage_reported(_WHAT, report):
+        file = pq.ParquetFile(path)
+        schema, metadata = file.schema_arrow, file.metadata
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        check_size(sum(group.total_byte_size for group in groups), max_bytes, report)
+        # pandas puts its index, which holds the ids, after the other columns.
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        all_names = schema.names
+        is_flat = np.array([not pa.types.is_nested(field.type) for field in schema], np.bool_)
+    order = sorted(np.flatnonzero(is_flat).tolist(), key=lambda i: all_names[i] not in index)
+    nested = pa.array(all_names, pa.string()).filter(~is_flat)
+    report.warn_of("annotation_columns", "columns of lists or records were left out", nested)
+    require_two_columns(len(order), 1, report)
+    if metadata.num_rows > limits.MAX_LINES:
+        raise report.error(
+            "too_large", f"there are more than {limits.MAX_LINES:,} rows. Remove some."
+        )
+
+    def batches() -> Iterator[Rows]:
+        line, size = 2, 0
+        with damage_reported(_WHAT, report), file:
+            for batch in file.iter_batches(max(1, limits.BATCH_CELLS // len(order))):
+                size += batch.nbytes  # Repeated values take no room in the file.
+                check_size(size, max_bytes, report)
+                lines = line + np.arange(len(batch))
+                yield Rows.of_columns([batch.column(i) for i in order], lines)
+                line += len(batch)
+
+    rest = batches()
+    if (first := next(rest, None)) is None:
+        raise report.error("no_rows", "the table has no rows. Export it again with them.")
+    names = pa.array([_UNNAMED_INDEX.sub("", all_names[i]) for i in order])
+    return Table(names, 1, b",", first, rest, report)

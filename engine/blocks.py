@@ -68,6 +68,12 @@ class Block:
             raise ValuesTooLargeError
         return cls(values, gaps, offsets, sums, squares, products[1:])
 
+    @classmethod
+    def as_it_is(cls, values: Array, gaps: Mask) -> Self:
+        """From features x samples that already hold zero in the gaps."""
+        products, squares = _first_pass(values, np.ones((1, values.shape[1])))
+        return cls(values, gaps, np.zeros(len(values)), products[0], squares, products[1:])
+
     @property
     def samples(self) -> int:
         return self.values.shape[1]

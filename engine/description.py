@@ -47,6 +47,8 @@ class Model:
     correlations: Array  # (K,): of t and u
     iterations: Indices  # (K,)
     converged: Mask  # (K,)
+    pairs: Sequence[Pair]  # what it was fitted on
+    orthogonal: Orthogonal
 
 
 class _Regressions(NamedTuple):
@@ -102,6 +104,8 @@ def describe(
         correlations=np.clip(np.vecdot(unit(x_scores), unit(y_scores)), -1, 1),
         iterations=np.hstack([each.iterations for each in components])[0],
         converged=np.hstack([each.converged for each in components])[0],
+        pairs=pairs,
+        orthogonal=orthogonal,
     )
 
 

@@ -11,13 +11,14 @@ from engine.blocks import Block
 from engine.components import EXACT, Component, Path, Precision
 from engine.description import Model, describe
 from engine.errors import NoVariationError, Part, TooManyComponentsError
+from engine.imputation import low_rank_fills
 from engine.o2pls import O2plsPath, Orthogonal, dense_components, find_orthogonal
 from engine.pairs import Pair, cross_pays
 from engine.passes import on_all_cores
 from engine.pls import PlsPath
 from engine.shrinkage import Penalty
 from engine.signs import oriented
-from engine.views import runs, standardise
+from engine.views import View, runs, standardise
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Settings:
     y_orthogonal: int = 0
     scale: bool = True
     per_study: bool = False  # joint-sgPLS: each study has its own loadings
+    low_rank: bool = False  # fill gaps from a few components, not by the mean
 
 
 @dataclass(frozen=True)
@@ -75,20 +77,23 @@ class Data:
     def samples(self) -> int:
         return len(self.covariates)
 
-    def pairs(self, weights: Array, settings: Settings) -> list[Pair]:
+    def views(self, weights: Array, settings: Settings) -> list[tuple[View, View]]:
         """The standardised blocks under `weights` (B, N): one pair, or one for each study."""
-        parts = [(self.x, self.y, slice(None))]
-        if settings.per_study:
-            samples = runs([block.samples for block in self.x])
-            parts = [([x], [y], run) for x, y, run in zip(self.x, self.y, samples, strict=True)]
-        views = [
-            [
-                standardise(each, self.covariates[run], weights[:, run], scale=settings.scale)
-                for each in (x, y)
-            ]
-            for x, y, run in parts
-        ]
-        if self.x[0].products.size and len(weights) == 1 and np.all(weights == 1):
+        fill = low_rank_fills if settings.low_rank else Block.mean_fills
+
+        def view(blocks: Sequence[Block], run: slice) -> View:
+            covariates = self.covariates[run]
+            return standardise(blocks, covariates, weights[:, run], scale=settings.scale, fill=fill)
+
+        if not settings.per_study:
+            return [(view(self.x, slice(None)), view(self.y, slice(None)))]
+        studies = zip(self.x, self.y, runs([block.samples for block in self.x]), strict=True)
+        return [(view([x], run), view([y], run)) for x, y, run in studies]
+
+    def pairs(self, weights: Array, settings: Settings) -> list[Pair]:
+        views = self.views(weights, settings)
+        whole = len(weights) == 1 and np.all(weights == 1) and not settings.low_rank
+        if whole and self.x[0].products.size:
             ((x_view, y_view),) = views
             cross = self.x[0].products * x_view.studies[0].factors
             cross *= y_view.studies[0].factors.T
@@ -169,10 +174,9 @@ def _check_dimensions(pairs: Sequence[Pair], settings: Settings) -> None:
 
 
 def _dimensions(pair: Pair, settings: Settings) -> int:
-    free_samples = pair.x.samples - np.count_nonzero(pair.x.basis[0].any(axis=1))
     # Regression deflates Y on X's scores, which does not use up Y's own dimensions.
     views = [pair.x] if settings.family == "regression" else [pair.x, pair.y]
-    return int(min(free_samples, *(np.count_nonzero(view.squares) for view in views)))
+    return min(pair.x.free_samples, *(int(np.count_nonzero(view.squares)) for view in views))
 
 
 def _check_found(part: Part, scores: Array) -> None:

@@ -138,6 +138,11 @@ class View:
         return self.weights.shape[1]
 
     @property
+    def free_samples(self) -> int:
+        """The dimensions that the first member's samples have left."""
+        return int(np.count_nonzero(self.weights[0]) - self.basis[0].any(axis=1).sum())
+
+    @property
     def studies(self) -> Sequence[Study]:
         """What was learnt of the raw features. A condensed view has none."""
         assert isinstance(self.features, Scaled)
@@ -172,9 +177,8 @@ class View:
         features = Scaled([study.only(rows) for study in self.studies])
         return replace(self, features=features, squares=self.squares[:, rows])
 
-    def within(self, directions: Array) -> Self:
-        """X seen only along orthonormal `directions` (B, k, p), as k features."""
-        return replace(self, features=Explicit(self.features.combine(directions)))
+    def with_features(self, features: Explicit) -> Self:
+        return replace(self, features=features)
 
     def deflated(self, scores: Array) -> Self:
         """The residual of X after regression on `scores` (B, k, N)."""
@@ -188,7 +192,7 @@ class View:
         # Centring leaves them singular. A ridge at the level of rounding lets Cholesky through.
         ridges = 1e-14 * np.linalg.trace(grams) + np.finfo(np.float64).tiny
         roots = np.linalg.cholesky(grams + ridges[:, None, None] * np.eye(self.samples))
-        return replace(self, features=Explicit(roots.mT))
+        return self.with_features(Explicit(roots.mT))
 
     def take(self, members: Members) -> Self:
         """A smaller batch."""

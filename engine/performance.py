@@ -1,0 +1,94 @@
+"""Held-out performance. With the tuning nested inside each fold, it is not flattered."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.algebra import Array, Indices, Mask, lengths, orthonormal_basis, reciprocal
+from engine.components import ROUGH
+from engine.heldout import explained_squares, units
+from engine.model import Data, fit_batch
+from engine.passes import on_all_cores
+from engine.resampling import Folds, Layout
+from engine.signs import covariance_signs
+from engine.tuning.search import Search
+from engine.tuning.tune import tune
+
+# The rows of `held_out`; a row for each class follows, with X's part of its prediction.
+_T, _U, _SQUARES, _EXPLAINED, _GUESS, _BLIND_GUESS, _CLASSES = range(7)
+
+
+class Performance(NamedTuple):
+    q2: float
+    correlation: float
+    error_rate: float | None = None
+    baseline_error: float | None = None
+    balanced_error: float | None = None
+    auc: float | None = None
+
+
+@on_all_cores()
+def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds) -> Array:
+    """Tune and fit without the samples of `folds`, and return figures for each of those.
+
+    The results of all folds add up to the input of `performance`. Several folds may be given at
+    once only when nothing is to be tuned.
+    """
+    choice = tune(data, layout, search, seed, among=folds.weights[0] > 0).choice
+    settings = search.settings(choice)
+    pairs = data.pairs(folds.weights, settings)
+    orthogonal, found = fit_batch(pairs, settings, ROUGH)
+    components = list(found)
+
+    first, parts = components[0], []
+    signs = covariance_signs(first, pairs)[:, 0]
+    for study, pair in enumerate(pairs):
+        scores = np.hstack([component.x_scores[study] for component in components])
+        filtered = pair.y.deflated(orthogonal.y_scores)
+        rows = [
+            first.x_scores[study][:, 0] * signs[:, study, None],
+            first.y_scores[study][:, 0],
+            pair.y.sample_squares(),
+            explained_squares(pair.y, filtered, scores),
+        ]
+        if search.target == "classes":
+            basis = orthonormal_basis(scores, pair.y.weights)
+            means, spreads = units([pair.y])
+            effects = filtered.covariances(basis).mT @ basis * spreads
+            rows += [
+                (means + effects).argmax(axis=1),
+                means.argmax(axis=1),
+                *effects.swapaxes(0, 1),
+            ]
+        parts.append(np.stack(rows, axis=1))
+    figures = np.concatenate(parts, axis=2)
+    # Folds may have chosen differently, so their scores are put on one scale before pooling.
+    scores = figures[:, : _U + 1]
+    scores *= reciprocal(lengths(scores * folds.weights[:, None]))[..., None]
+    return np.sum(figures * folds.tests[:, None], axis=0)
+
+
+def performance(figures: Array, classes: Indices) -> Performance:
+    t, u = figures[_T], figures[_U]
+    result = Performance(
+        q2=float(figures[_EXPLAINED].sum() * reciprocal(figures[_SQUARES].sum())),
+        correlation=float(t @ u * reciprocal(lengths(t) * lengths(u))),
+    )
+    if len(figures) <= _GUESS:
+        return result
+    wrong = figures[_GUESS] != classes
+    return result._replace(
+        error_rate=float(wrong.mean()),
+        baseline_error=float(np.mean(figures[_BLIND_GUESS] != classes)),
+        balanced_error=float(np.mean(np.bincount(classes, wrong) / np.bincount(classes))),
+        auc=float(
+            np.mean([_auc(row, classes == code) for code, row in enumerate(figures[_CLASSES:])])
+        ),
+    )
+
+
+def _auc(scores: Array, positive: Mask) -> float:
+    """The chance that a positive outscores a negative; ties count half."""
+    negatives = np.sort(scores[~positive])
+    beaten = sum(np.searchsorted(negatives, scores[positive], side) for side in ("left", "right"))
+    return float(np.mean(beaten) / (2 * negatives.size))

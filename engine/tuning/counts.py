@@ -1,0 +1,137 @@
+"""The numbers of joint and orthogonal components of O2PLS.
+
+A candidate scores the held-out R² with which each of its joint components is predicted from the
+other block's, averaged over the two directions and summed over the components. A real component
+adds to that, a spurious one takes from it, and so does orthogonal variation left in the scores.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from engine.algebra import (
+    Array,
+    Indices,
+    Members,
+    leading_eigenpairs,
+    orthonormal_basis,
+    reciprocal,
+    unit,
+)
+from engine.o2pls import specific_part
+from engine.pairs import Pair
+from engine.passes import chunks, each
+from engine.resampling import Folds
+from engine.tuning.search import MOST_COMPONENTS, Search, Trials
+from engine.views import Explicit, View
+
+FIRST_GRID = (range(1, 4), range(3), range(3))
+EXTENSION = 2
+# Singular pairs kept beyond those that the largest candidate needs.
+SPARE_PAIRS = 12
+# Up to this many samples, a Gram matrix costs less than the passes that it saves.
+CHEAP_GRAM_SAMPLES = 250
+BATCH_CELLS = 1 << 19
+
+
+def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Array]:
+    """The chosen (joint, x, y) counts, and a row of COMPONENT_COLUMNS for every candidate."""
+    given = search.components, search.x_orthogonal, search.y_orthogonal
+    axes = [list(own or default) for own, default in zip(given, FIRST_GRID, strict=True)]
+    if not pair.compact and pair.x.samples <= CHEAP_GRAM_SAMPLES:
+        pair = Pair.explicit(pair.x.condensed(), pair.y.condensed())
+    pair, small, reach = pair.compact or pair, pair, 0
+    results: dict[tuple[int, ...], Array] = {}
+    while fresh := [triple for triple in product(*axes) if triple not in results]:
+        if (needed := max(axes[0]) + max(axes[1] + axes[2])) > reach:
+            reach = needed + 2 * EXTENSION * (None in given)
+            small = _reduced(pair, reach)
+        results.update(zip(fresh, _evaluate(small, folds, np.array(fresh)), strict=True))
+        triples = np.array(sorted(results))
+        losses = np.array([results[tuple(triple)] for triple in triples.tolist()])
+        trials = Trials(triples, losses, search.folds)
+        chosen = trials.choose(triples @ [100, 1, 1], slack="none")
+        for axis, own, count in zip(axes, given, triples[chosen], strict=True):
+            if own is None and count == axis[-1]:
+                axis += range(count + 1, min(count + EXTENSION, MOST_COMPONENTS) + 1)
+    return triples[chosen], trials.table(chosen, gains=True)
+
+
+def _reduced(pair: Pair, reach: int) -> Pair:
+    """The pair in a few dozen features a side, for candidates that use up to `reach` pairs.
+
+    The unfiltered singular pairs and the orthogonal filters are exact in it. The filtered pairs
+    are a Rayleigh-Ritz approximation.
+    """
+    count = min(reach + SPARE_PAIRS, pair.x.width, pair.y.width)
+
+    def narrow(view: View, weights: Array) -> Array:
+        if view.width <= count + 2 * reach:
+            return view.columns()
+        # X'T holds the orthogonal weights, and X'X X'T their loadings.
+        once = unit(view.covariances(view.scores(weights[:, :reach])))
+        span = np.hstack([weights, once, unit(view.covariances(view.scores(once)))])
+        values, vectors = leading_eigenpairs(span @ span.mT, span.shape[1])
+        return (
+            vectors * reciprocal(np.sqrt(values * (values > 1e-10)))[..., None] @ view.scores(span)
+        )
+
+    def both(members: Members) -> tuple[Array, Array]:
+        part = pair.take(members)
+        w, c = part.leading(count)
+        return narrow(part.x, w), narrow(part.y, c)
+
+    cells = (pair.x.width + pair.y.width) * count
+    parts = each(both, chunks(len(pair.x.weights), cells, BATCH_CELLS))
+    x, y = (Explicit(np.concatenate(side)) for side in zip(*parts, strict=True))
+    return Pair.explicit(pair.x.with_features(x), pair.y.with_features(y))
+
+
+def _evaluate(pair: Pair, folds: Folds, triples: Indices) -> Array:
+    """For each triple and fold, minus the score: (n, B)."""
+    batch, samples = folds.weights.shape
+    sizes = triples[:, 0] + triples[:, 1:].max(axis=1)
+    weights = pair.leading(int(sizes.max()))
+    # Each block's orthogonal scores for each triple, padded with zeros: (n, B, most, N).
+    filters = [
+        np.zeros((len(triples), batch, most, samples)) for most in triples[:, 1:].max(axis=0)
+    ]
+    possible = np.isin(sizes, 1 + np.flatnonzero(weights[0].any(axis=2).all(axis=0)))
+    for view, joint, scores, counts in zip(
+        (pair.x, pair.y), weights, filters, triples.T[1:], strict=True
+    ):
+        for size in np.unique(sizes[possible & (counts > 0)]):
+            found = specific_part(view, joint[:, :size], size).scores
+            for row in np.flatnonzero(sizes == size):
+                scores[row, :, : counts[row]] = found[:, : counts[row]]
+                possible[row] &= found[:, : counts[row]].any(axis=2).all()
+
+    def side_by_side(rows: Indices) -> Array:
+        members = np.tile(np.arange(batch), rows.size)
+        x_on, y_on = (scores[rows].reshape(members.size, -1, samples) for scores in filters)
+        joint = np.repeat(triples[rows, 0], batch)
+        filtered = pair.take(members).deflated(x_on, y_on)
+        gains, squares = (
+            each.reshape(rows.size, batch, -1)
+            for each in _inner_fit(filtered, folds.take(members), joint)
+        )
+        return -np.sum(gains * reciprocal(squares.mean(axis=1, keepdims=True)), axis=2) / 2
+
+    results, rows = np.full((len(triples), batch), np.nan), np.flatnonzero(possible)
+    cells = batch * samples * (pair.x.width + pair.y.width)
+    if parts := [rows[part] for part in chunks(rows.size, cells, BATCH_CELLS)]:
+        results[rows] = np.concatenate(each(side_by_side, parts))
+    return results
+
+
+def _inner_fit(filtered: Pair, folds: Folds, joint: Indices) -> tuple[Array, Array]:
+    """For each of T's and U's components: the held-out squares explained, and in all. (B, 2K)."""
+    used = (np.arange(joint.max()) < joint[:, None])[..., None]
+    w, c = filtered.leading(int(joint.max()))
+    t = orthonormal_basis(filtered.x.scores(w * used), folds.weights)
+    u = orthonormal_basis(filtered.y.scores(c * used), folds.weights)
+    slopes = (t * folds.weights[:, None]) @ u.mT
+    scores, predicted = np.hstack([t, u]), np.hstack([slopes @ u, slopes.mT @ t])
+    return folds.held_out_means(predicted * (2 * scores - predicted)), folds.held_out_means(
+        scores**2
+    )

@@ -1,0 +1,115 @@
+"""How a candidate component is judged. Every criterion is a loss: lower is better."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from engine.algebra import Array, Indices, Mask, reciprocal
+from engine.components import Component
+from engine.heldout import explained_squares, regress, relative_error, units, variance
+from engine.pairs import Pair
+from engine.resampling import Folds
+from engine.signs import covariance_signs
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Between two blocks: the held-out mean of t u, signed, so that noise earns nothing."""
+
+    pairs: Sequence[Pair]
+    folds: Folds
+    both_ways: bool
+    taken: Sequence[Component] = ()
+
+    @property
+    def least_error(self) -> float:
+        """The relative standard error of a covariance of normal scores is at least this.
+
+        A few folds often agree by luck, and would then pass off noise as a gain from more features.
+        """
+        return float(np.sqrt(2 / np.sum(self.folds.weights[0] + self.folds.tests[0])))
+
+    def losses(self, component: Component, members: slice) -> Array:
+        signs = covariance_signs(component, [pair.take(members) for pair in self.pairs])
+        scores = enumerate(zip(component.x_scores, component.y_scores, strict=True))
+        products = np.concatenate(
+            [t * u * signs[..., study, None] for study, (t, u) in scores], axis=2
+        )
+        return -self.folds.take(members).held_out_means(products)
+
+    def after(self, component: Component) -> Self:
+        return replace(self, taken=[*self.taken, component])
+
+    def model_losses(self) -> Array:
+        """The error (B,) of predicting Y from the components taken, and X too if `both_ways`."""
+        sides = [([pair.y for pair in self.pairs], [each.x_scores for each in self.taken])]
+        if self.both_ways:
+            sides.append(([pair.x for pair in self.pairs], [each.y_scores for each in self.taken]))
+        total = np.zeros(len(self.folds.weights))
+        for views, scores in sides:
+            by_study = zip(views, zip(*scores, strict=True), strict=True)
+            parts = [explained_squares(view, view, np.hstack(own)) for view, own in by_study]
+            total += relative_error(np.hstack(parts), views, self.folds)
+        return total
+
+
+@dataclass(frozen=True)
+class OutcomeError:
+    """Against an outcome: the held-out misclassification rate, or relative squared error."""
+
+    pairs: Sequence[Pair]
+    folds: Folds
+    classes: Indices | None
+    columns: Sequence[Array]  # the standardised outcome (B, q, N), by study
+    fitted: Array  # (B, q, N), from the components taken
+    means: Array
+    spreads: Array
+    least_error: float = 0.0
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair], folds: Folds, classes: Indices | None) -> Self:
+        means, spreads = units([pair.y for pair in pairs])
+        columns = [pair.y.columns() for pair in pairs]
+        return cls(pairs, folds, classes, columns, np.zeros_like(means), means, spreads)
+
+    def losses(self, component: Component, members: slice) -> Array:
+        return self._losses(self._fitted_with(component, members), members)
+
+    def after(self, component: Component) -> Self:
+        return replace(self, fitted=self._fitted_with(component, slice(None))[:, 0])
+
+    def model_losses(self) -> Array:
+        return self._losses(self.fitted[:, None], slice(None))[:, 0]
+
+    def _fitted_with(self, component: Component, members: slice) -> Array:
+        # A component's scores are orthogonal to the earlier ones', so its part simply adds.
+        by_study = zip(self.columns, component.x_scores, self.pairs, strict=True)
+        parts = [regress(y[members], t, pair.y.weights[members]) for y, t, pair in by_study]
+        return np.concatenate(parts, axis=3) + self.fitted[members, None]
+
+    def _losses(self, fitted: Array, members: slice) -> Array:
+        folds = self.folds.take(members)
+        if self.classes is not None:
+            guesses = (fitted * self.spreads[members, None] + self.means[members, None]).argmax(
+                axis=2
+            )
+            return folds.held_out_means((guesses != self.classes).astype(float))
+        outcome = np.concatenate([each[members] for each in self.columns], axis=2)
+        errors = folds.held_out_means(np.square(fitted - outcome[:, None]).sum(axis=2))
+        return errors * reciprocal(variance([pair.y for pair in self.pairs]))[members, None]
+
+
+def instability(selected: Mask, group_size: float) -> Array:
+    """Minus each fold's agreement with the others' selections (B, C, p), beyond chance: (B, C).
+
+    One group's worth of disagreement is assumed, so that of two selections that never change the
+    larger wins. Selecting everything agrees only by chance.
+    """
+    batch, _, width = selected.shape
+    counts, sizes = selected.sum(axis=0), selected.sum(axis=2)
+    shared = (np.array([(counts * own).sum(axis=1) for own in selected]) - sizes) / (batch - 1)
+    others = (sizes.sum(axis=0) - sizes) / (batch - 1)
+    chance = sizes * others / width
+    return -(shared - chance) / ((sizes + others) / 2 - chance + group_size)

@@ -1,0 +1,135 @@
+"""What is to be tuned, and what tuning found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from engine.algebra import Array, Indices, Mask
+from engine.model import Settings
+
+Rule = Literal["one_se", "best", "stability"]
+Target = Literal["block", "numbers", "classes"]
+Candidates = Sequence[int] | None  # None: a grid that suits the data, extended as needed
+
+MOST_COMPONENTS = 10
+
+
+class Choice(NamedTuple):
+    x_orthogonal: int
+    y_orthogonal: int
+    alpha: float
+    keeps: Indices  # (K, 2): groups or features of X and of Y
+
+
+@dataclass(frozen=True)
+class Search:
+    """A setting with one candidate is fixed."""
+
+    template: Settings  # its one pair of penalties gives the groups
+    target: Target = "block"
+    components: Candidates = None
+    x_orthogonal: Candidates = (0,)
+    y_orthogonal: Candidates = (0,)
+    # For each component; the last entry serves all later ones.
+    keep_x: Sequence[Candidates] = (None,)
+    keep_y: Sequence[Candidates] = (None,)
+    alphas: Sequence[float] = (0.0,)
+    rule: Rule = "one_se"
+    folds: int = 5
+    repeats: int = 1
+
+    def keeps(self, component: int) -> tuple[Candidates, Candidates]:
+        x, y = (each[min(component, len(each) - 1)] for each in (self.keep_x, self.keep_y))
+        return x, y
+
+    @property
+    def counts_are_fixed(self) -> bool:
+        return all(map(is_fixed, (self.components, self.x_orthogonal, self.y_orthogonal)))
+
+    @property
+    def sparsity_is_fixed(self) -> bool:
+        return all(map(is_fixed, (*self.keep_x, *self.keep_y, self.alphas)))
+
+    def first_choice(self, components: int | None = None) -> Choice:
+        """Each setting's first candidate, which is the whole answer when all are fixed."""
+
+        def first(candidates: Candidates, default: int) -> int:
+            return candidates[0] if candidates else default
+
+        count = components or first(self.components, 1)
+        keeps = [[first(each, 1) for each in self.keeps(index)] for index in range(count)]
+        orthogonal = first(self.x_orthogonal, 0), first(self.y_orthogonal, 0)
+        return Choice(*orthogonal, self.alphas[0], np.array(keeps))
+
+    def settings(self, choice: Choice) -> Settings:
+        x, y = (replace(each, alpha=choice.alpha) for each in self.template.penalties[0])
+        return replace(
+            self.template,
+            penalties=[(replace(x, keep=a), replace(y, keep=b)) for a, b in choice.keeps.tolist()],
+            x_orthogonal=choice.x_orthogonal,
+            y_orthogonal=choice.y_orthogonal,
+        )
+
+
+class Trials(NamedTuple):
+    """Candidates, one a row, and their losses in each fold. NaN marks one that cannot be fitted."""
+
+    candidates: Array  # (n, settings)
+    losses: Array  # (n, B)
+    folds: int  # in one repeat
+    least_error: float = 0.0  # as a share of the mean
+
+    @property
+    def means(self) -> Array:
+        return self.losses.mean(axis=1)
+
+    @property
+    def errors(self) -> Array:
+        return np.maximum(self._standard_errors(self.losses), self.least_error * np.abs(self.means))
+
+    def choose(self, complexity: Array, *, slack: Literal["none", "se", "paired se"]) -> int:
+        """The least complex candidate that is as good as the best, give or take the slack."""
+        means = np.nan_to_num(self.means, nan=np.inf)
+        best = int(np.argmin(means))
+        if means[best] == np.inf:
+            return int(np.argmin(complexity))
+        allowed = np.full(means.size, means[best] + 1e-9 * abs(means[best]) + 1e-14)
+        if slack == "se":
+            allowed += self.errors[best]
+        elif slack == "paired se":
+            allowed += np.nan_to_num(self._standard_errors(self.losses - self.losses[best]))
+        good: Mask = means <= allowed
+        return int(np.lexsort((means, complexity, ~good))[0])
+
+    def table(self, chosen: int, *, gains: bool) -> Array:
+        """Each candidate with its mean, standard error and whether it was chosen."""
+        is_chosen = np.arange(len(self.losses)) == chosen
+        means = -self.means if gains else self.means
+        return np.column_stack([self.candidates, means, self.errors, is_chosen])
+
+    def _standard_errors(self, losses: Array) -> Array:
+        # Repeats reuse the same samples, so they do not add to the count.
+        return losses.std(axis=1, ddof=1) / np.sqrt(self.folds)
+
+
+class Tuning(NamedTuple):
+    choice: Choice
+    components: Array  # rows of COMPONENT_COLUMNS
+    sparsity: Array  # rows of SPARSITY_COLUMNS
+
+
+COMPONENT_COLUMNS = (
+    "components",
+    "x_orthogonal",
+    "y_orthogonal",
+    "mean",
+    "se",
+    "chosen",
+)
+SPARSITY_COLUMNS = ("component", "keep_x", "keep_y", "alpha", "mean", "se", "chosen")
+
+
+def is_fixed(candidates: Sequence[float] | None) -> bool:
+    return candidates is not None and len(candidates) == 1

@@ -47,7 +47,13 @@ _LAYOUTS = (
     plink.find_family,
 )
 # Formats that are known by their column names. Each leaves another's table as it is.
-_DIALECTS = (counts.interpret, cbioportal.interpret, plink.interpret, metaboanalyst.interpret)
+_DIALECTS = (
+    counts.interpret,
+    bed.interpret,
+    cbioportal.interpret,
+    plink.interpret,
+    metaboanalyst.interpret,
+)
 _READERS = {
     "matrix": read_matrix,
     "samples": read_sheet,

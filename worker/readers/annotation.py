@@ -7,15 +7,23 @@ import pyarrow as pa
 
 from worker.readers.cells import Mask
 from worker.readers.header import COLUMNS_SAMPLED
-from worker.readers.names import LABEL, map_level, plain
+from worker.readers.names import CHROMOSOME, LABEL, ends_in_id, map_level, plain
 from worker.readers.numbers import matching
 from worker.readers.table import Table
 
+MANY_FEATURES = 10  # Fewer columns of numbers may as well be traits or covariates.
+
 _ANNOTATION = re.compile(
-    f"{LABEL}|description|name|chr|chrom|chromosome|(gene|effective|transcript)length"
+    f"{LABEL}|{CHROMOSOME}|description|name|rowmz|(row)?retentiontime"
+    "|(gene|effective|transcript)length"
 )
 # These could name a trait or a sample, so they count only in a table of genes or positions.
-_POSITION = re.compile("start|end|stop|strand|length|width|pos|position|mapinfo|bp|cm")
+_POSITION = re.compile(
+    "(chrom)?(start|end)|stop|strand|length|width|pos|position|mapinfo|bp|cm|mz|rt"
+)
+# These could name a trait, so they count only as the first row or before many features.
+_OUTCOME = re.compile("phenotype|treatment|diagnosis")
+_DETECTION = r"(?i)detection[ ._]?p([ ._-]?val|$)"
 # HTSeq's, also before it added the underscores and after R added an X, and STAR's.
 _UNASSIGNED = (
     "(?i:(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
@@ -27,18 +35,20 @@ _FAILED_MEASUREMENT = re.compile(r"[<>#].*|n\.?d\.?|l?lo[dq]|b[dq]l|\?", re.IGNO
 
 def annotation_columns(table: Table, id_column: int) -> list[int]:
     """The columns, on either side of the values, whose names say that they describe the rows."""
-    found: list[int] = []
-    has_positions = table.samples_in == "columns" or map_level(table.name(id_column)) in (0, 1)
+    found: list[int] = np.flatnonzero(matching(table.names, _DETECTION)).tolist()
+    of_features = table.samples_in == "columns" or map_level(table.name(id_column)) in (0, 1)
     columns = range(len(table.names))
     for side in (columns[:COLUMNS_SAMPLED], columns[::-1][:COLUMNS_SAMPLED]):
-        for column in side:
-            if column == id_column:
-                continue
-            name = plain(table.name(column))
-            is_position = has_positions and _POSITION.fullmatch(name)
-            if is_position or _ANNOTATION.fullmatch(name) or map_level(name) == 1:
+        names = {column: plain(table.name(column)) for column in side if column != id_column}
+        has_positions = any(re.fullmatch(CHROMOSOME, name) for name in names.values())
+        has_positions |= of_features and side.step > 0
+        for column, name in names.items():
+            is_position = has_positions and bool(_POSITION.fullmatch(name))
+            is_position |= of_features and name == "length"
+            is_id = map_level(name) == 1 or (name.isalpha() and ends_in_id(table.name(column)))
+            is_class = column == 1 and len(columns) > MANY_FEATURES and _OUTCOME.fullmatch(name)
+            if is_position or is_id or is_class or _ANNOTATION.fullmatch(name):
                 found.append(column)
-                has_positions |= name.startswith("chr")
             elif any(c[-1:].isdigit() and not c[0].isalpha() for c in table.sample(column)):
                 break
     return found
@@ -48,7 +58,7 @@ def count_label_rows(table: Table, id_column: int, is_number: Mask, is_text: Mas
     """How many rows under the header hold class labels or units. The masks cover `table.first`."""
     numeric = is_number.any(axis=0)
     for row in range(len(is_text)):
-        if re.fullmatch(LABEL, plain(table.first.cell(row, id_column))):
+        if re.fullmatch(f"{LABEL}|{_OUTCOME.pattern}", plain(table.first.cell(row, id_column))):
             continue
         texts = np.flatnonzero(is_text[row] & numeric)
         if is_number[row].any() or len(texts) < max(2, numeric.sum() / 2):

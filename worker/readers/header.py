@@ -60,7 +60,7 @@ def _best_header(lines: list[_Line], full: int) -> int:
         is_fuller = lines[i].filled > lines[best].filled
         is_apart = lines[i - 1].gap_below
         if names_ids(row[0]):
-            is_words = not any(map(resembles_number, row))
+            is_words = not any(map(resembles_number, row)) and not _is_one_word(row[1:])
             is_better = is_fuller or (is_words and (is_apart or not names_ids(rows[best][0])))
         else:
             stands_out = is_fuller or (is_apart and not _has_id_name(lines[best]))
@@ -81,6 +81,12 @@ def _heads_table(lines: list[_Line], width: int, full: int) -> bool:
     return line.width == width and (
         not corner or (line.filled == full and (is_data or names_ids(corner)))
     )
+
+
+def _is_one_word(cells: Row) -> bool:
+    """As under TCGA's sample ids, where every column says `normalized_count`."""
+    words = [cell for cell in cells if cell]
+    return len(words) > 1 and len(set(words)) == 1
 
 
 def _has_id_name(line: _Line) -> bool:

@@ -56,6 +56,8 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     check_ids(row_ids, row_noun, lambda i: f"line {lines[i]}", report)
     left_out = table.names.filter(~keep & (np.arange(len(keep)) != id_column))
     report.warn_of("annotation_columns", "columns of text or annotation were left out", left_out)
+    blank = table.names.filter(keep & ~reader.has_number)
+    report.warn_of("empty_columns", "columns without any value were kept as missing", blank)
     variation.warn(row_ids, column_ids, report, keep[reader.wanted])
 
     is_wide = len(column_ids) > len(row_ids)

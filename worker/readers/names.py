@@ -24,6 +24,7 @@ _LEVELS = [
 
 
 LABEL = "label|class|group|condition|batch"
+UNITS = "units?|"  # Their row often has no name.
 CHROMOSOME = "(cpg)?chr(om|m)?|chromosome((scaffold)?name)?|seqnames?|seqid|contig"
 
 
@@ -32,9 +33,13 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name[:100]).lower()
 
 
+def ends_in_id(name: str) -> bool:
+    return bool(_ID_SUFFIX.search(name[-4:]))
+
+
 def names_ids(name: str) -> bool:
     """`sample_id`, `Gene Symbol`, `ID_REF`, `StudyID` and the like."""
-    return bool(_ID.fullmatch(plain(name)) or _ID_SUFFIX.search(name[-4:]))
+    return bool(_ID.fullmatch(plain(name))) or ends_in_id(name)
 
 
 def map_level(name: str) -> int | None:

@@ -145,8 +145,11 @@ def _names(cells: dict[int, pa.Array], at: _Columns) -> pa.Array:
     """Where nothing has a name, as in a BED of three columns, it is `chr1:100-200` as written."""
     if at.name is not None and _is_named(cells[at.name]).any():
         return cells[at.name]
-    parts = cells[at.chromosome], ":", cells[at.start], "-", cells[at.end]
-    return pc.binary_join_element_wise(*parts, "")
+    return span_names(cells[at.chromosome], cells[at.start], cells[at.end])
+
+
+def span_names(chromosomes: pa.Array, starts: pa.Array, ends: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(chromosomes, ":", starts, "-", ends, "")
 
 
 def _is_named(names: pa.Array) -> NDArray[np.bool_]:

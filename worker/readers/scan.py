@@ -85,10 +85,10 @@ class Scan:
         rest = batches()
         return replace(self, head=next(rest), rest=rest)
 
-    def without(self, marker: str) -> Self:
-        """The first row, and the others whose first cell does not match."""
+    def without(self, marker: str, *, after: int) -> Self:
+        """Less the rows, `after` that one, whose first cell matches."""
         keep = ~matching(self.head.first_cells(), marker)
-        keep[0] = True
+        keep[: after + 1] = True
         rest = (records[~matching(records.first_cells(), marker)] for records in self.rest)
         return replace(self, head=self.head[keep], rest=rest)
 

@@ -1,8 +1,10 @@
 """A sample sheet: one row for each sample, with labels and numbers kept as text."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from worker.readers import limits
 from worker.readers.annotation import are_summaries
 from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
 from worker.readers.labels import composed, warn_of_similar_labels
+from worker.readers.names import UNITS, plain
 from worker.readers.numbers import (
     NumberReader,
     are_missing,
@@ -42,10 +45,13 @@ def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
     others = [i for i in range(int(has_row_labels(table)), len(table.names)) if i != id_column]
     names = _column_names(table, others)
     (ids, *columns), lines = table.hold([id_column, *others])
-    if (is_summary := are_summaries(ids)).any() and not is_summary.all():
-        report.warn_of("annotation_rows", "rows of totals were left out", ids.filter(is_summary))
-        ids, *columns = (cells.filter(~is_summary) for cells in (ids, *columns))
-        lines = lines[~is_summary]
+    is_extra = are_summaries(ids)
+    is_extra[0] |= _starts_with_units(ids, columns)
+    if is_extra.any() and not is_extra.all():
+        finding = "rows of units or totals were left out"
+        report.warn_of("annotation_rows", finding, ids.filter(is_extra))
+        ids, *columns = (cells.filter(~is_extra) for cells in (ids, *columns))
+        lines = lines[~is_extra]
     check_ids(ids, "sample id", lambda row: f"line {lines[row]}", report)
 
     def place(name: str, row: int) -> str:
@@ -86,6 +92,16 @@ def _column_names(table: Table, columns: list[int]) -> list[str]:
                 place,
             )
     return names
+
+
+def _starts_with_units(ids: pa.Array, columns: list[pa.Array]) -> bool:
+    """A first row without an id or a number, and with text above a column of numbers."""
+    if not re.fullmatch(UNITS, plain(ids[0].as_py())):
+        return False
+    top = pa.concat_arrays([ids[:1], *(cells[:1] for cells in columns)])[1:]
+    is_text = ~are_missing(top)
+    above_numbers = (_is_numeric(cells[1:]) for cells in compress(columns, is_text))
+    return not resemble_numbers(top).any() and any(above_numbers)
 
 
 def _is_numeric(cells: pa.Array) -> bool:

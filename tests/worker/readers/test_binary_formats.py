@@ -139,6 +139,7 @@ def stray_index(file):
         (h5ad(VALUES, change=repeat_a_feature), "duplicate_id"),
         (h5ad(VALUES, "csr_matrix", stray_index), "broken_file"),
         (h5ad(np.array([[1, -np.inf]])), 'infinite_value: lab.csv, "s0", "g1"'),
+        (parquet(TABLE, compression="none").replace(b"S2", b"\xc3\xcd"), "broken_file"),
         (parquet(TABLE[:0]), "no_rows"),
         (xlsx(Data=[]), "empty_file"),
     ],

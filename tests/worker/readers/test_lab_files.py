@@ -31,7 +31,7 @@ PLAIN_FIT = {"components": 1, "keep_x": "all", "cv": False, "bootstraps": 0, "pe
 
 
 def cases(chosen):
-    return pytest.mark.parametrize("case", filter(chosen, CASES), ids=lambda case: case["id"])
+    return pytest.mark.parametrize("case", [*filter(chosen, CASES)], ids=lambda case: case["id"])
 
 
 def is_paired(case):

@@ -146,6 +146,10 @@ def test_a_row_without_values_is_kept_and_reported(read):
     assert '"S1"' in result.warnings["empty_rows"]
 
 
+def test_a_column_without_values_is_kept_and_reported(read):
+    assert '"b"' in read("id,a,b\nS1,1,NA\nS2,2,\n").warnings["empty_columns"]
+
+
 @pytest.mark.parametrize("corner", ["", "sample", "Wein"])
 def test_names_may_be_numbers(read, corner):
     assert read(f"{corner},0.5,0.54\nS1,1,2\nS2,3,4\n").rows[0] == ["id", "0.5", "0.54"]

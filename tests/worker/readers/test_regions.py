@@ -78,6 +78,11 @@ def test_the_name_can_be_chosen(read):
     assert read("id,symbol,chr,pos\nG1,A,1,5\n", "regions", group_column="id").rows[1][0] == "G1"
 
 
+def test_distant_copies_under_one_id_are_reported(read):
+    copies = gtf(*(("1", "exon", at, at + 80, "+", 'gene_id "MIR1";') for at in (1, 9_000_000)))
+    assert '"MIR1"' in read(copies, "regions").warnings["long_genes"]
+
+
 def test_rows_without_a_place_or_a_name_are_reported(read):
     result = read("snp,chr,pos\nrs1,1,5\nrs2,0,0\nrs3,,\n,1,9\n", "regions")
     assert result.text == HEADER + "rs1,1,5,5,\n"
@@ -98,6 +103,8 @@ def test_a_table_in_the_order_of_a_bed_says_how_it_was_counted(read):
         ("gene,chr,start,end\nA,1,0,5\n", "bad_region"),
         ("gene,chr,start,end\nA,1,1,5\nB,1,1.5,5\n", "not_a_position: lab.csv, line 3"),
         ("gene,chr,start,end\nA,1,NA,NA\n", "no_regions"),
+        ("A chr1 1 5\nB chr2 4 9\n", "no_positions"),
+        ("79501 1 69091 70008 + A\n643837 1 762971 794826 - B\n", "no_positions"),
         ("feature,group\ncg1,A\n", "no_positions"),
         (BED * 2 + "chr2\t100", "short_row"),
         ("chr1\t10\t2x\tZ\t0\t+\n" + BED * 2, "not_a_position: lab.csv, line 1"),

@@ -49,6 +49,11 @@ def test_the_upload_overrules_the_format(read):
     assert read(text, samples_in="rows").text == "sample,a,b\ng1,1,2\ng2,3,4\n"
 
 
+def test_samples_named_like_positions_are_kept(read):
+    assert read("gene,neg,pos\ng1,1,2\n").rows[0] == ["id", "neg", "pos"]
+    assert read("gene,a,chr,pos\ng1,1,2,300\n").rows[0] == ["id", "a"]
+
+
 def test_a_class_may_be_that_of_a_feature(read):
     assert read("Lipid,Class,a,b\ng1,PC,1,2\ng2,PE,3,4\n").text == "id,a,b\ng1,1,2\ng2,3,4\n"
 
@@ -60,7 +65,7 @@ def test_a_class_may_be_that_of_a_feature(read):
         ("target_id length eff_length est_counts tpm\nt1 900 750 10 2.5\n", "one_sample"),
         ("gene_id gene_name unstranded stranded_first\ng1 A 4 2\n", "one_sample"),
         ("g1 5\ng2 7\n__no_feature 9\n", "no_header"),
-        ("#1.2\n1 3\nName Description a b\ng1 na 1 2\n", "wrong_size"),
+        ("#1.3\n1 3 0 0\nid a b\ng1 1 2\n", "wrong_size"),
         ("!series_matrix_table_begin\n", "no_rows"),
     ],
 )
@@ -68,8 +73,29 @@ def test_what_is_no_matrix_of_samples_is_refused(refusal, text, expected):
     assert refusal(tabs(text)).startswith(expected)
 
 
-def test_a_gct_with_fewer_rows_than_it_announces_is_reported(read):
-    assert "wrong_size" in read(tabs("#1.2\n9 2\nName Description a b\ng1 na 1 2\n")).warnings
+@pytest.mark.parametrize("size", ["9 2", "1 3"])
+def test_a_gct_that_is_not_of_its_announced_size_is_reported(read, size):
+    assert "wrong_size" in read(tabs(f"#1.2\n{size}\nName Description a b\ng1 na 1 2\n")).warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hybridization~REF a b\ngene_id count count\ng1 1 2\ng2 3 4\n",
+        "ID_REF a a.Detection~Pval b Detection~Pval\ng1 1 0.1 2 0.1\ng2 3 0.2 4 0.2\n",
+        "Gene~Symbol Locus~ID Cytoband a b\ng1 12 1p 1 2\ng2 13 2q 3 4\n",
+        "Compound m/z RT a b\ng1 90.1 1.5 1 2\ng2 70.3 2.5 3 4\n",
+        "Sample a b\nPhenotype 0 1\ng1 1 2\ng2 3 4\n",
+        "chr start end name a b\n1 5 9 g1 1 2\n1 20 30 g2 3 4\n",
+    ],
+)
+def test_annotation_that_looks_like_values_is_left_out(read, text):
+    assert read(tabs(text), samples_in="columns").text == VALUES
+
+
+def test_peaks_without_names_are_named_by_their_positions(read):
+    text = "chr,start,end,a,b\nchr1,5,9,1,2\nchr1,20,30,3,4\n"
+    assert read(text).text == "sample,chr1:5-9,chr1:20-30\na,1,3\nb,2,4\n"
 
 
 def test_variants_that_share_an_id_keep_their_allele(read):
@@ -120,6 +146,8 @@ PEDIGREE = "sample,FID,PAT,MAT,SEX,PHENOTYPE\n"
             "sample,Lane,index\na,1,ACGT\nb,2,TTGA\n",
         ),
         ("Sample,a,b\nClass,KO,WT\ng1,1,2\ng2,3,4\n", "sample,Class\na,KO\nb,WT\n"),
+        ("id,a,b,c,d\nDiet,x,x,y,y\ng1,1,2,3,4\n", "sample,Diet\na,x\nb,x\nc,y\nd,y\n"),
+        ("id,age,sex\n,years,-\na,30,F\nb,40,M\n", "sample,age,sex\na,30,F\nb,40,M\n"),
         ("Sample,Label,age\na,KO,1\nb,WT,2\n", "sample,Label,age\na,KO,1\nb,WT,2\n"),
     ],
 )

@@ -3,25 +3,34 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from worker.readers.groups import positions_are_no_map
+from worker.readers.names import CHROMOSOME, names_ids
+from worker.readers.regions import span_names
 from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.separator import is_comment
+from worker.readers.table import Rows, Table
 
 POSITION = r"\d[\d.,' \u00a0\u202f]*(?:[eE]\+?\d+)?"
 
 _FIELDS = ["chrom", "chromStart", "chromEnd", "name", "score", "strand"]
-_USUAL_CHROMOSOME = r"(?i:chr\w+|\d\d?|[XY]|MT)"
+_USUAL_CHROMOSOME = r"(?i:(chr)?(\d\d?|[XYM]|MT)|chr([IVX]+|\d[LR]|Un))(_\w+)?"
 _BROWSER_LINE = r"(?i)^(track|browser)( |$)"
+_PEAK = re.compile(f"({CHROMOSOME}) (chrom)?start (chrom)?(end|stop)")
 _FILENAME = re.compile(r"\.(bed\d*|narrowpeak|broadpeak)(\.gz)?$", re.IGNORECASE)
 
 
 def find_positions(scan: Scan, spec: DatasetSpec, after_chromosome: str) -> int | None:
     """The first of rows that start with a chromosome. As a map, such a file is refused."""
-    if spec.kind == "regions":
-        return scan.start_of(r"[^\t]+" + after_chromosome)
+    if spec.kind == "regions" and not _has_chromosomes_second(scan):
+        start = scan.start_of(r"[^\t]+" + after_chromosome)
+        while start and re.fullmatch(_USUAL_CHROMOSOME, scan.top[start - 1][0]):
+            start -= 1  # A faulty first row is no title; it is refused in its turn.
+        return start
     if spec.kind in ("groups", "gene_sets"):
         start = scan.start_of(_USUAL_CHROMOSOME + after_chromosome)
         if start is not None and not _is_under_names(scan, start):
@@ -33,21 +42,43 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     start = find_positions(scan, spec, rf"\t{POSITION}\t{POSITION}(\t.*)?")
     if start is None:
         return None
-    if start and len(scan.top[start - 1]) > 2 and re.fullmatch(POSITION, scan.top[start - 1][1]):
-        start -= 1  # A faulty region is no header; it is refused in its turn.
-    elif _is_under_names(scan, start):
+    if _is_under_names(scan, start):
         return _table_with_header(scan, start - 1, spec)
     if all(row[2:3] == ["0"] for row in scan.top[start:]):
         return None  # A .bim whose variants are numbered.
     if start and re.match(_BROWSER_LINE, scan.top[start - 1][0]):
         scan, start = scan.below(start - 1), 0
-    width = max(map(len, scan.top[start : start + 10]))
+    rows = [row for row in scan.top[start:] if not re.match(_BROWSER_LINE, row[0])]
+    width = max(len(row) for row in rows if not is_comment(row[0]))
     fields = _FIELDS[:width]
-    if width == 5 and all(row[-1] in "+-." for row in scan.top[start : start + 10]):
+    if width == 5 and all(row[-1] in ("+", "-", ".") for row in rows):
         fields[-1] = "strand"
-    scan = scan.without(_BROWSER_LINE) if not start else scan
-    table = scan.named(fields, start)
+    table = scan.without(_BROWSER_LINE, after=start).named(fields, start)
     return replace(table, id_column=3) if width > 3 else table
+
+
+def interpret(table: Table, spec: DatasetSpec) -> Table:
+    """A matrix of peaks that starts with their positions. Without names, those are the ids."""
+    names = table.plain_names()
+    if spec.kind != "matrix" or len(names) < 4 or not _PEAK.fullmatch(" ".join(names[:3])):
+        return table
+    if ids := [i for i in range(3, min(len(names), 6)) if names_ids(table.name(i))]:
+        return replace(table, id_column=ids[0], samples_in="columns")
+
+    def named(rows: Rows) -> pa.StringArray:
+        is_id = np.arange(len(rows.cells)) % rows.width == 0
+        return pc.replace_with_mask(rows.cells, is_id, span_names(*map(rows.column, range(3))))
+
+    return replace(table.rewritten(named), id_column=0, samples_in="columns")
+
+
+def _has_chromosomes_second(scan: Scan) -> bool:
+    """As lists of genes have, after the name. Their numbers must not pass for a BED's."""
+    first, second = (
+        sum(bool(re.fullmatch(_USUAL_CHROMOSOME, "".join(row[i : i + 1]))) for row in scan.top)
+        for i in (0, 1)
+    )
+    return second > first and second > len(scan.top) / 2 and scan.top[-1][1:2] != ["0"]
 
 
 def _is_under_names(scan: Scan, start: int) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.specs.datasets import DatasetSpec
+from worker.readers.names import plain
 from worker.readers.numbers import matching
 from worker.readers.scan import Scan
 from worker.readers.table import Rows, Table
@@ -24,8 +25,10 @@ def find_clinical_table(scan: Scan, spec: DatasetSpec) -> Table | None:
 
 def interpret(table: Table, spec: DatasetSpec) -> Table:
     names = table.plain_names()
-    if spec.kind == "samples" and table.leading_names()[:1] == ["PATIENT_ID"]:
-        return replace(table, id_column=names.index("sampleid") if "sampleid" in names else 0)
+    is_clinical = table.name(0).removeprefix("OTHER_") in _CLINICAL_IDS
+    ids = [names.index(plain(name)) for name in _CLINICAL_IDS if plain(name) in names]
+    if spec.kind == "samples" and is_clinical and ids:
+        return replace(table, id_column=ids[0])
     if spec.kind != "matrix" or names[0] not in _FEATURE_IDS:
         return table
     if names[:2] == ["hugosymbol", "entrezgeneid"] and not spec.id_column:

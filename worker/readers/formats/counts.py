@@ -33,8 +33,9 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
             "and tximport do.",
         )
     has_alignments = any(map(_ALIGNMENT.search, table.leading_names()))
-    if names[0] == "geneid" and (names[1:6] == _POSITIONS or has_alignments):
-        return replace(table, names=_without_paths(table), id_column=0, samples_in="columns")
+    if "geneid" in names and (names[1:6] == _POSITIONS or has_alignments):
+        ids = names.index("geneid")
+        return replace(table, names=_without_paths(table), id_column=ids, samples_in="columns")
     if all(map(_ID_COLUMN.fullmatch, names[:2])):
         return replace(table, id_column=0, samples_in="columns")
     return table

@@ -22,12 +22,13 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     table = scan.below(version + 1).table(header=0)
     first, skipped = table.first, 1 + about_genes
     if len(table.names) != skipped + samples or len(first) < about_samples:
-        raise scan.report.error(
-            "wrong_size",
-            f"{samples:,} samples and {about_genes:,} columns of annotation are announced, but "
-            f"{len(table.names) - 1:,} columns follow the ids. Correct this line.",
-            f"line {scan.head.lines[version + 1]}",
-        )
+        place = f"line {scan.head.lines[version + 1]}"
+        message = "the table is not of the size that this line announces. Correct one of them."
+        # In version 1.3, nothing else tells annotation from samples.
+        if len(size) == 4 or table.plain_names()[1] != "description":
+            raise scan.report.error("wrong_size", message, place)
+        scan.report.warn("wrong_size", message, place)
+        samples = len(table.names) - skipped
     if spec.kind == "samples":
         columns = {"sample": table.names[skipped:]}
         for row in range(about_samples):
@@ -57,7 +58,7 @@ def _counted(table: Table, announced: int) -> Iterator[Rows]:
         count += len(rows)
         yield rows
     if count != announced:
-        table.report.warn(
+        table.report.warn_once(
             "wrong_size",
             f"{announced:,} rows are announced but {count:,} follow. "
             "Check that the file was not cut short.",

@@ -19,6 +19,7 @@ from worker.readers.table import Rows, Table
 _FIELDS = ["seqid", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]
 _ROW = rf"\t[^\t]*\t[^\t]+\t{POSITION}\t{POSITION}\t[^\t]*\t[-+.?]\t[012.]\t[^\t]*[ =].*"
 _NAMES = ("gene_name", "Name", "gene", "gene_symbol", "gene_id", "ID")
+_LONGEST_GENE = 3_000_000
 _GENE = ["id", "chromosome", "strand"]
 
 
@@ -26,7 +27,7 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     start = find_positions(scan, spec, _ROW)
     if start is None:
         return None
-    is_gff = bool(re.match(r"\w+=", scan.top[start][8]))
+    is_gff = any(re.match(r"\w+=", row[8]) for row in scan.top[start:] if len(row) > 8)
     requested = spec.group_column or spec.id_column
     keys = (requested,) if requested else _NAMES
     table = scan.until("^(##FASTA|>)").named(_FIELDS, start)
@@ -40,6 +41,9 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
             "or set group_column to the attribute that names them.",
         )
     names = genes["name"].chunk(0)
+    is_long = pc.greater(pc.subtract(genes["end"], genes["start"]), _LONGEST_GENE)
+    finding = "these span over 3 million bases, as when distant copies of a gene share one id"
+    scan.report.warn_of("long_genes", finding, genes["name"].filter(is_long).drop_null())
     if is_gff:
         names = pa.array([name and unquote(name) for name in names.to_pylist()], pa.string())
     columns = {requested or "name": names} | {
@@ -55,7 +59,7 @@ def _genes(rows: Rows, keys: tuple[str, ...], is_gff: bool, report: Report) -> p
         is_gene = matching(rows.column(2), "(?i)gene$")
         ids = pa.array(rows.lines, mask=~is_gene).cast(pa.string())
     else:
-        ids = _attribute(attributes, "gene_id")
+        ids = _attribute(attributes, "transcript_id" if keys == ("transcript_id",) else "gene_id")
     starts, ends = (read_positions(rows.column(i), rows.lines, report) for i in (3, 4))
     lines = {
         "id": ids,

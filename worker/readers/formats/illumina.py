@@ -15,6 +15,6 @@ def find_table(scan: Scan, _: DatasetSpec) -> Table | None:
     section = scan.find(_TABLE_SECTION)
     if section is None:
         return None
-    table = scan.below(section).until(r"^\[\w+\]$").table(header=0)
+    table = replace(scan.below(section).until(r"^\[\w+\]$").table(), has_header=True)
     named = (column for column, name in enumerate(table.plain_names()) if name in _ID_NAMES)
     return replace(table, id_column=next((i for i in named if is_distinct(table.sample(i))), None))

@@ -8,12 +8,10 @@ import pyarrow as pa
 
 from app.specs.datasets import DatasetSpec
 from worker.readers import limits
-from worker.readers.names import LABEL, plain
+from worker.readers.annotation import MANY_FEATURES
+from worker.readers.names import LABEL, UNITS, plain
 from worker.readers.numbers import are_missing, resemble_numbers
 from worker.readers.table import Table
-
-# With fewer columns of numbers than this, they may as well be a sample sheet's covariates.
-_MIN_FEATURES = 10
 
 
 def interpret(table: Table, spec: DatasetSpec) -> Table:
@@ -30,11 +28,11 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
     if spec.kind != "samples" or spec.id_column:
         return table
     width = len(table.names)
-    if re.fullmatch(LABEL, first_id) and _are_numbers(table, below=1, right_of=1):
+    if _starts_with_classes(table, first_id) and _are_numbers(table, below=1, right_of=1):
         columns = {"sample": table.names[1:], table.first.cell(0, 0): table.first.cells[1:width]}
         return Table.of_columns(columns, table.report, np.full(width - 1, table.header_line))
     is_matrix = width > limits.MAX_SHEET_COLUMNS and bool(re.fullmatch(LABEL, second))
-    is_matrix = is_matrix or (second == "label" and width - 2 >= _MIN_FEATURES)
+    is_matrix = is_matrix or (second == "label" and width - 2 >= MANY_FEATURES)
     if is_matrix and _are_numbers(table, below=0, right_of=2):
         finding = (
             "only the class labels were read; to keep the numbers, rename that column. Left out"
@@ -42,6 +40,14 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
         table.report.warn_of("measurements_left_out", finding, table.names[2:])
         return table.narrowed(2)
     return table
+
+
+def _starts_with_classes(table: Table, first_id: str) -> bool:
+    """The row is named as labels, or under any name but that of units holds words that repeat."""
+    cells = table.first.cells[1 : len(table.names)]
+    is_words = not (resemble_numbers(cells) | are_missing(cells)).any()
+    repeat = is_words and 1 < len(cells.unique()) <= len(cells) / 2
+    return bool(re.fullmatch(LABEL, first_id) or (repeat and not re.fullmatch(UNITS, first_id)))
 
 
 def _are_numbers(table: Table, *, below: int, right_of: int) -> bool:

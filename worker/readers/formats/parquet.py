@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from worker.readers import limits
 from worker.readers.binary import damage_reported
@@ -21,8 +22,10 @@ def open_table(path: Path, report: Report, max_bytes: int) -> Table:
     import pyarrow.parquet as pq
 
     with damage_reported(_WHAT, report):
-        file = pq.ParquetFile(path)
-        schema, metadata = file.schema_arrow, file.metadata
+        metadata = pq.read_metadata(path)
+        # Repeated text stays encoded until it is known to fit.
+        file = pq.ParquetFile(path, metadata=metadata, read_dictionary=range(metadata.num_columns))
+        schema = file.schema_arrow
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), max_bytes, report)
         # pandas puts its index, which holds the ids, after the other columns.
@@ -42,7 +45,8 @@ def open_table(path: Path, report: Report, max_bytes: int) -> Table:
         line, size = 2, 0
         with damage_reported(_WHAT, report), file:
             for batch in file.iter_batches(max(1, limits.BATCH_CELLS // len(order))):
-                size += batch.nbytes  # Repeated values take no room in the file.
+                batch.validate(full=True)  # The library takes text for UTF-8 unseen.
+                size += sum(map(_decoded_size, batch.columns))
                 check_size(size, max_bytes, report)
                 lines = line + np.arange(len(batch))
                 yield Rows.of_columns([batch.column(i) for i in order], lines)
@@ -53,3 +57,10 @@ def open_table(path: Path, report: Report, max_bytes: int) -> Table:
         raise report.error("no_rows", "the table has no rows. Export it again with them.")
     names = pa.array([_UNNAMED_INDEX.sub("", all_names[i]) for i in order])
     return Table(names, 1, b",", first, rest, report)
+
+
+def _decoded_size(column: pa.Array) -> int:
+    if not pa.types.is_dictionary(column.type):
+        return column.nbytes
+    lengths = pc.binary_length(column.dictionary.cast(pa.string())).take(column.indices)
+    return column.nbytes + pc.sum(lengths, min_count=0).as_py()

@@ -36,7 +36,7 @@ class Stability(NamedTuple):
 def resample(
     data: Data, settings: Settings, weights: Array, loadings: tuple[Array, Array]
 ) -> tuple[Tally, Tally]:
-    """Refit under each of `weights` (B, N). `loadings` (K, S, width) are the full fit's, X and Y."""
+    """Refit under each of `weights` (B, N). `loadings` (K, S, width) are the full fit's."""
     tracked = [_tracked(block) for block in loadings]
 
     def batch(members: slice) -> list[Tally]:

@@ -18,7 +18,7 @@ class Precision(NamedTuple):
 
 EXACT = Precision(1e-7, 1000)
 # For folds and resamples, which differ from each other by far more than this.
-ROUGH = Precision(1e-3, 50)
+ROUGH = Precision(5e-3, 25)
 # Once steps are this short, the optimum that they lead to is settled and may be leapt towards.
 TAIL = 1e-3
 LONGEST_LEAP = 10

@@ -60,7 +60,11 @@ class _Regressions(NamedTuple):
 
 
 def describe(
-    pairs: Sequence[Pair], components: Sequence[Component], orthogonal: Orthogonal
+    pairs: Sequence[Pair],
+    components: Sequence[Component],
+    orthogonal: Orthogonal,
+    *,
+    y_follows_x: bool,
 ) -> Model:
     """Describe a batch of one. `pairs` are the standardised blocks before any deflation."""
     x_orthogonal, y_orthogonal, _ = orthogonal
@@ -69,6 +73,9 @@ def describe(
     x_views, y_views = [pair.x for pair in pairs], [pair.y for pair in pairs]
     x_fit = _regress(pairs, t, u, x_orthogonal)
     y_fit = _regress([pair.swapped() for pair in pairs], u, t, y_orthogonal)
+    if y_follows_x:
+        # Deflated on T, Y's own scores overlap, and |U|² could exceed |Y|².
+        y_fit = y_fit._replace(shares=y_fit.shares._replace(joint=y_fit.shares.predicted))
     x_scores, y_scores = np.concatenate(t, axis=2)[0], np.concatenate(u, axis=2)[0]
 
     def side(

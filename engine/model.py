@@ -1,7 +1,7 @@
 """From raw arrays to a fitted model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -139,7 +139,7 @@ def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = 
 def fit(data: Data, settings: Settings) -> Model:
     """Fit all samples, or raise TooManyComponentsError if the data cannot support the settings."""
     pairs = data.pairs(np.ones((1, data.samples)), settings)
-    _check_dimensions(pairs, settings)
+    _check_dimensions([(pair.x, pair.y) for pair in pairs], settings)
     orthogonal, found = fit_batch(pairs, settings)
     _check_found("x_orthogonal", orthogonal.x_scores[0])
     _check_found("y_orthogonal", orthogonal.y_scores[0])
@@ -148,7 +148,15 @@ def fit(data: Data, settings: Settings) -> Model:
         if not (component.x.weights.any() and component.y.weights.any()):
             raise TooManyComponentsError("components", len(components))
         components.append(oriented(component, pairs))
-    return describe(pairs, components, orthogonal)
+    return describe(pairs, components, orthogonal, y_follows_x=settings.family == "regression")
+
+
+@on_all_cores()
+def check_dimensions(data: Data, settings: Settings) -> None:
+    """Raise as `fit` would for what the numbers of samples and varying features rule out."""
+    _check_dimensions(
+        data.views(np.ones((1, data.samples)), replace(settings, low_rank=False)), settings
+    )
 
 
 def _filter(pair: Pair, settings: Settings) -> tuple[Orthogonal, Pair]:
@@ -157,13 +165,12 @@ def _filter(pair: Pair, settings: Settings) -> tuple[Orthogonal, Pair]:
     return orthogonal, pair.deflated(orthogonal.x_scores, orthogonal.y_scores)
 
 
-def _check_dimensions(pairs: Sequence[Pair], settings: Settings) -> None:
-    """Refuse what the numbers of samples and varying features rule out."""
-    if not any(pair.x.squares.any() for pair in pairs):
+def _check_dimensions(views: Sequence[tuple[View, View]], settings: Settings) -> None:
+    if not any(x.squares.any() for x, _ in views):
         raise NoVariationError("x")
-    if not any(pair.y.squares.any() for pair in pairs):
+    if not any(y.squares.any() for _, y in views):
         raise NoVariationError("y")
-    room = max(_dimensions(pair, settings) for pair in pairs)
+    room = max(_dimensions(x, y, settings) for x, y in views)
     joint = len(settings.penalties)
     if joint > room:
         raise TooManyComponentsError("components", room)
@@ -173,10 +180,10 @@ def _check_dimensions(pairs: Sequence[Pair], settings: Settings) -> None:
         raise TooManyComponentsError("y_orthogonal", room - joint)
 
 
-def _dimensions(pair: Pair, settings: Settings) -> int:
+def _dimensions(x: View, y: View, settings: Settings) -> int:
     # Regression deflates Y on X's scores, which does not use up Y's own dimensions.
-    views = [pair.x] if settings.family == "regression" else [pair.x, pair.y]
-    return min(pair.x.free_samples, *(int(np.count_nonzero(view.squares)) for view in views))
+    views = [x] if settings.family == "regression" else [x, y]
+    return min(x.free_samples, *(int(np.count_nonzero(view.squares)) for view in views))
 
 
 def _check_found(part: Part, scores: Array) -> None:

@@ -28,7 +28,7 @@ class Heartbeat:
         self._backend = backend
         self._attempt = attempt
         self._cores = cores
-        self.progress = Progress(stage=attempt.stage, done=0, total=1)
+        self.progress: Progress | None = None
         self._unwanted = False
         self._over = threading.Event()
         self._thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)

@@ -13,7 +13,7 @@ from app.store.backend import Backend
 from app.store.broker import TASK_NAME
 from worker.cores import Cores
 from worker.heartbeat import Heartbeat
-from worker.stages import STAGES
+from worker.stages import analyse, read
 
 OUT_OF_MEMORY = Notice(
     code="out_of_memory",
@@ -66,7 +66,7 @@ def run_task(backend: Backend, task_id: str, worker: str, cores: Cores) -> None:
     try:
         with Heartbeat(backend, attempt, cores) as heartbeat:
             folder = backend.blobs.create(attempt.blob_key)
-            values = STAGES[attempt.stage](backend, attempt.subject_id, folder, heartbeat)
+            commit = (analyse if attempt.job_id else read)(backend, attempt, folder, heartbeat)
             backend.blobs.seal(attempt.blob_key)
     except OperationalError:
         # The database is away. That is no fault of the task: the reaper will hand it out again.
@@ -77,7 +77,7 @@ def run_task(backend: Backend, task_id: str, worker: str, cores: Cores) -> None:
         if queue.still_counts(backend, attempt):
             queue.fail(backend, attempt, _notice(error, attempt))
     else:
-        if not queue.finish(backend, attempt, values):
+        if not commit():
             queue.discard(backend, attempt)
 
 

@@ -37,27 +37,29 @@ def progress_bar() -> Iterator[ShowProgress]:
 
 
 def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
-    features, variance = summary["features"], summary["variance"]
-    yield (
-        f"{summary['settings']['method']} on {summary['samples']['used']:,} samples, with "
-        f"{features['x']['used']:,} features of x and {features['y']['used']:,} of y"
-    )
+    settings, (x, y) = summary["settings"], summary["features"].values()
+    data = f"{summary['samples']['used']:,} samples, with {x['used']:,} features of x"
+    data += f" and {y['used']:,} of y" if y else ""
+    if "components" not in summary:
+        yield f"{'Checked' if settings['check_only'] else 'Predicted'} {data}"
+        return
+    orthogonal = "{x_orthogonal} + {y_orthogonal} orthogonal components; ".format(**settings)
+    yield f"{settings['method']} on {data}"
     for component in summary["components"]:
         yield (
-            f"  {component['component']}: correlation {_number(component['correlation'], '.3f')}; "
+            f"  {component['component']}: correlation {component['correlation']:.3f}; "
             f"selected {_selected(component, 'x')} and {_selected(component, 'y')}"
         )
-    yield (
-        f"  joint variance: {_number(variance['x_joint'], '.1%')} of x, "
-        f"{_number(variance['y_joint'], '.1%')} of y"
-    )
+    variance = "joint variance {x_joint:.1%} of x, {y_joint:.1%} of y".format(**summary["variance"])
+    yield f"  {'' if settings['mode'] else orthogonal}{variance}"
+    if held_out := summary["performance"]:
+        names = ("q2", "correlation", "error_rate", "auc")
+        figures = (f"{name} {held_out[name]:.3f}" for name in names if held_out[name] is not None)
+        yield f"  held out: {', '.join(figures)}"
+    yield summary["verdict"]
 
 
 def _selected(component: dict[str, Any], block: str) -> str:
     groups = component[f"{block}_groups_selected"]
     within = "" if groups is None else f" in {groups:,} group{'s' * (groups != 1)}"
     return f"{component[f'{block}_selected']:,} of {block}{within}"
-
-
-def _number(value: float | None, form: str) -> str:
-    return "undefined" if value is None else format(value, form)

@@ -1,100 +1,75 @@
 """The flags of `jointpls run`, derived from the models of a job and of an upload."""
 
 import argparse
+import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from app.cli.terminal import CommandError
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import DATASET_FIELDS, JobSpec
-from app.specs.validation import explain
+from app.specs.datasets import DatasetKind, DatasetSpec
+from app.specs.jobs import DATASET_FIELDS, OTHER_KINDS, JobSpec
 
 Schema = dict[str, Any]
-Model = TypeVar("Model", bound=BaseModel)
 
 UPLOAD_OPTIONS = [name for name in DatasetSpec.model_fields if name not in ("kind", "filename")]
-ONLY_FOR_KIND = {"samples_in": "matrix", "group_column": "groups"}
-
-
-@dataclass(frozen=True)
-class Request:
-    """A job, less the ids that uploading its files will give."""
-
-    fields: dict[str, Any]
-    uploads: dict[str, tuple[Path, DatasetSpec]]
+ONLY_FOR_KIND: dict[str, DatasetKind] = {"samples_in": "matrix", "group_column": "groups"}
+STEP_HELP = "Repeat it for each step, as in log:offset=1 or counts:unit=rpkm,lengths=FILE."
 
 
 def flag(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
+    return f"--{field.replace('_', '-').replace('.', '-')}"
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """A field of a nested object is stored under its dotted path, such as `cv.folds`."""
     parser.usage = "%(prog)s --x FILE (--y FILE | --samples FILE --outcome COLUMN) --out DIR [...]"
     parser.epilog = "Uses the service at JOINTPLS_URL, or else starts a temporary one."
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
     parser.add_argument(
-        "--workers", type=int, default=1, metavar="N", help="of a temporary service (default: 1)"
+        "--workers", type=int, metavar="N", help="of a temporary service (default: one per core)"
     )
     files = parser.add_argument_group("files")
     analysis = parser.add_argument_group("analysis (separate the items of a list with commas)")
     reading = parser.add_argument_group("how the files are read")
-    upload_schemas = DatasetSpec.model_json_schema()["properties"]
-    for field, schema in JobSpec.model_json_schema()["properties"].items():
-        if field not in DATASET_FIELDS:
+    upload_schemas, job = DatasetSpec.model_json_schema()["properties"], JobSpec.model_json_schema()
+    for field, schema in job["properties"].items():
+        if field in DATASET_FIELDS:
+            required, text = JobSpec.model_fields[field].is_required(), schema["description"]
+            files.add_argument(flag(field), type=Path, metavar="FILE", required=required, help=text)
+            for option in upload_options(field):
+                name, options = flag(f"{field}_{option}"), _options(upload_schemas[option])
+                if option == "kind":
+                    kinds = [DATASET_FIELDS[field], *OTHER_KINDS[field]]
+                    options = {"choices": kinds, "help": "Left out, the file's ending decides."}
+                # --x-group-column is easier to say than --x-groups-group-column.
+                spellings = dict.fromkeys([name, name.replace("-groups-group-", "-group-")])
+                reading.add_argument(*spellings, **options)
+        elif field.endswith("_prepare"):
+            text = f"{schema['description']} {STEP_HELP}"
+            analysis.add_argument(
+                flag(field), type=_steps, action="extend", metavar="STEP", help=text
+            )
+        elif nested := next((form["$ref"] for form in _forms(schema) if "$ref" in form), None):
+            text = f"{schema['description']} As JSON, or by the flags below."
+            analysis.add_argument(flag(field), type=json.loads, metavar="JSON", help=text)
+            if any(form.get("const") is False for form in _forms(schema)):
+                analysis.add_argument(
+                    flag(f"no_{field}"), dest=field, action="store_const", const=False
+                )
+            for part, own in job["$defs"][nested.rpartition("/")[2]]["properties"].items():
+                analysis.add_argument(
+                    flag(f"{field}.{part}"), dest=f"{field}.{part}", **_options(own)
+                )
+        else:
             analysis.add_argument(flag(field), **_options(schema))
-            continue
-        required = JobSpec.model_fields[field].is_required()
-        files.add_argument(
-            flag(field), type=Path, metavar="FILE", required=required, help=schema["description"]
-        )
-        for option in _upload_options(field):
-            name = flag(f"{field}_{option}")
-            # --x-group-column is easier to say than --x-groups-group-column.
-            spellings = dict.fromkeys([name, name.replace("-groups-group-", "-group-")])
-            reading.add_argument(*spellings, **_options(upload_schemas[option]))
 
 
-def request_from(arguments: argparse.Namespace) -> Request:
-    """The request, checked as far as it can be before anything is uploaded."""
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    uploads = {}
-    for field, kind in DATASET_FIELDS.items():
-        names = {option: f"{field}_{option}" for option in _upload_options(field)}
-        options = {option: given[name] for option, name in names.items() if name in given}
-        if path := given.get(field):
-            if path.is_dir() or not path.exists():
-                raise CommandError(f"{flag(field)}: there is no file {path}")
-            filename = path.name.encode(errors="replace").decode()
-            spec = _checked(DatasetSpec, {"kind": kind, "filename": filename, **options}, field)
-            uploads[field] = (path, spec)
-        elif options:
-            raise CommandError(f"{flag(names[next(iter(options))])} needs {flag(field)}.")
-    fields = {
-        name: given[name] for name in JobSpec.model_fields if name in given and name not in uploads
-    }
-    _checked(JobSpec, fields | {field: field for field in uploads})
-    return Request(fields, uploads)
-
-
-def _checked(model: type[Model], fields: dict[str, Any], prefix: str = "") -> Model:
-    def label(field: str) -> str:
-        return flag(f"{prefix}_{field}" if prefix else field)
-
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise CommandError("\n".join(explain(e, label=label) for e in error.errors())) from None
-
-
-def _upload_options(field: str) -> list[str]:
+def upload_options(field: str) -> list[str]:
     kind = DATASET_FIELDS[field]
-    return [option for option in UPLOAD_OPTIONS if ONLY_FOR_KIND.get(option, kind) == kind]
+    options = [option for option in UPLOAD_OPTIONS if ONLY_FOR_KIND.get(option, kind) == kind]
+    return options + ["kind"] * (kind == "groups")
 
 
 def _options(schema: Schema) -> dict[str, Any]:
@@ -106,7 +81,7 @@ def _options(schema: Schema) -> dict[str, Any]:
         return options | {"action": argparse.BooleanOptionalAction}
     if len(forms) == 1 and "enum" in forms[0]:
         return options | {"choices": forms[0]["enum"]}
-    metavar = "N" if types & {"integer", "number"} else "TEXT"
+    metavar = "N" if types & {"integer", "number"} else "LIST" if types == {"array"} else "TEXT"
     return options | {"type": partial(_value, schema), "metavar": metavar}
 
 
@@ -128,3 +103,13 @@ def _value(schema: Schema, text: str) -> Any:
             with suppress(ValueError):
                 return number(text)
     return text
+
+
+def _steps(text: str) -> list[Any]:
+    """`name:option=value,…`, or JSON. The model turns the options' text into numbers."""
+    if text.lstrip().startswith(("[", "{")):
+        steps = json.loads(text)
+        return steps if isinstance(steps, list) else [steps]
+    name, _, options = text.partition(":")
+    pairs = (option.partition("=") for option in options.split(",") if option)
+    return [{"step": name.strip()} | {key.strip(): value.strip() for key, _, value in pairs}]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from app.cli.display import ShowProgress, progress_bar, summary_lines
 from app.cli.environment import load_settings
-from app.cli.flags import Request, request_from
+from app.cli.request import Request, request_from
 from app.cli.temporary import temporary_service
 from app.cli.terminal import CommandError, complain, say
-from app.settings import Settings, is_local
+from app.settings import Settings, available_cores, is_local
 
 if TYPE_CHECKING:
     from app.cli.client import Client, Job
@@ -19,13 +19,18 @@ if TYPE_CHECKING:
 
 def run(arguments: Namespace) -> None:
     request, out = request_from(arguments), arguments.out
-    if arguments.workers < 1:
+    workers = available_cores() if arguments.workers is None else arguments.workers
+    if workers < 1:
         raise CommandError("--workers must be at least 1.")
     nearest = next(path for path in (out, *out.parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise CommandError(f"--out: {nearest} is not a folder that you can write to.")
 
-    with _service(load_settings(), arguments.workers) as (url, token):
+    settings = load_settings()
+    if request.fields.get("model") and not settings.url:
+        raise CommandError("A model lives in the service that fitted it. Set JOINTPLS_URL to that.")
+
+    with _service(settings, workers) as (url, token):
         # Imported while a temporary service starts.
         from app.cli.client import Client
         from app.cli.output import unpack
@@ -45,7 +50,7 @@ def run(arguments: Namespace) -> None:
     files = unpack(archive, out)
     for line in summary_lines(job["summary"]):
         say(line)
-    say(f"Wrote {len(files)} files to {out}")
+    say(f"Wrote {len(files)} files to {out}" + (f", from job {job['id']}" if settings.url else ""))
 
 
 def _service(settings: Settings, workers: int) -> AbstractContextManager[tuple[str, str]]:
@@ -63,7 +68,7 @@ def _finished_job(client: "Client", request: Request, show: ShowProgress) -> "Jo
     for field, (path, spec) in request.uploads.items():
         show(f"uploading {spec.filename}", len(ids), len(request.uploads))
         ids[field] = client.upload(path, spec)
-    job = client.submit(request.fields | ids)
+    job = client.submit(request.with_ids(ids))
     try:
         while not job["finished_at"]:
             show(job["progress"]["stage"], job["progress"]["done"], job["progress"]["total"])

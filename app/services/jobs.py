@@ -27,6 +27,8 @@ def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str |
             if row := connection.execute(earlier).mappings().first():
                 return _view(row)
         dataset_ids = _checked_inputs(connection, user_id, spec)
+        if spec.model:
+            _check_model(connection, user_id, spec.model)
         job_id = new_id()
         connection.execute(
             insert(jobs).values(created_at=change.now),
@@ -98,19 +100,29 @@ def _succeeded(backend: Backend, user_id: str, job_id: str) -> RowMapping:
 
 
 def _checked_inputs(connection: Connection, user_id: str, spec: JobSpec) -> set[str]:
-    for field, (dataset_id, kind) in spec.datasets().items():
+    for field, (dataset_id, kinds) in spec.datasets().items():
         try:
             found = records.owned(connection, datasets, user_id, dataset_id)["spec"]
         except NotFound as missing:
             advice = "Upload the file to /datasets and give the id that comes back."
             raise NotFound(missing.code, f"{field}: {missing.detail} {advice}") from None
-        if found["kind"] != kind:
+        if found["kind"] not in kinds:
+            kind = " or ".join(kinds)
             detail = (
                 f"{field} needs a dataset of kind {kind}, but {quoted(found['filename'])} was "
                 f"uploaded with kind={found['kind']}. Name another, or upload it with kind={kind}."
             )
             raise Invalid("wrong_dataset_kind", detail, [FieldError(field=field, message=detail)])
     return {dataset_id for dataset_id, _ in spec.datasets().values()}
+
+
+def _check_model(connection: Connection, user_id: str, job_id: str) -> None:
+    model = records.owned(connection, jobs, user_id, job_id)
+    if model["spec"].get("model") or model["spec"].get("check_only"):
+        detail = "model must be the id of a job that fitted one, and that job did not."
+        raise Invalid("not_a_model", detail, [FieldError(field="model", message=detail)])
+    if model["state"] != "succeeded":
+        raise Conflict("no_results", f"The job named as model is {model['state']}, not succeeded.")
 
 
 def _view(row: RowMapping) -> View:

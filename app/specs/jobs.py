@@ -1,6 +1,7 @@
 """The request for an analysis."""
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -13,8 +14,12 @@ from pydantic import (
 )
 
 from app.specs.datasets import DatasetKind
+from app.specs.steps import Counts, DatasetId, Step, Window
 
 MAX_COMPONENTS = 50
+MAX_CANDIDATES = 100
+MAX_GRID = 2500
+TUNED = ("components", "x_orthogonal", "y_orthogonal", "keep_x", "keep_y", "alpha")
 
 Method = Literal["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
 O2PLS_FAMILY = frozenset({"o2pls", "so2pls", "go2pls"})
@@ -36,28 +41,79 @@ def _expecting(form: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-DatasetId = Annotated[str, Field(min_length=1, max_length=64)]
 Column = Annotated[str, Field(min_length=1, max_length=255)]
 Columns = Annotated[list[Column], Field(max_length=1000)]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_COMPONENTS)]
-Kept = Annotated[int, Field(strict=True, ge=1, le=10**9)] | Literal["all"]
+Positive = Annotated[int, Field(strict=True, ge=1, le=MAX_COMPONENTS)]
+Alpha = Annotated[float, Field(ge=0, lt=1)]
+Kept = Annotated[
+    Annotated[int, Field(strict=True, ge=1, le=10**9)] | Literal["all"],
+    _expecting('a whole number from 1, or "all"'),
+]
 Keep = Annotated[
     Kept | Annotated[list[Kept], Field(min_length=1, max_length=MAX_COMPONENTS)],
     _expecting('a whole number from 1, "all", or a list with one of these per component'),
 ]
+Steps = Annotated[list[Step], Field(max_length=20)]
 Outcome = Annotated[
     Column | Annotated[Columns, Field(min_length=1)],
     _expecting("a column of the sample sheet, or a list of columns"),
 ]
 
 
-class JobSpec(BaseModel):
-    """An analysis. What is left out is defaulted, and reported in `summary.settings`."""
+Item = TypeVar("Item")
+Candidates = Annotated[list[Item], Field(min_length=1, max_length=MAX_CANDIDATES)]
+
+
+class CrossValidation(BaseModel):
+    """How the settings that the request leaves out are tuned."""
 
     model_config = ConfigDict(extra="forbid")
 
-    kind: Literal["fit"] = Field("fit", description="What to do.")
+    folds: int | None = Field(None, ge=2, le=1000, description="Left out: 5, or fewer if need be.")
+    repeats: int | None = Field(
+        None, ge=1, le=100, description="Left out: 3 for few samples and features, else 1."
+    )
+    rule: Literal["one_se", "best", "stability"] | None = Field(
+        None, description="Chooses the sparsity. Left out: one_se with y, best with an outcome."
+    )
+    performance: bool = Field(
+        True, description="Measure held-out performance, by repeating the tuning in every fold."
+    )
+    components: Candidates[Positive] | None = Field(None, description="Candidates.")
+    x_orthogonal: Candidates[Count] | None = Field(None, description="Candidates.")
+    y_orthogonal: Candidates[Count] | None = Field(None, description="Candidates.")
+    keep_x: Candidates[Kept] | None = Field(None, description="Candidates, for every component.")
+    keep_y: Candidates[Kept] | None = Field(None, description="Candidates, for every component.")
+    alpha: Candidates[Alpha] | None = Field(None, description="Candidates.")
+
+    @model_validator(mode="after")
+    def _grid_is_within_the_limit(self) -> Self:
+        for grid in (TUNED[:3], TUNED[3:]):
+            size = math.prod(len(getattr(self, field) or [None]) for field in grid)
+            if size > MAX_GRID:
+                raise ValueError(
+                    f"{', '.join(grid)} make {size:,} combinations; the limit is {MAX_GRID:,}. "
+                    "List fewer, or leave them out."
+                )
+        return self
+
+
+def _object_or_switch(value: object, _: ValidatorFunctionWrapHandler) -> object:
+    """Errors name the object's own fields, not the members of a union."""
+    if value is False:
+        return False
+    return CrossValidation.model_validate({} if value is True or value is None else value)
+
+
+class JobSpec(BaseModel):
+    """An analysis. What is left out is tuned or defaulted, and reported in `summary.settings`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["fit", "predict"] = Field("fit", description="What to do.")
     name: str | None = Field(None, max_length=200, description="A label.")
+    model: DatasetId | None = Field(None, description="To predict: the id of a fit job.")
     x: DatasetId = Field(description="The first matrix.")
     y: DatasetId | None = Field(None, description="The second matrix.")
     samples: DatasetId | None = Field(None, description="A sample sheet.")
@@ -65,41 +121,66 @@ class JobSpec(BaseModel):
         None, description="In place of y: columns of the sheet. Text or two values are classes."
     )
     study: Column | None = Field(None, description="The sheet's column that names the study.")
+    subject: Column | None = Field(
+        None, description="The sheet's column that repeated or related samples share."
+    )
     covariates: Columns = Field([], description="The sheet's columns to regress out.")
-    x_groups: DatasetId | None = Field(None, description="A map from x's features to groups.")
-    y_groups: DatasetId | None = Field(None, description="A map from y's features to groups.")
+    x_groups: DatasetId | None = Field(None, description="x's groups: a map, gene sets or regions.")
+    y_groups: DatasetId | None = Field(None, description="The same for y.")
+    x_window: Window | None = Field(None, description="With regions: how x's features meet them.")
+    y_window: Window | None = Field(None, description="The same for y.")
     ungrouped: Literal["drop", "keep"] = Field(
         "drop", description="Features in no group: leave out, or keep as groups of one."
     )
     x_genes: DatasetId | None = Field(
-        None, description="A map from x's features to genes, for the gene lists."
+        None, description="The genes that x's features stand for: a map or regions."
     )
-    y_genes: DatasetId | None = Field(
-        None, description="A map from y's features to genes, for the gene lists."
-    )
-    missing: Literal["mean"] = Field("mean", description="What fills a missing cell.")
+    y_genes: DatasetId | None = Field(None, description="The same for y.")
+    gene_sets: DatasetId | None = Field(None, description="Test the gene lists against this GMT.")
+    x_prepare: Steps = Field([], description="Steps that normalise and filter x, in order.")
+    y_prepare: Steps = Field([], description="The same for y.")
+    missing: Literal["mean", "low_rank"] = Field("mean", description="What fills a missing cell.")
     scale: bool = Field(True, description="Divide each feature by its standard deviation.")
     method: Method | None = Field(None, description="Left out, it follows from the inputs.")
     mode: Literal["regression", "canonical"] | None = Field(
         None, description="PLS family: deflate y on x's scores (regression) or on its own."
     )
-    components: Annotated[Count, Field(ge=1)] | None = Field(None, description="Joint components.")
+    components: Positive | None = Field(None, description="Joint components.")
     x_orthogonal: Count | None = Field(None, description="O2PLS family: components of x alone.")
     y_orthogonal: Count | None = Field(None, description="O2PLS family: components of y alone.")
     keep_x: Keep | None = Field(
         None, description='Groups of x kept (features, without a map): a number, a list, or "all".'
     )
     keep_y: Keep | None = Field(None, description="The same for y. An outcome is never shrunk.")
-    alpha: float | None = Field(None, ge=0, lt=1, description="Sparsity inside groups.")
-    cv: Literal[False] = Field(False, description="Cross-validation. This version has none.")
-    bootstraps: Literal[0] = Field(0, description="Bootstrap resamples. This version has none.")
-    permutations: Literal[0] = Field(0, description="Permutations. This version has none.")
+    alpha: Alpha | None = Field(None, description="Sparsity inside groups.")
+    cv: Annotated[CrossValidation | Literal[False], WrapValidator(_object_or_switch)] = Field(
+        CrossValidation(), description="Cross-validation; false when nothing is left to tune."
+    )
+    bootstraps: int = Field(100, ge=0, le=100_000, description="Resamples; 0 for none.")
+    permutations: int = Field(199, ge=0, le=1_000_000, description="For the test; 0 for none.")
     seed: int = Field(0, ge=0, lt=2**63, description="Fixes every random draw.")
+    check_only: bool = Field(False, description="Pair, map and prepare, but fit nothing.")
 
-    def datasets(self) -> dict[str, tuple[str, DatasetKind]]:
-        """The datasets that the job reads: field -> (id, the kind it must be)."""
-        named = {field: (getattr(self, field), kind) for field, kind in DATASET_FIELDS.items()}
+    def datasets(self) -> dict[str, tuple[str, tuple[DatasetKind, ...]]]:
+        """The datasets that the job reads: field -> (id, the kinds it may be)."""
+        named = {
+            field: (getattr(self, field), (kind, *OTHER_KINDS.get(field, ())))
+            for field, kind in DATASET_FIELDS.items()
+        }
+        for block in "xy":
+            if window := self.window(block):
+                named[f"{block}_window.positions"] = window.positions, ("regions",)
+            for number, step in enumerate(self.steps(block)):
+                if isinstance(step, Counts):
+                    kinds: tuple[DatasetKind, ...] = ("matrix", "samples", "groups", "regions")
+                    named[f"{block}_prepare.{number}.lengths"] = step.lengths, kinds
         return {field: entry for field, entry in named.items() if entry[0] is not None}
+
+    def steps(self, block: str) -> list[Step]:
+        return self.x_prepare if block == "x" else self.y_prepare
+
+    def window(self, block: str) -> Window | None:
+        return self.x_window if block == "x" else self.y_window
 
     @property
     def outcomes(self) -> list[str]:
@@ -115,57 +196,32 @@ class JobSpec(BaseModel):
             return "joint_sgpls"
         return "sgpls" if self.x_groups else "spls"
 
-    @model_validator(mode="after")
-    def _inputs_fit_together(self) -> Self:
-        if bool(self.y) == bool(self.outcome):
-            raise ValueError("Give either y (a second matrix) or outcome (a column of samples).")
-        columns = [*self.outcomes, *self.covariates, *filter(None, [self.study])]
-        if columns and not self.samples:
-            raise ValueError("outcome, study and covariates name columns of a sheet. Give samples.")
-        if repeated := [column for column in columns if columns.count(column) > 1]:
-            raise ValueError(
-                f'Column "{repeated[0]}" is named twice among outcome, study and covariates. '
-                "Give it one role."
-            )
-        if self.outcome and (self.y_groups or self.y_genes or _shrinks(self.keep_y)):
-            raise ValueError("An outcome is never shrunk. Leave out keep_y, y_groups and y_genes.")
-        return self
-
-    @model_validator(mode="after")
-    def _settings_fit_the_method(self) -> Self:
+    @property
+    def tunable(self) -> list[str]:
+        """The fields that its method has, and that the request leaves open."""
         method, grouped = self.chosen_method, bool(self.x_groups or self.y_groups)
-        if method in O2PLS_FAMILY and self.mode:
-            raise ValueError(f"mode belongs to the PLS family, not to {method}. Leave it out.")
-        if method not in O2PLS_FAMILY and (self.x_orthogonal or self.y_orthogonal):
-            raise ValueError(f"{method} has no orthogonal components. Use o2pls, so2pls or go2pls.")
-        if method in DENSE and (_shrinks(self.keep_x) or _shrinks(self.keep_y)):
-            raise ValueError(
-                f"{method} keeps every feature. Leave out keep_x and keep_y, or use a sparse "
-                "method such as spls or so2pls."
-            )
-        if method in NEEDS_GROUPS and not grouped:
-            raise ValueError(f"{method} selects groups. Give x_groups or y_groups.")
-        if method not in TAKES_GROUPS and grouped:
-            raise ValueError(
-                f"{method} does not select groups. Use gpls, sgpls or go2pls; or, to name the "
-                "features' genes in the gene lists, give the map as x_genes or y_genes."
-            )
-        if method == "joint_sgpls" and not self.study:
-            raise ValueError("joint_sgpls compares studies. Give study, a column of samples.")
-        if self.alpha and not (method in TAKES_ALPHA and grouped):
-            raise ValueError("alpha needs a group map and sgpls, joint_sgpls or go2pls.")
-        if method == "sgpls" and self.alpha == 0:
-            raise ValueError("sgpls needs an alpha above 0. For alpha 0, use gpls.")
-        return self
+        applies = {
+            "components": not any(isinstance(keep, list) for keep in (self.keep_x, self.keep_y)),
+            "x_orthogonal": method in O2PLS_FAMILY,
+            "y_orthogonal": method in O2PLS_FAMILY and bool(self.y),
+            "keep_x": method not in DENSE,
+            "keep_y": method not in DENSE and bool(self.y),
+            "alpha": method in TAKES_ALPHA
+            and grouped
+            and (method != "go2pls" or bool(self.listed("alpha"))),
+        }
+        return [field for field in TUNED if applies[field] and getattr(self, field) is None]
+
+    def listed(self, field: str) -> list[Any] | None:
+        """The candidates that `cv` lists for a field."""
+        return getattr(self.cv, field) if self.cv else None
 
     @model_validator(mode="after")
-    def _lists_cover_the_components(self) -> Self:
-        counts = {len(keep) for keep in (self.keep_x, self.keep_y) if isinstance(keep, list)}
-        if len(counts | ({self.components} if self.components else set())) > 1:
-            raise ValueError(
-                "A list in keep_x or keep_y needs one entry per component. Make the lengths "
-                "agree with components, or give a single number for all."
-            )
+    def _fields_fit_together(self) -> Self:
+        from app.specs.combinations import first_fault
+
+        if fault := first_fault(self):
+            raise ValueError(fault)
         return self
 
 
@@ -177,8 +233,12 @@ DATASET_FIELDS: dict[str, DatasetKind] = {
     "y_groups": "groups",
     "x_genes": "groups",
     "y_genes": "groups",
+    "gene_sets": "gene_sets",
 }
-
-
-def _shrinks(keep: Keep | None) -> bool:
-    return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))
+OTHER_KINDS: dict[str, tuple[DatasetKind, ...]] = {
+    "x_groups": ("gene_sets", "regions"),
+    "y_groups": ("gene_sets", "regions"),
+    "x_genes": ("regions",),
+    "y_genes": ("regions",),
+    "gene_sets": ("groups",),
+}

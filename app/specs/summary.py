@@ -1,9 +1,13 @@
 """What a job reports: its progress, and its summary once it has succeeded."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from app.specs.datasets import Orientation
 from app.specs.jobs import JobSpec
+
+Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 
 
 class Progress(BaseModel):
@@ -32,7 +36,7 @@ class BlockUsage(Usage):
 
 class Features(BaseModel):
     x: BlockUsage
-    y: BlockUsage
+    y: BlockUsage | None
 
 
 class Variance(BaseModel):
@@ -40,7 +44,7 @@ class Variance(BaseModel):
 
     x_joint: float = Field(description="|T|² / |X|², as OmicsPLS reports it.")
     x_orthogonal: float
-    y_joint: float
+    y_joint: float = Field(description="Likewise; in regression mode it is `y_predicted`.")
     y_orthogonal: float
     x_explained: float = Field(description="By regression of X on its own joint scores.")
     y_explained: float = Field(description="By regression of Y on its own joint scores.")
@@ -55,8 +59,21 @@ class Component(BaseModel):
     y_selected: int
     x_groups_selected: int | None
     y_groups_selected: int | None
+    x_stable: int | None = Field(description="Of its groups, or features without a map.")
+    y_stable: int | None
     converged: bool
     iterations: int
+
+
+class Performance(BaseModel):
+    """On samples held out from both the tuning and the fit. Covariates take no credit."""
+
+    q2: float = Field(description="The share of Y's sum of squares that X predicts.")
+    correlation: float = Field(description="Of the first component's scores, t and u.")
+    error_rate: float | None = Field(description="With one class outcome: the share misclassified.")
+    baseline_error: float | None = Field(description="Of guessing each study's commonest class.")
+    balanced_error: float | None = Field(description="The mean of the classes' error rates.")
+    auc: float | None = Field(description="Each class against the rest, averaged.")
 
 
 class Provenance(BaseModel):
@@ -66,9 +83,22 @@ class Provenance(BaseModel):
 
 
 class Summary(BaseModel):
+    """What every job reports."""
+
     settings: JobSpec = Field(description="The request as resolved. It can be submitted again.")
     samples: Usage
     features: Features
+    provenance: Provenance
+
+
+class CheckSummary(Summary):
+    memory_bytes: int = Field(description="An estimate for the fit, with one worker.")
+
+
+class FitSummary(Summary):
+    verdict: str = Field(description="One sentence on whether the selection deserves trust.")
+    trust: Trust = Field(description="The verdict, for programs.")
+    p_value: float | None = Field(description="Of the permutation test.")
+    performance: Performance | None
     variance: Variance
     components: list[Component]
-    provenance: Provenance

@@ -18,8 +18,8 @@ def explain(
     """One sentence or two. `label` spells a field as the user does: a flag, say."""
     field = field_of(error)
     if error["type"] == "extra_forbidden":
-        others = [name for name in known if name != field]
-        nearest = get_close_matches(field[:100].lower(), others, n=1)
+        name = str(error["loc"][-1])
+        nearest = get_close_matches(name[:100].lower(), sorted(set(known) - {name}), n=1)
         advice = f'Did you mean "{nearest[0]}"?' if nearest else "Leave it out."
         return f"{quoted(field)} is not a known field. {advice}"
     if error["type"] == "missing":

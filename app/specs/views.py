@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.specs.datasets import DatasetKind, DatasetSpec
 from app.specs.jobs import JobSpec
 from app.specs.notices import Notice
-from app.specs.summary import Progress, Summary
+from app.specs.summary import CheckSummary, FitSummary, Progress, Summary
 
 MAX_WAIT_SECONDS = 60
 MAX_PAGE_SIZE = 200
@@ -59,7 +59,7 @@ class JobView(BaseModel):
     spec: JobSpec = Field(description="The fields that the request gave.")
     warnings: list[Notice] = Field(description="Of reading its datasets, then of the analysis.")
     error: Notice | None
-    summary: Summary | None
+    summary: FitSummary | CheckSummary | Summary | None
     files: list[str] | None = Field(description="The paths of its results.")
     created_at: datetime
     started_at: datetime | None

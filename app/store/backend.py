@@ -25,6 +25,7 @@ class Change:
     connection: Connection
     now: ColumnElement[Any]
     tasks_to_send: list[str] = field(default_factory=list)
+    blobs_to_delete: list[str] = field(default_factory=list)
     something_ended: bool = False
 
 
@@ -50,6 +51,8 @@ class Backend:
                 endings.announce(self.database)
             except OperationalError as error:
                 log.warning("Could not announce an ending: %s", error.orig)
+        for key in change.blobs_to_delete:
+            self.blobs.delete(key)
 
     def close(self) -> None:
         self.broker.celery.close()

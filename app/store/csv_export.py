@@ -21,6 +21,15 @@ def table_to_csv(table: pa.Table) -> Iterator[bytes]:
         yield join_lines([csv_cells(column) for column in batch.columns])
 
 
+def matrix_lines(row_ids: pa.Array, values: NDArray[np.float64]) -> Iterator[bytes]:
+    """Rows of numbers after their ids, in chunks. It is quick however many columns there are."""
+    width = values.shape[1]
+    step = max(1, CELLS_PER_CHUNK // width)
+    for start in range(0, len(values), step):
+        cells = csv_cells(pa.array(values[start : start + step].ravel()))
+        yield join_lines([csv_cells(row_ids[start : start + step]), join_cells(cells, width)])
+
+
 def header_line(names: pa.Array) -> bytes:
     return join_lines([join_cells(csv_cells(names), len(names))])
 

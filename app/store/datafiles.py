@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from app.specs.datasets import DatasetSpec, Orientation
 from app.store.csv_export import (
-    CELLS_PER_CHUNK,
     csv_cells,
     header_line,
-    join_cells,
-    join_lines,
+    matrix_lines,
     table_to_csv,
 )
 
@@ -131,11 +129,7 @@ def render_csv(folder: Path, spec: DatasetSpec) -> Iterator[bytes]:
         return
     values, row_ids, header = _shown_matrix(folder)
     yield header_line(header)
-    width = values.shape[1]
-    step = max(1, CELLS_PER_CHUNK // width)
-    for start in range(0, len(values), step):
-        cells = csv_cells(pa.array(values[start : start + step].ravel()))
-        yield join_lines([csv_cells(row_ids[start : start + step]), join_cells(cells, width)])
+    yield from matrix_lines(row_ids, values)
 
 
 def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int], list[list[str]]]:

@@ -3,14 +3,16 @@
 dataset: pending -> ready | failed
 job:     queued -> running -> succeeded | failed | cancelled
 
-A queued job has no task until all its datasets are ready.
+A queued job has no task until all its datasets are ready. That task may fan a stage out to
+several, and when the last of those is done, another like it carries on.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Select, delete, insert, select, update
 
+from app.specs.summary import Progress
 from app.store.backend import Change
 from app.store.tables import datasets, job_inputs, jobs, new_id, tasks
 
@@ -19,13 +21,37 @@ FIRST_RESEND_SECONDS = 2.0
 
 def enqueue(change: Change, user_id: str, stage: str, **subject: str) -> None:
     """Add a task for the `dataset_id` or `job_id` given."""
-    task_id = new_id()
-    change.connection.execute(
-        insert(tasks).values(created_at=change.now, due_at=change.now + FIRST_RESEND_SECONDS),
-        {"id": task_id, "user_id": user_id, "stage": stage, "state": "queued"}
-        | {"attempt": 0, "losses": 0, **subject},
-    )
-    change.tasks_to_send.append(task_id)
+    task = {"user_id": user_id, "stage": stage, "state": "queued", **subject}
+    change.tasks_to_send += _add_tasks(change, [task])
+
+
+def fan_out(change: Change, user_id: str, job_id: str, stage: str, sizes: Sequence[int]) -> None:
+    """Add a task for each piece of a stage.
+
+    They are held, and each claim releases the next. So a job has one message in the queue however
+    many tasks it has: idle workers all join in, and busy ones serve the jobs in turn.
+    """
+    task = {"user_id": user_id, "job_id": job_id, "stage": stage, "state": "held"}
+    _add_tasks(change, [task | {"piece": n, "size": size} for n, size in enumerate(sizes)])
+    progress = Progress(stage=stage, done=0, total=sum(sizes))
+    change.connection.execute(update(jobs).filter_by(id=job_id), {"progress": progress})
+    release_next(change, job_id)
+
+
+def release_next(change: Change, job_id: str) -> None:
+    held = select(tasks.c.id).filter_by(job_id=job_id, state="held").order_by(tasks.c.piece)
+    if task_id := change.connection.scalar(held.limit(1)):
+        due_at = change.now + FIRST_RESEND_SECONDS
+        queued = update(tasks).values(state="queued", created_at=change.now, due_at=due_at)
+        change.connection.execute(queued.filter_by(id=task_id))
+        change.tasks_to_send.append(task_id)
+
+
+def _add_tasks(change: Change, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [{"id": new_id(), "attempt": 0, "losses": 0, **row} for row in rows]
+    times = {"created_at": change.now, "due_at": change.now + FIRST_RESEND_SECONDS}
+    change.connection.execute(insert(tasks).values(times), rows)
+    return [row["id"] for row in rows]
 
 
 def unfinished_jobs_using(dataset_id: str) -> Select[Any]:
@@ -61,12 +87,13 @@ def start_when_ready(change: Change, job_id: str) -> None:
             warnings += [warning for warning in dataset.warnings if warning not in warnings]
         if warnings:
             change.connection.execute(update(jobs).filter_by(id=job_id), {"warnings": warnings})
-        enqueue(change, inputs[0].user_id, "fit", job_id=job_id)
+        enqueue(change, inputs[0].user_id, "prepare", job_id=job_id)
 
 
 def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) -> None:
     """End a job unless it has ended. Without their rows, its running tasks stop."""
     ending = update(jobs).filter_by(id=job_id, finished_at=None)
-    change.connection.execute(ending.values(state=state, finished_at=change.now), dict(values))
+    ending = ending.values(state=state, finished_at=change.now).returning(jobs.c.parts)
+    change.blobs_to_delete += change.connection.scalar(ending, dict(values)) or []
     change.connection.execute(delete(tasks).filter_by(job_id=job_id))
     change.something_ended = True

@@ -4,11 +4,11 @@ A message may arrive twice or never, and a worker given up for dead may wake. So
 conditional update, and every later write counts only if its attempt is still the current one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, RowMapping, and_, exists, func, select, update
+from sqlalchemy import ColumnElement, RowMapping, and_, delete, exists, func, select, update
 
 from app.specs.notices import Notice
 from app.specs.summary import Progress
@@ -25,6 +25,7 @@ class Attempt:
     id: str
     attempt: int
     stage: str
+    piece: int | None
     user_id: str
     dataset_id: str | None
     job_id: str | None
@@ -66,7 +67,9 @@ def claim(backend: Backend, task_id: str, worker: str) -> Attempt | None:
         )
         if (task := change.connection.execute(taking).mappings().first()) is None:
             return None
-        if task["job_id"]:
+        if task["piece"] is not None:
+            lifecycle.release_next(change, task["job_id"])
+        elif task["job_id"]:
             progress = Progress(stage=task["stage"], done=0, total=1)
             change.connection.execute(
                 update(jobs)
@@ -106,6 +109,28 @@ def finish(backend: Backend, attempt: Attempt, values: Mapping[str, Any]) -> boo
     return counts
 
 
+def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence[int] = ()) -> bool:
+    """Commit the attempt's sealed blob for its job's later tasks, and fan out to `sizes` if given.
+
+    The last piece of a stage queues the task that carries on. The user's lock makes that happen
+    exactly once.
+    """
+    job_id = attempt.subject_id
+    with backend.change(attempt.user_id) as change:
+        execute = change.connection.execute
+        if not (task := execute(delete(tasks).where(attempt.is_current).returning(tasks)).first()):
+            return False
+        parts, progress = execute(select(jobs.c.parts, jobs.c.progress).filter_by(id=job_id)).one()
+        progress["done"] += task.size or 0
+        values = {"parts": [*(parts or []), attempt.blob_key], "progress": progress}
+        execute(update(jobs).filter_by(id=job_id), values)
+        if sizes:
+            lifecycle.fan_out(change, attempt.user_id, job_id, stage, sizes)
+        elif not change.connection.scalar(select(exists().where(tasks.c.job_id == job_id))):
+            lifecycle.enqueue(change, attempt.user_id, "prepare", job_id=job_id)
+        return True
+
+
 def fail(backend: Backend, attempt: Attempt, error: Notice) -> None:
     with backend.change(attempt.user_id) as change:
         if _is_current(change, attempt):
@@ -130,7 +155,8 @@ def length(backend: Backend) -> dict[str, int]:
     """The numbers of queued and of running tasks."""
     counts = select(tasks.c.state, func.count().label("tasks")).group_by(tasks.c.state)
     found = {row["state"]: row["tasks"] for row in backend.database.read(counts)}
-    return {"queued": 0, "running": 0} | found
+    queued = found.get("queued", 0) + found.get("held", 0)
+    return {"queued": queued, "running": found.get("running", 0)}
 
 
 def _is_current(change: Change, attempt: Attempt) -> bool:

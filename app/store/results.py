@@ -4,31 +4,55 @@ import io
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from app.store.csv_export import table_to_csv, text_bytes
+from app.store.csv_export import header_line, matrix_lines, table_to_csv, text_bytes
 
 FORMAT = b"jointpls results 1"
 BUNDLE = "results.bundle"
 SUMMARY = "summary.json"
+WIDE_HEADER = "wide header"
+WIDE_CELLS = 1 << 22
 
 MEDIA_TYPES = {".csv": "text/csv; charset=utf-8", ".json": "application/json"}
 
 
-def save_results(folder: Path, tables: Mapping[str, pa.Table], summary: str) -> list[str]:
+class Wide(NamedTuple):
+    """A table of samples with too many columns to store each on its own."""
+
+    sample_ids: pa.Array
+    column_ids: pa.Array
+    values: NDArray[np.float64]
+    order: NDArray[np.intp]  # of the rows
+
+
+def save_results(folder: Path, tables: Mapping[str, pa.Table | Wide], summary: str) -> list[str]:
     """Store each table under the path it is served at. Returns all the paths."""
     with zipfile.ZipFile(folder / BUNDLE, "w") as bundle:
         bundle.comment = FORMAT
         bundle.writestr(SUMMARY, summary)
         for path, table in tables.items():
-            with (
-                bundle.open(path, "w", force_zip64=True) as entry,
-                pa.ipc.new_stream(entry, table.schema) as writer,
-            ):
-                writer.write_table(table)
+            with bundle.open(path, "w", force_zip64=True) as entry:
+                for part in _wide_parts(table) if isinstance(table, Wide) else [table]:
+                    with pa.ipc.new_stream(entry, part.schema) as writer:
+                        writer.write_table(part)
     return sorted([SUMMARY, *tables])
+
+
+def _wide_parts(table: Wide) -> Iterator[pa.Table]:
+    """Its header, then runs of rows: Arrow streams that follow each other in one entry."""
+    yield pa.table({WIDE_HEADER: pa.concat_arrays([pa.array(["sample"]), table.column_ids])})
+    width = len(table.column_ids)
+    step = max(1, WIDE_CELLS // width)
+    for start in range(0, len(table.values), step):
+        own = table.order[start : start + step]
+        rows = pa.FixedSizeListArray.from_arrays(table.values[own].ravel(), width)
+        yield pa.table({"sample": table.sample_ids.take(own), "values": rows})
 
 
 def media_type(path: str) -> str:
@@ -44,13 +68,18 @@ def render(folder: Path, path: str) -> Iterator[bytes]:
 def render_zip(folder: Path) -> Iterator[bytes]:
     """Every result file in one archive, in chunks."""
     pipe = _Pipe()
-    with _open(folder) as bundle, zipfile.ZipFile(pipe, "w") as archive:
+    with (
+        _open(folder) as bundle,
+        zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         for stored in bundle.infolist():
-            entry = zipfile.ZipInfo(stored.filename, stored.date_time)
-            entry.external_attr = 0o644 << 16
-            content = b"".join(_render(bundle, stored.filename))
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED, compresslevel=1)
-            yield pipe.drain()
+            # Text is at most a few times the size of what it is rendered from.
+            with archive.open(
+                stored.filename, "w", force_zip64=stored.file_size > 1 << 27
+            ) as entry:
+                for chunk in _render(bundle, stored.filename):
+                    entry.write(chunk)
+                    yield pipe.drain()
     yield pipe.drain()
 
 
@@ -63,11 +92,21 @@ def _open(folder: Path) -> zipfile.ZipFile:
 
 
 def _render(bundle: zipfile.ZipFile, path: str) -> Iterator[bytes]:
-    content = bundle.read(path)
     if path == SUMMARY:
-        yield content
+        yield bundle.read(path)
         return
-    table = pa.ipc.open_stream(content).read_all()
+    with bundle.open(path) as entry:
+        table = pa.ipc.open_stream(entry).read_all()
+        if table.column_names != [WIDE_HEADER]:
+            yield from _render_table(table, path)
+            return
+        yield header_line(table[0].combine_chunks())
+        while entry.tell() < bundle.getinfo(path).file_size:
+            ids, rows = pa.ipc.open_stream(entry).read_all().to_batches()[0].columns
+            yield from matrix_lines(ids, rows.values.to_numpy().reshape(len(ids), -1))
+
+
+def _render_table(table: pa.Table, path: str) -> Iterator[bytes]:
     if path.endswith(".csv"):
         yield from table_to_csv(table)
         return

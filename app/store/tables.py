@@ -91,6 +91,8 @@ jobs = Table(
     Column("error", Document),
     Column("summary", Document),
     Column("files", Document),
+    # The keys of the blobs that its finished tasks left for its later ones.
+    Column("parts", Document),
     Column("blob_key", String(255)),
     Column("created_at", Moment, nullable=False),
     Column("started_at", Moment),
@@ -112,7 +114,7 @@ job_inputs = Table(
     ),
 )
 
-# Unfinished work only: a task's row goes when its dataset or job ends.
+# Unfinished work only: a task's row goes when it is done, or its dataset or job ends.
 tasks = Table(
     "tasks",
     metadata,
@@ -121,6 +123,9 @@ tasks = Table(
     Column("dataset_id", Id, ForeignKey("datasets.id", ondelete="CASCADE"), index=True),
     Column("job_id", Id, ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
     Column("stage", String(32), nullable=False),
+    # For one of the tasks that a stage fans out to: its number, and its share of the progress.
+    Column("piece", Integer),
+    Column("size", Integer),
     Column("state", String(16), nullable=False),
     # Goes up with each claim. Only the holder of the current number can write.
     Column("attempt", Integer, nullable=False),

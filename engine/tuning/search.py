@@ -13,7 +13,7 @@ Rule = Literal["one_se", "best", "stability"]
 Target = Literal["block", "numbers", "classes"]
 Candidates = Sequence[int] | None  # None: a grid that suits the data, extended as needed
 
-MOST_COMPONENTS = 10
+MOST_COMPONENTS = 6
 
 
 class Choice(NamedTuple):

@@ -15,7 +15,7 @@ from app.specs.summary import Progress
 from app.store import queue, reaper
 from app.store.tables import tasks
 from tests import small_study
-from worker import stages
+from worker import tasks as worker_tasks
 from worker.cores import Cores, fair_share
 from worker.tasks import run_task
 
@@ -179,13 +179,13 @@ def test_a_job_cancelled_while_it_waits_is_not_started_by_its_dataset(backend, u
 def test_files_written_after_a_delete_are_removed(backend, user, monkeypatch):
     dataset = upload(backend, user)
 
-    def outlive_the_dataset(backend, dataset_id, folder, heartbeat):
-        datasets.delete(backend, user, dataset_id)
+    def outlive_the_dataset(backend, attempt, folder, heartbeat):
+        datasets.delete(backend, user, attempt.dataset_id)
         folder.mkdir(parents=True)
         (folder / "late").touch()
-        return {}
+        return lambda: queue.finish(backend, attempt, {})
 
-    monkeypatch.setitem(stages.STAGES, "read", outlive_the_dataset)
+    monkeypatch.setattr(worker_tasks, "read", outlive_the_dataset)
     run_task(backend, *task_ids(backend, dataset_id=dataset), "w", Cores(1))
     assert list(backend.settings.storage_folder.glob("datasets/*")) == []
     with pytest.raises(NotFound):
@@ -201,11 +201,11 @@ def test_files_written_after_a_delete_are_removed(backend, user, monkeypatch):
     ],
 )
 def test_a_task_that_raises_fails_once_and_leaves_no_files(backend, user, monkeypatch, error, code):
-    def explode(backend, job_id, folder, heartbeat):
+    def explode(backend, attempt, folder, heartbeat):
         (folder / "half").touch()
         raise error
 
-    monkeypatch.setitem(stages.STAGES, "fit", explode)
+    monkeypatch.setattr(worker_tasks, "analyse", explode)
     job = submit(backend, user, ready_dataset(backend, user))
     run_task(backend, *task_ids(backend, job_id=job), "w", Cores(1))
     failure = jobs.get(backend, user, job)["error"]
@@ -220,13 +220,13 @@ def test_a_running_task_shows_its_progress_and_stops_at_a_report_when_cancelled(
 ):
     seen = []
 
-    def report_for_ever(backend, job_id, folder, heartbeat):
+    def report_for_ever(backend, attempt, folder, heartbeat):
         while True:
             heartbeat.report(Progress(stage="bootstrap", done=7, total=9))
-            if not seen and jobs.get(backend, user, job_id)["progress"]["done"] == 7:
-                seen.append(jobs.cancel(backend, user, job_id))
+            if not seen and jobs.get(backend, user, job)["progress"]["done"] == 7:
+                seen.append(jobs.cancel(backend, user, job))
 
-    monkeypatch.setitem(stages.STAGES, "fit", report_for_ever)
+    monkeypatch.setattr(worker_tasks, "analyse", report_for_ever)
     job = submit(backend, user, ready_dataset(backend, user))
     run_task(backend, *task_ids(backend, job_id=job), "w", Cores(1))
     assert seen == [jobs.get(backend, user, job)]

@@ -1,18 +1,21 @@
-"""What the sample sheet adds to a job: the outcome, the studies and the covariates."""
+"""What the sample sheet adds to a job: the outcome, studies, subjects and covariates."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.specs.jobs import JobSpec
 from app.specs.notices import InputError, quoted
 from engine.algebra import Array, Indices
+from engine.resampling import Layout
 from engine.views import runs
-from worker.analyses.ledger import Ledger, counted
+from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.pairing import Samples
-from worker.analyses.sheet import Classes, Sheet
+from worker.analyses.sheet import Classes, Levels, Sheet
 
 MIN_SAMPLES = 3
 
@@ -23,6 +26,8 @@ class Response:
 
     ids: pa.Array
     values: Array
+    levels: Levels
+    classes: Indices | None  # each sample's combination of classes
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,17 @@ class Design:
     studies: Classes | None
     covariates: Array
     response: Response | None
+    layout: Layout
+    study_column: str | None = None
+    covariate_levels: Levels = field(default_factory=dict)
 
 
 def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Ledger) -> Design:
     """Leave out the samples that the sheet does not describe, and order the rest by study."""
     if sheet is None:
         _require_enough(len(samples), "The files have", ledger)
-        return Design(samples, None, np.empty((len(samples), 0)), None)
+        layout = Layout.of(len(samples), ranks=_ranks(samples))
+        return Design(samples, None, np.empty((len(samples), 0)), None, layout)
 
     outcomes = [sheet.column_name(column) for column in spec.outcomes]
     covariates = [sheet.column_name(column) for column in spec.covariates]
@@ -60,7 +69,33 @@ def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Le
             _require_enough(size, f"Study {quoted(name)} of {sheet.filename} has", ledger)
     rows = samples.places["samples"]
     response = _response(sheet, outcomes, measured, rows, studies) if outcomes else None
-    return Design(samples, studies, sheet.covariates(covariates, rows), response)
+    layout = Layout.of(
+        len(samples),
+        studies=studies.codes if studies else None,
+        classes=response.classes if response else None,
+        subjects=_subjects(sheet, spec.subject, samples, ledger) if spec.subject else None,
+        ranks=_ranks(samples),
+    )
+    levels = sheet.levels(covariates, rows)
+    return Design(samples, studies, sheet.covariates(levels, rows), response, layout, study, levels)
+
+
+def _ranks(samples: Samples) -> Indices:
+    return np.argsort(pc.sort_indices(samples.ids).to_numpy())
+
+
+def _subjects(sheet: Sheet, asked: str, samples: Samples, ledger: Ledger) -> Indices:
+    column, rows = sheet.column_name(asked), samples.places["samples"]
+    alone = sheet.missing(column, rows)
+    numbers = len(samples) + _ranks(samples)
+    numbers[~alone] = sheet.classes(column, rows[~alone], most=math.inf).codes
+    if alone.any():
+        ledger.warn(
+            "subject_missing",
+            f"No {quoted(column)} in {sheet.filename} for {counted(int(alone.sum()), 'sample')}: "
+            f"{some(samples.ids.filter(alone))}. Each was taken for a subject of its own.",
+        )
+    return np.unique(numbers, return_inverse=True)[1]
 
 
 def _response(
@@ -70,7 +105,8 @@ def _response(
     rows: Indices,
     studies: Classes | None,
 ) -> Response:
-    names, parts = [], []
+    names, parts, codes = [], [], []
+    levels: Levels = dict.fromkeys(columns)
     for column in columns:
         where = f"{sheet.filename}, column {quoted(column)}"
         if column in measured:
@@ -92,10 +128,13 @@ def _response(
             )
         names += [name if len(columns) == 1 else f"{column}={name}" for name in classes.names]
         parts.append(classes.indicators())
+        codes.append(classes.codes)
+        levels[column] = classes.names
     values = np.hstack(parts)
     if studies:
         _require_variation(values, studies, sheet)
-    return Response(pa.array(names), values)
+    combined = np.unique(codes, axis=1, return_inverse=True)[1] if codes else None
+    return Response(pa.array(names), values, levels, combined)
 
 
 def _require_variation(values: Array, studies: Classes, sheet: Sheet) -> None:

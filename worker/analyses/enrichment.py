@@ -10,10 +10,9 @@ from app.store.datafiles import load_groups
 from engine.algebra import Array, Indices, Mask
 from engine.description import Side
 from engine.enrichment import benjamini_hochberg, over_representation, size_strata
-from engine.groups import Groups
-from worker.analyses.features import NamedGroups
-from worker.analyses.gene_lists import _by_gene, score_genes
-from worker.analyses.ids import ABSENT, match_ids, report_rewritten
+from worker.analyses.features import NamedGroups, by_gene
+from worker.analyses.gene_lists import score_genes
+from worker.analyses.ids import match_ids, report_rewritten
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.problem import NamedBlock
@@ -40,7 +39,7 @@ def _block_tables(
     block: NamedBlock, side: Side, gene_sets: Input, ledger: Ledger
 ) -> Iterator[pa.Table]:
     features = block.features
-    sizes = _by_gene(features, side.varies.astype(float)).astype(np.intp)
+    sizes = by_gene(features, side.varies.astype(float)).astype(np.intp)
     eligible = sizes > 0
     background = (features.genes.names if features.genes else features.ids).filter(eligible)
     lists, whole = {}, []
@@ -98,7 +97,4 @@ def _sets_within(
     if not match.found:
         return None
     members = match.places[genes.indices.to_numpy()]
-    members, owners = members[members != ABSENT], sets.indices.to_numpy()[members != ABSENT]
-    present = np.bincount(owners, minlength=len(sets.dictionary)) > 0
-    groups = Groups.from_pairs(members, (np.cumsum(present) - 1)[owners])
-    return NamedGroups(sets.dictionary.filter(present), groups)
+    return NamedGroups.of(sets.dictionary, members, sets.indices.to_numpy())

@@ -1,109 +1,130 @@
-"""A fit job from start to finish: prepare, fit, write."""
+"""A fit job from start to finish: prepare, tune, fit, resample, write."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.metadata import version
-from pathlib import Path
+from functools import cache
 
+import numpy as np
 import pyarrow as pa
 
 from app.specs.jobs import JobSpec
-from app.specs.notices import InputError, Notice
-from app.specs.summary import Progress, Provenance, Summary
-from app.store.results import save_results
+from app.specs.notices import InputError
 from engine.description import Model
 from engine.errors import NoVariationError, TooManyComponentsError
-from engine.model import fit
+from engine.model import Settings, check_dimensions, fit
+from worker.analyses.cv_tables import cv_tables, note_tuning
+from worker.analyses.enrichment import enrichment_table
+from worker.analyses.evidence import Evidence, cross_validate, permute, resample, stability
 from worker.analyses.gene_lists import gene_list_tables
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted
-from worker.analyses.problem import Problem, prepare
-from worker.analyses.settings import engine_settings, resolve
-from worker.analyses.summary import note_caveats, note_guarded_text, summarise
-from worker.analyses.tables import block_tables
-
-STAGES = ("prepare", "fit", "tables")
-VERSION = version("jointpls")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    summary: Summary
-    warnings: list[Notice]
-    files: list[str]
+from worker.analyses.outcome import Outcome, Tables, conclude, provenance
+from worker.analyses.predict_job import store_model
+from worker.analyses.problem import Problem, build_problem, pair_inputs
+from worker.analyses.settings import can_cross_validate, plan_search, resolved
+from worker.analyses.summary import note_caveats, summarise
+from worker.analyses.tables import block_tables, edges_table
+from worker.analyses.work import Work
 
 
-def run_job(
-    spec: JobSpec, inputs: Mapping[str, Input], folder: Path, report: Callable[[Progress], None]
-) -> Outcome:
-    """Write the results into `folder`, or raise InputError. `inputs` are by request field."""
-    ledger, seconds = Ledger(), dict[str, float]()
+def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
+    """Write the results, or raise InputError or HandOn. `inputs` are by request field."""
+    ledger, tables = Ledger(), Tables()
+    with work.stage("prepare", repeated=True):
+        problem = build_problem(pair_inputs(spec, inputs, ledger, work), work)
+        search = plan_search(spec, problem, ledger)
 
-    @contextmanager
-    def stage(name: str) -> Iterator[None]:
-        report(Progress(stage=name, done=STAGES.index(name), total=len(STAGES)))
-        start = time.perf_counter()
-        yield
-        seconds[name] = round(time.perf_counter() - start, 4)
-
-    with stage("prepare"):
-        problem = prepare(spec, inputs, ledger)
-        settings = resolve(spec, problem, ledger)
-    with stage("fit"):
-        model = _fit(settings, problem)
-    with stage("tables"):
-        note_caveats(settings, problem, model, ledger)
-        tables = _tables(settings, problem, model, ledger)
-        note_guarded_text(tables, ledger)
-
-    checksums = {field: source.sha256 for field, source in inputs.items()}
-    provenance = Provenance(version=VERSION, inputs=checksums, seconds=seconds)
-    summary = summarise(settings, problem, model, ledger, provenance)
-    files = save_results(folder, tables, summary.model_dump_json(indent=2))
-    return Outcome(summary, ledger.warnings, files)
-
-
-def _fit(settings: JobSpec, problem: Problem) -> Model:
-    try:
-        return fit(problem.data, engine_settings(settings, problem))
-    except NoVariationError as error:
-        title = (problem.x if error.block == "x" else problem.y).title
-        cause = (
-            "once the covariates are regressed out. Leave out the covariate that accounts for it."
-            if settings.covariates
-            else "among the samples used. Check that it holds the measurements."
+    choice, performance = search.first_choice(), None
+    if can_cross_validate(spec, problem.design, ledger) and spec.cv:
+        # What even the simplest candidate cannot do fails now, not after the tuning.
+        with _explained(spec, problem, simplest := search.settings(choice)):
+            check_dimensions(problem.data, simplest)
+        tuning, performance = cross_validate(
+            problem, search, spec.seed, work, measure=spec.cv.performance
         )
-        raise InputError("no_variation", f"Nothing varies in {title} {cause}") from None
-    except TooManyComponentsError as error:
-        raise InputError("too_many_components", _explain(error, settings, problem)) from None
+        choice = tuning.choice
+        tables.update(cv_tables(search, tuning))
+        note_tuning(spec, problem, tuning, ledger)
+    settings = search.settings(choice)
 
+    @cache
+    def model() -> Model:
+        with work.stage("fit", repeated=True), _explained(spec, problem, settings):
+            return fit(problem.data, settings)
 
-def _explain(error: TooManyComponentsError, settings: JobSpec, problem: Problem) -> str:
-    x, y = problem.x, problem.y
-    if error.part == "components" and not error.available:
-        return f"{x.title} and {y.title} have no covariance at all. Check both files."
-    beside = "" if error.part == "components" else f" beside components = {settings.components}"
-    return (
-        f"{error.part} is {getattr(settings, error.part)}, but the data allow at most "
-        f"{error.available}{beside}: there are {counted(len(problem.design.samples), 'sample')}, "
-        f"{counted(len(x.features.ids), 'feature')} in {x.title} and {len(y.features.ids):,} in "
-        f"{y.title}, and each component needs a dimension of its own. "
-        f"Set {error.part} to {error.available}{' or less' if error.available > 1 else ''}."
-    )
+    full = work.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
+    pieces, test = [], None
+    if spec.bootstraps:
+        pieces = resample(
+            problem, settings, (full["x"], full["y"]), spec.bootstraps, spec.seed, work
+        )
+    if spec.permutations:
+        test = permute(problem, settings, spec.permutations, spec.seed, work)
+
+    fitted, request = model(), resolved(spec, problem, search, choice)
+    with work.stage("tables"):
+        rates = stability(pieces, "x", full["x"]), stability(pieces, "y", full["y"])
+        evidence = Evidence(performance, rates, test)
+        note_caveats(request, problem, fitted, ledger)
+        tables |= _tables(problem, fitted, evidence, inputs, ledger, per_study=settings.per_study)
+        store_model(spec, problem, settings, fitted, work.folder)
+    summary = summarise(request, problem, fitted, evidence, ledger, provenance(inputs, work))
+    return conclude(summary, tables, ledger, work)
 
 
 def _tables(
-    settings: JobSpec, problem: Problem, model: Model, ledger: Ledger
-) -> dict[str, pa.Table]:
+    problem: Problem,
+    model: Model,
+    evidence: Evidence,
+    inputs: Mapping[str, Input],
+    ledger: Ledger,
+    *,
+    per_study: bool,
+) -> Tables:
     blocks = [(problem.x, model.x), (problem.y, model.y)]
-    per_study = settings.method == "joint_sgpls"
-    tables = {
+    tables: Tables = {
         f"{block.name}_{name}": table
-        for block, side in blocks
-        for name, table in block_tables(block, side, problem.design, per_study=per_study)
+        for (block, side), rates in zip(blocks, evidence.stability, strict=True)
+        for name, table in block_tables(block, side, rates, problem.design, per_study=per_study)
     }
     measured = [(block, side) for block, side in blocks if not block.is_outcome]
     tables |= {f"gene_lists/{name}": table for name, table in gene_list_tables(measured, ledger)}
-    return tables | {"left_out.csv": ledger.table()}
+    tables["edges.csv"] = edges_table(problem, model)
+    if "gene_sets" in inputs:
+        tables["enrichment.csv"] = enrichment_table(measured, inputs["gene_sets"], ledger)
+    if evidence.test:
+        observed, *null = evidence.test.statistics
+        columns = {"permutation": np.arange(1, len(null) + 1), "statistic": null}
+        tables["permutation.csv"] = pa.table(columns | {"observed": np.full(len(null), observed)})
+    return tables
+
+
+@contextmanager
+def _explained(spec: JobSpec, problem: Problem, settings: Settings) -> Iterator[None]:
+    """Puts the engine's refusals in the researcher's words."""
+    x, y = problem.x, problem.y
+    try:
+        yield
+    except NoVariationError as error:
+        cause = (
+            "once the covariates are regressed out. Leave out the covariate that accounts for it."
+            if spec.covariates
+            else "among the samples used. Check that it holds the measurements."
+        )
+        title = (x if error.block == "x" else y).title
+        raise InputError("no_variation", f"Nothing varies in {title} {cause}") from None
+    except TooManyComponentsError as error:
+        part, most, joint = error.part, error.available, len(settings.penalties)
+        if part == "components" and not most:
+            message = f"{x.title} and {y.title} have no covariance at all. Check both files."
+            raise InputError("no_variation", message) from None
+        asked = joint if part == "components" else getattr(settings, part)
+        raise InputError(
+            "too_many_components",
+            f"{part} is {asked}, but the data allow at most {most}"
+            f"{'' if part == 'components' else f' beside components = {joint}'}: there are "
+            f"{counted(len(problem.design.samples), 'sample')}, "
+            f"{counted(len(x.features.ids), 'feature')} in {x.title} and {len(y.features.ids):,} "
+            f"in {y.title}, and each component needs a dimension of its own. "
+            f"Set {part} to {most}{' or less' if most > 1 else ''}.",
+        ) from None

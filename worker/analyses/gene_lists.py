@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from engine.algebra import Array, Mask
 from engine.description import Side
-from worker.analyses.features import Features
+from worker.analyses.features import Features, by_gene
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.problem import NamedBlock
 from worker.analyses.tables import component_names
@@ -28,7 +28,7 @@ def gene_list_tables(
     for block, side in blocks:
         features = block.features
         names = features.genes.names if features.genes else features.ids
-        eligible = _by_gene(features, side.varies.astype(float)) > 0
+        eligible = by_gene(features, side.varies.astype(float)) > 0
         background = names.filter(eligible)
         yield f"{block.name}_background.txt", pa.table({"gene": background})
         for index, component in enumerate(component_names(len(side.loadings))):
@@ -55,23 +55,16 @@ def score_genes(features: Features, side: Side, component: int) -> GeneScores:
     Its sign is that of their summed loadings or, if it is not selected, summed associations.
     """
     loadings, associations = side.loadings[component], side.associations[component]
-    selected = _by_gene(features, 1.0 * loadings.any(axis=0)) > 0
+    selected = by_gene(features, 1.0 * loadings.any(axis=0)) > 0
     if features.genes_are_groups:
         # A gene that only shares a feature with a selected gene is not itself selected.
         selected &= side.kept[component, : selected.size]
-    effects = _by_gene(features, loadings) * selected
+    effects = by_gene(features, loadings) * selected
     directions = np.sign(effects.max(axis=0).clip(0)) + np.sign(effects.min(axis=0).clip(None, 0))
-    leaning = np.where(selected, effects.sum(axis=0), _by_gene(features, associations.sum(axis=0)))
+    leaning = np.where(selected, effects.sum(axis=0), by_gene(features, associations.sum(axis=0)))
     sizes = features.genes.groups.sizes if features.genes else 1
-    strengths = np.sqrt(_by_gene(features, np.square(associations).sum(axis=0)) / sizes)
+    strengths = np.sqrt(by_gene(features, np.square(associations).sum(axis=0)) / sizes)
     return GeneScores(selected, directions, np.copysign(strengths, leaning) + 0.0)
-
-
-def _by_gene(features: Features, values: Array) -> Array:
-    """Sums over each gene's features."""
-    if features.genes is None:
-        return values
-    return features.genes.groups.sums(features.genes.groups.gather(values))
 
 
 def _gene_sets(sets: Sequence[tuple[str, pa.Array]]) -> pa.Table:

@@ -1,12 +1,16 @@
 """Everything that a job left out, guessed or lowered."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic_core import from_json, to_json
 
 from app.specs.notices import Notice, examples
-from app.specs.summary import LeftOut
+from app.specs.summary import LeftOut, Usage
+from app.store.models import Arrays, pack_ids, unpack_ids
 
 Subject = Literal["sample", "x_feature", "y_feature"]
 
@@ -38,12 +42,31 @@ class Ledger:
         message = f"Left out {counted(len(ids), noun)} {reason}: {some(ids)}. {remedy}"
         self.warn(f"{noun}s_left_out", message.strip())
 
+    def extend(self, other: "Ledger") -> None:
+        self.warnings += other.warnings
+        self._left_out += other._left_out
+
+    def packed(self) -> dict[str, NDArray[np.uint8]]:
+        """As arrays, to be handed to a later task."""
+        entries = [entry[:2] for entry in self._left_out]
+        ids = {f"ids{number}": pack_ids(entry[2]) for number, entry in enumerate(self._left_out)}
+        return {"text": np.frombuffer(to_json([self.warnings, entries]), np.uint8), **ids}
+
+    @classmethod
+    def unpacked(cls, arrays: Arrays) -> Self:
+        warnings, entries = from_json(arrays["text"].tobytes())
+        left_out = [(*entry, unpack_ids(arrays[f"ids{n}"])) for n, entry in enumerate(entries)]
+        return cls([Notice(**warning) for warning in warnings], left_out)
+
     def left_out(self, subject: Subject) -> list[LeftOut]:
         return [
             LeftOut(reason=reason, count=len(ids), ids=ids[:IDS_IN_SUMMARY].to_pylist())
             for about, reason, ids in self._left_out
             if about == subject
         ]
+
+    def sample_usage(self, used: int) -> Usage:
+        return Usage(used=used, left_out=self.left_out("sample"))
 
     def table(self) -> pa.Table:
         schema = pa.schema(dict.fromkeys(["what", "id", "reason"], pa.string()))

@@ -55,18 +55,42 @@ def orient(inputs: Mapping[str, Input], sheet_ids: pa.Array | None) -> dict[Bloc
     ways = {name: _ways(inputs, name) for name in names}
     if sheet_ids is not None:
         return {name: _by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
+    if "y" not in inputs:
+        return {"x": _alone(ways["x"])}
     x, y = _by_each_other(ways["x"], ways["y"])
     return {"x": x, "y": y}
+
+
+def orient_by_features(inputs: Mapping[str, Input], known: pa.Array) -> Oriented:
+    """Settle x by the features that a model knows."""
+    ways = _ways(inputs, "x")
+    winner = _evident([(way.feature_ids, known) for way in ways])
+    if winner is None:
+        raise InputError(
+            "no_common_features",
+            f"{inputs['x'].filename} has none of the model's features, such as {some(known)}. "
+            f"{_sides(ways)} Name the features as in the data that were fitted.",
+        )
+    if winner < 0:
+        raise _doubt(ways, "Both its row and its column ids are features of the model.")
+    return ways[winner]
+
+
+def _alone(ways: list[Oriented]) -> Oriented:
+    """With no ids to compare, only a heading that names the features can tell."""
+    if len(ways) > 1 and not FEATURE_HEADING.search(ways[0].stored.corner):
+        raise _doubt(ways, "There is no other file to compare its ids with.")
+    return ways[-1]
 
 
 def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:
     """The readings that the upload and the block's maps leave open."""
     source = inputs[name]
     stored = load_matrix(source.folder)
-    sides = [source.spec.samples_in] if source.spec.samples_in else get_args(Orientation)
+    sides = [stored.samples_in] if stored.samples_in else get_args(Orientation)
     ways = [Oriented(source, stored, side) for side in sides]
     mapping = inputs.get(f"{name}_groups") or inputs.get(f"{name}_genes")
-    if mapping and len(ways) > 1:
+    if mapping and mapping.spec.kind != "regions" and len(ways) > 1:
         mapped = load_groups(mapping.folder)["feature"].chunk(0).dictionary
         # Only the short side is looked up in the map: hashing the long one would cost more.
         short, long = sorted(ways, key=lambda way: len(way.sample_ids))

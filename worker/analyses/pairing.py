@@ -63,11 +63,11 @@ def pair_samples(
     return samples
 
 
-def unmeasured(values: Array, rows: Indices, columns: Indices) -> Mask:
-    """Which of the `rows` have no value in any of the `columns`. It usually reads only a few."""
+def unmeasured(values: Array, rows: Indices) -> Mask:
+    """Which of the `rows` have no value at all. It usually reads only a few columns."""
     suspects = np.arange(rows.size)
-    for start in range(0, columns.size, 64):
-        cells = values[np.ix_(rows[suspects], columns[start : start + 64])]
+    for start in range(0, values.shape[1], 64):
+        cells = values[rows[suspects], start : start + 64]
         suspects = suspects[np.isnan(cells).all(axis=1)]
         if not suspects.size:
             break

@@ -1,24 +1,35 @@
-"""A job's files, paired and mapped into arrays that the engine can fit."""
+"""A job's files, paired, mapped and prepared into arrays that the engine can fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from app.specs.datasets import Orientation
 from app.specs.jobs import JobSpec
 from app.specs.notices import InputError
-from engine.algebra import Array, Indices
+from app.specs.summary import BlockUsage
+from app.store.models import Arrays
+from engine.algebra import Array, Indices, Mask
+from engine.blocks import Block
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
+from engine.filters import compact
 from engine.model import Data
 from engine.passes import chunks
+from engine.views import runs
 from worker.analyses.design import Design, read_design
-from worker.analyses.features import Features, map_features
+from worker.analyses.features import Features
 from worker.analyses.inputs import BlockName, Input
 from worker.analyses.ledger import Ledger
+from worker.analyses.maps import Maps
 from worker.analyses.orientation import Oriented, orient
 from worker.analyses.pairing import pair_samples, unmeasured
+from worker.analyses.preparation import prepare_block, warn_of_raw_counts
 from worker.analyses.sheet import Sheet
+from worker.analyses.work import Work, nested, under
 
 COPIED_CELLS = 1 << 21
 
@@ -28,11 +39,31 @@ class NamedBlock:
     name: BlockName
     title: str  # for messages
     features: Features
-    samples_in: Orientation | None  # None for an outcome
+    samples_in: Orientation | None = None  # None for an outcome
+    # What its steps were given and what they learnt, to replay them on new samples.
+    given_ids: pa.Array | None = None
+    learnt: Arrays | None = None
 
     @property
     def is_outcome(self) -> bool:
         return self.samples_in is None
+
+    def usage(self, ledger: Ledger, varies: Mask, missing_cells: int) -> BlockUsage:
+        return BlockUsage(
+            used=len(self.features.ids),
+            left_out=ledger.left_out("x_feature" if self.name == "x" else "y_feature"),
+            samples_in=self.samples_in,
+            constant=int(np.count_nonzero(~varies)),
+            missing_cells=missing_cells,
+            groups=len(self.features.groups.names) if self.features.groups else None,
+        )
+
+
+@dataclass(frozen=True)
+class Paired:
+    design: Design
+    blocks: Mapping[str, NamedBlock]
+    values: Mapping[str, Callable[[], Array]]  # each block's, for the first task to ask once
 
 
 @dataclass(frozen=True)
@@ -43,43 +74,103 @@ class Problem:
     data: Data
 
 
-def prepare(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger) -> Problem:
+def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work: Work) -> Paired:
     sheet = Sheet(inputs["samples"], ledger) if spec.samples else None
     matrices = orient(inputs, sheet.ids if sheet else None)
     ids_by_field = {str(name): matrix.sample_ids for name, matrix in matrices.items()}
     samples = pair_samples(ids_by_field | ({"samples": sheet.ids} if sheet else {}), inputs, ledger)
-
-    blocks = {}
     for name, matrix in matrices.items():
-        keep, title = spec.ungrouped == "keep", matrix.source.filename
-        features = map_features(name, matrix.feature_ids, inputs, ledger, keep_ungrouped=keep)
-        blocks[name] = NamedBlock(name, title, features, matrix.samples_in)
-        empty = unmeasured(matrix.values(), samples.places[name], features.columns)
-        samples = samples.without(empty, ledger, f"with no value in {title}")
-
+        empty = unmeasured(matrix.values(), samples.places[name])
+        samples = samples.without(empty, ledger, f"with no value in {matrix.source.filename}")
     design = read_design(spec, sheet, samples, ledger)
-    values = {
-        name: _cells(matrix, design.samples.places[name], blocks[name].features.columns)
-        for name, matrix in matrices.items()
-    }
+
+    blocks: dict[str, NamedBlock] = {}
+    values: dict[str, Callable[[], Array]] = {}
+    for name, matrix in matrices.items():
+        blocks[name], values[name] = _block(Maps(name, spec, inputs, ledger), matrix, design, work)
     if response := design.response:
         features = Features(response.ids, np.arange(len(response.ids)))
-        blocks["y"], values["y"] = NamedBlock("y", "the outcome", features, None), response.values
-    try:
-        data = Data.of(
-            values["x"],
-            values["y"],
-            study_sizes=design.studies.sizes.tolist() if design.studies else None,
-            covariates=design.covariates,
-            overwrite=True,
+        blocks["y"], values["y"] = NamedBlock("y", "the outcome", features), response.values.copy
+    return Paired(design, blocks, values)
+
+
+def build_problem(paired: Paired, work: Work) -> Problem:
+    """Later tasks map what the first one checked and repaired, so they share one copy."""
+    design, x, y = paired.design, paired.blocks["x"], paired.blocks["y"]
+    sizes = design.studies.sizes.tolist() if design.studies else [len(design.samples)]
+
+    def check() -> Arrays:
+        values = {name: load() for name, load in paired.values.items()}
+        try:
+            data = Data.of(
+                *values.values(), study_sizes=sizes, covariates=design.covariates, overwrite=True
+            )
+        except ValuesTooLargeError:
+            raise InputError(
+                "values_too_large",
+                f"{x.title} or {y.title} holds values beyond {LARGEST_VALUE:g}. If they stand for "
+                "missing values, empty those cells; if not, take their logarithm.",
+            ) from None
+        arrays: dict[str, Any] = {}
+        for name, blocks in (("x", data.x), ("y", data.y)):
+            for study, block in enumerate(blocks):
+                parts = {key: each for key, each in vars(block).items() if each is not None}
+                arrays |= nested(
+                    f"{name}{study}", {key: parts[key] for key in parts.keys() - {"values"}}
+                )
+            stored = isinstance(values[name], np.memmap) and paired.blocks[name].learnt is None
+            if not stored or any(each.gaps is not None or each.offsets.any() for each in blocks):
+                arrays[name] = np.asarray(values[name])
+        return arrays
+
+    arrays = work.once("data", check)
+
+    def blocks(name: str) -> list[Block]:
+        values = arrays[name] if name in arrays else np.asarray(paired.values[name]())
+        parts: list[dict[str, Any]] = [
+            {"gaps": None, **under(f"{name}{study}", arrays)} for study in range(len(sizes))
+        ]
+        return [Block(values[run].T, **part) for run, part in zip(runs(sizes), parts, strict=True)]
+
+    return Problem(x, y, design, Data(blocks("x"), blocks("y"), design.covariates))
+
+
+def _block(
+    maps: Maps, matrix: Oriented, design: Design, work: Work
+) -> tuple[NamedBlock, Callable[[], Array]]:
+    name, ids, title = maps.name, matrix.feature_ids, matrix.source.filename
+    steps, rows = maps.spec.steps(name), design.samples.places[name]
+    groups = maps.groups(ids)
+    warn_of_raw_counts(steps, matrix.values(), name=name, filename=title, ledger=maps.ledger)
+    if not steps:
+        features = maps.features(ids, np.arange(len(ids)), groups)
+        return NamedBlock(name, title, features, matrix.samples_in), partial(
+            _cells, matrix, rows, features.columns
         )
-    except ValuesTooLargeError:
-        raise InputError(
-            "values_too_large",
-            f"{blocks['x'].title} or {blocks['y'].title} holds values beyond {LARGEST_VALUE:g}. "
-            "If they stand for missing values, empty those cells; if not, take their logarithm.",
-        ) from None
-    return Problem(blocks["x"], blocks["y"], design, data)
+
+    prepared: list[Array] = []
+
+    def run_steps() -> Arrays:
+        ledger = Ledger()
+        values, columns, learnt = prepare_block(
+            steps,
+            _cells(matrix, rows, np.arange(len(ids))),
+            design.samples.ids,
+            ids,
+            name=name,
+            filename=title,
+            ledger=ledger,
+            lengths={each: maps.inputs[field] for field, (each, _) in maps.spec.datasets().items()},
+            groups=groups.groups if groups else None,
+        )
+        prepared.append(values)
+        return {"columns": columns, **nested("learnt", learnt), **nested("ledger", ledger.packed())}
+
+    record = work.once(f"{name}_steps", run_steps)
+    maps.ledger.extend(Ledger.unpacked(under("ledger", record)))
+    features = maps.features(ids, record["columns"], groups)
+    block = NamedBlock(name, title, features, matrix.samples_in, ids, under("learnt", record))
+    return block, lambda: compact(prepared.pop().T, features.columns).T
 
 
 def _cells(matrix: Oriented, rows: Indices, columns: Indices) -> Array:

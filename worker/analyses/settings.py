@@ -1,87 +1,164 @@
-"""From the request to a complete one, and from that to the engine's settings."""
+"""From the request to the engine's search, and from the choice back to a complete request."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from app.specs.jobs import DENSE, O2PLS_FAMILY, JobSpec, Keep
+import numpy as np
+
+from app.specs.jobs import O2PLS_FAMILY, CrossValidation, JobSpec, Keep
+from app.specs.notices import InputError, examples, quoted
 from engine.model import Settings
 from engine.shrinkage import Penalty
-from worker.analyses.ledger import Ledger
+from engine.tuning.search import Candidates, Choice, Search, Target
+from worker.analyses.design import Design
+from worker.analyses.ledger import Ledger, counted
 from worker.analyses.problem import NamedBlock, Problem
 
-DEFAULT_ALPHA = 0.5
-# A block with no more features than this is kept whole unless the request says otherwise.
-SMALL_BLOCK = 30
-MOST_KEPT_BY_DEFAULT = 100
+ALPHAS = (0.1, 0.5, 0.9)  # Broc et al.'s
+FOLDS = 5
+FEWEST_SUBJECTS = 6
+# With few samples one split is noisy, and with few features more splits are cheap.
+FEW_SAMPLES, FEW_FEATURES, REPEATS = 50, 5000, 3
 
 
-def resolve(spec: JobSpec, problem: Problem, ledger: Ledger) -> JobSpec:
+def plan_search(spec: JobSpec, problem: Problem, ledger: Ledger) -> Search:
+    cv, method = spec.cv or CrossValidation(), spec.chosen_method
+    lists = [len(keep) for keep in (spec.keep_x, spec.keep_y) if isinstance(keep, list)]
+
+    def counts(field: str, fixed: int | None) -> Candidates:
+        return (
+            sorted(set(spec.listed(field) or [])) or None if field in spec.tunable else [fixed or 0]
+        )
+
+    x, y = (
+        Penalty(groups=groups.groups if (groups := each.features.groups) else None)
+        for each in (problem.x, problem.y)
+    )
+    template = Settings(
+        family="o2pls" if method in O2PLS_FAMILY else spec.mode or "regression",
+        penalties=[(x, y)],
+        scale=spec.scale,
+        per_study=method == "joint_sgpls",
+        low_rank=spec.missing == "low_rank",
+    )
+    width = len(problem.x.features.ids) + len(problem.y.features.ids)
+    small = len(problem.design.samples) < FEW_SAMPLES and width < FEW_FEATURES
+    return Search(
+        template,
+        target=_target(problem.design),
+        components=counts("components", lists[0] if lists else spec.components),
+        x_orthogonal=counts("x_orthogonal", spec.x_orthogonal),
+        y_orthogonal=counts("y_orthogonal", spec.y_orthogonal),
+        keep_x=_keeps(spec, spec.keep_x, problem.x, ledger),
+        keep_y=_keeps(spec, spec.keep_y, problem.y, ledger),
+        alphas=sorted(set(cv.alpha or ALPHAS)) if "alpha" in spec.tunable else [spec.alpha or 0.0],
+        rule=cv.rule or ("one_se" if spec.y else "best"),
+        folds=_folds(cv, problem.design.layout.subject_count, ledger),
+        repeats=cv.repeats or (REPEATS if small else 1),
+    )
+
+
+def can_cross_validate(spec: JobSpec, design: Design, ledger: Ledger) -> bool:
+    """Raises if the request needs tuning that these samples cannot support."""
+    if not spec.cv or not (fault := _cross_validation_fault(spec, design)):
+        return bool(spec.cv)
+    if spec.tunable:
+        raise InputError(
+            "cannot_tune",
+            f"{fault} To fit without tuning, give {', '.join(spec.tunable)} (for example 1 "
+            "component, none orthogonal, and keep all).",
+        )
+    ledger.warn("not_cross_validated", f"{fault} Held-out performance was not measured.")
+    return False
+
+
+def resolved(spec: JobSpec, problem: Problem, search: Search, choice: Choice) -> JobSpec:
     """The request with every setting filled in."""
-    method = spec.chosen_method
-    lists = [keep for keep in (spec.keep_x, spec.keep_y) if isinstance(keep, list)]
-    components = spec.components or (len(lists[0]) if lists else 1)
-    sparse_groups = method in ("sgpls", "joint_sgpls") and (spec.x_groups or spec.y_groups)
-    alpha = spec.alpha if spec.alpha is not None else DEFAULT_ALPHA if sparse_groups else 0.0
 
-    def keep(asked: Keep | None, block: NamedBlock) -> Keep:
-        if method in DENSE or block.is_outcome:
-            return "all"
-        return _kept(asked or _default_keep(block), components, block, ledger)
+    def keep(counts: Sequence[int], block: NamedBlock) -> Keep:
+        kept = [kept_or_all(count, block) for count in counts]
+        return "all" if set(kept) == {"all"} else kept
 
+    cv = spec.cv and CrossValidation(
+        folds=search.folds,
+        repeats=search.repeats,
+        rule=search.rule,
+        performance=spec.cv.performance,
+    )
+    family = search.template.family
     return spec.model_copy(
         update={
-            "method": method,
-            "mode": None if method in O2PLS_FAMILY else spec.mode or "regression",
-            "components": components,
-            "x_orthogonal": spec.x_orthogonal or 0,
-            "y_orthogonal": spec.y_orthogonal or 0,
-            "keep_x": keep(spec.keep_x, problem.x),
-            "keep_y": keep(spec.keep_y, problem.y),
-            "alpha": alpha,
+            "method": spec.chosen_method,
+            "mode": None if family == "o2pls" else family,
+            "components": len(choice.keeps),
+            "x_orthogonal": choice.x_orthogonal,
+            "y_orthogonal": choice.y_orthogonal,
+            "keep_x": keep(choice.keeps[:, 0].tolist(), problem.x),
+            "keep_y": keep(choice.keeps[:, 1].tolist(), problem.y),
+            "alpha": choice.alpha,
+            "cv": cv,
         }
     )
 
 
-def engine_settings(spec: JobSpec, problem: Problem) -> Settings:
-    """For a resolved request."""
-
-    def penalties(keep: Keep | None, block: NamedBlock) -> list[Penalty]:
-        groups = block.features.groups.groups if block.features.groups else None
-        counts = keep if isinstance(keep, list) else [keep] * (spec.components or 1)
-        return [
-            Penalty(count if isinstance(count, int) else None, groups, spec.alpha or 0.0)
-            for count in counts
-        ]
-
-    x_penalties, y_penalties = penalties(spec.keep_x, problem.x), penalties(spec.keep_y, problem.y)
-    return Settings(
-        family=spec.mode or "o2pls",
-        penalties=list(zip(x_penalties, y_penalties, strict=True)),
-        x_orthogonal=spec.x_orthogonal or 0,
-        y_orthogonal=spec.y_orthogonal or 0,
-        scale=spec.scale,
-        per_study=spec.method == "joint_sgpls",
-    )
+def available(block: NamedBlock) -> int:
+    """The groups, or features, that there are to keep."""
+    return len(block.features.groups.names if block.features.groups else block.features.ids)
 
 
-def _candidates(block: NamedBlock) -> tuple[int, str]:
-    groups = block.features.groups
-    return (len(groups.names), "groups") if groups else (len(block.features.ids), "features")
+def kept_or_all(count: int, block: NamedBlock) -> int | Literal["all"]:
+    return count if count < available(block) else "all"
 
 
-def _default_keep(block: NamedBlock) -> int | Literal["all"]:
-    if not block.features.groups and len(block.features.ids) <= SMALL_BLOCK:
-        return "all"
-    return min(MOST_KEPT_BY_DEFAULT, max(1, _candidates(block)[0] // 10))
+def _keeps(
+    spec: JobSpec, fixed: Keep | None, block: NamedBlock, ledger: Ledger
+) -> list[Candidates]:
+    field, most = f"keep_{block.name}", available(block)
+    asked = spec.listed(field) or (fixed if isinstance(fixed, list) else [fixed or "all"])
+    counts = [most if count == "all" else int(count) for count in asked]
+    has = f"{block.title} has {counted(most, 'group' if block.features.groups else 'feature')}"
+    if field not in spec.tunable:
+        if max(counts) > most:
+            ledger.warn("keep_lowered", f"{field} is {max(counts):,}, but {has}. All were kept.")
+        return [[min(count, most)] for count in counts]
+    if not spec.listed(field):
+        return [None]
+    if beyond := [str(count) for count in counts if count > most]:
+        ledger.warn("candidates_skipped", f"Skipped {field} = {', '.join(beyond)}: {has}.")
+    return [sorted({count for count in counts if count <= most}) or [most]]
 
 
-def _kept(keep: Keep, components: int, block: NamedBlock, ledger: Ledger) -> Keep:
-    counts = keep if isinstance(keep, list) else [keep] * components
-    available, noun = _candidates(block)
-    if (most := max(count if isinstance(count, int) else 0 for count in counts)) > available:
+def _target(design: Design) -> Target:
+    if design.response is None:
+        return "block"
+    levels = list(design.response.levels.values())
+    return "classes" if len(levels) == 1 and levels[0] else "numbers"
+
+
+def _folds(cv: CrossValidation, subjects: int, ledger: Ledger) -> int:
+    if cv.folds and cv.folds > subjects:
         ledger.warn(
-            "keep_lowered",
-            f"keep_{block.name} asks for {most:,} {noun}, but {block.title} has {available:,}. "
-            "All were kept.",
+            "folds_lowered",
+            f"cv asks for {cv.folds} folds, but there are {subjects} samples or subjects to hold "
+            "out. Each was held out in turn.",
         )
-    counts = ["all" if isinstance(each, int) and each > available else each for each in counts]
-    return "all" if set(counts) == {"all"} else counts
+    return max(2, min(cv.folds or min(FOLDS, subjects // 2), subjects))
+
+
+def _cross_validation_fault(spec: JobSpec, design: Design) -> str | None:
+    layout, noun = design.layout, "subject" if spec.subject else "sample"
+    if layout.subject_count < FEWEST_SUBJECTS:
+        found = counted(layout.subject_count, noun)
+        return f"Cross-validation needs {FEWEST_SUBJECTS} {noun}s, and the data have {found}."
+    parts = [("study", layout.studies)]
+    if _target(design) == "classes":
+        parts.append(("class", layout.classes))
+    for part, labels in parts:
+        subjects = np.bincount(np.unique([labels, layout.subjects], axis=1)[0])
+        if subjects.min() == 1:
+            members = design.samples.ids.filter(labels == subjects.argmin()).to_pylist()
+            return (
+                f"The samples {examples(members)} are a whole {part} and share one "
+                f"{quoted(str(spec.subject))}, so they cannot be both learnt from and held out."
+            )
+    return None

@@ -17,6 +17,9 @@ from worker.analyses.ledger import Ledger
 
 MAX_CLASSES = 1000
 
+# Each column's class names; None for a measurement.
+Levels = dict[str, list[str] | None]
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -63,32 +66,33 @@ class Sheet:
         if len(numbers) == len(values):
             return len(set(numbers)) > 2
         # A few words among many different numbers are not classes, but cells to be mended.
-        if len(numbers) > len(values) / 2 and len(set(numbers)) > max(2, len(numbers) // 5):
-            place = next(i for i, cell in enumerate(cells) if cell and not _is_number(cell))
-            raise InputError(
-                "not_a_number",
-                f"{self.filename}, sample {quoted(self.ids[rows[place]].as_py())}, column "
-                f"{quoted(column)}: {quoted(str(cells[place]))} is not a number, as most of this "
-                "column is. Replace it with a value, or empty the cell.",
-            )
-        return False
+        return len(numbers) > len(values) / 2 and len(set(numbers)) > max(2, len(numbers) // 5)
 
     def numbers(self, column: str, rows: Indices) -> Array:
-        return np.array([_number(cell or "") for cell in self._cells(column, rows)])
+        cells = self._cells(column, rows)
+        for row, cell in zip(rows, cells, strict=True):
+            if cell and not _is_number(cell):
+                raise InputError(
+                    "not_a_number",
+                    f"{self.filename}, sample {quoted(self.ids[row].as_py())}, column "
+                    f"{quoted(column)}: {quoted(cell)} is not a number, but this column is a "
+                    "measurement. Replace it with a value, or empty the cell.",
+                )
+        return np.array([_number(cell or "") for cell in cells])
 
-    def classes(self, column: str, rows: Indices) -> Classes:
+    def classes(self, column: str, rows: Indices, *, most: float = MAX_CLASSES) -> Classes:
         """A column without missing cells. 1 and 1.0 are one class, and so are Case and case."""
         cells = [str(cell) for cell in self._cells(column, rows)]
         counts = Counter(cells)
         numeric = all(map(_is_number, counts))
         spellings: dict[tuple[float, str], list[str]] = defaultdict(list)
         for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-            spellings[(float(cell), "") if numeric else (0, cell.casefold())].append(cell)
-        if len(spellings) > MAX_CLASSES:
+            spellings[_key(cell, numeric)].append(cell)
+        if len(spellings) > most:
             raise InputError(
                 "too_many_classes",
                 f"{self.filename}, column {quoted(column)} has {len(spellings):,} different "
-                f"values; the limit for classes is {MAX_CLASSES:,}. Choose another column.",
+                f"values; the limit for classes is {most:,}. Choose another column.",
             )
         classes = [spellings[key] for key in sorted(spellings)]
         for variants in classes:
@@ -97,12 +101,33 @@ class Sheet:
         codes = {cell: code for code, variants in enumerate(classes) for cell in variants}
         return Classes([each[0] for each in classes], np.array([codes[cell] for cell in cells]))
 
-    def covariates(self, columns: Sequence[str], rows: Indices) -> Array:
-        parts = [
-            self.numbers(column, rows)[:, None]
-            if self.holds_numbers(column, rows)
-            else self.classes(column, rows).indicators()[:, 1:]
+    def levels(self, columns: Sequence[str], rows: Indices) -> Levels:
+        return {
+            column: None if self.holds_numbers(column, rows) else self.classes(column, rows).names
             for column in columns
+        }
+
+    def among(self, column: str, rows: Indices, names: list[str]) -> Classes:
+        """A column without missing cells, in classes that are already known."""
+        numeric = all(map(_is_number, names))
+        codes = {_key(name, numeric): code for code, name in enumerate(names)}
+        cells = [str(cell) for cell in self._cells(column, rows)]
+        if new := sorted({cell for cell in cells if _key(cell, numeric) not in codes}):
+            raise InputError(
+                "unknown_class",
+                f"{self.filename}, column {quoted(column)} has {examples(new)}, which the model "
+                f"was not fitted on. It knows {examples(names, shown=20)}. Remove those samples, "
+                "or fit a model without this column.",
+            )
+        return Classes(names, np.array([codes[_key(cell, numeric)] for cell in cells]))
+
+    def covariates(self, levels: Levels, rows: Indices) -> Array:
+        """A column for each measurement, and for each class but the first."""
+        parts = [
+            self.among(column, rows, names).indicators()[:, 1:]
+            if names
+            else self.numbers(column, rows)[:, None]
+            for column, names in levels.items()
         ]
         return np.hstack([np.empty((rows.size, 0)), *parts])
 
@@ -118,6 +143,11 @@ class Sheet:
 
     def _cells(self, column: str, rows: Indices) -> list[str | None]:
         return self._table[column].take(rows).to_pylist()
+
+
+def _key(cell: str, numeric: bool) -> tuple[float, str]:
+    """What two spellings of one class share."""
+    return (_number(cell), "") if numeric else (0, cell.casefold())
 
 
 def _number(cell: str) -> float:

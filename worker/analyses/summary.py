@@ -1,48 +1,75 @@
 """The summary of a fit, and what the researcher should be told about it."""
 
+from typing import Any
+
 import numpy as np
-import pyarrow as pa
 
 from app.specs.jobs import JobSpec
-from app.specs.summary import BlockUsage, Component, Features, Provenance, Summary, Usage, Variance
-from app.store.csv_export import needs_guard
+from app.specs.summary import Component, Features, FitSummary, Performance, Provenance, Variance
+from engine.algebra import Mask
+from engine.bootstrap import Stability, final_selection
 from engine.description import Model, Side
+from worker.analyses.evidence import Evidence
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.problem import NamedBlock, Problem
 from worker.analyses.tables import component_names
+from worker.analyses.verdict import give_verdict
+
+FILLED_BY = {"mean": "with the feature's mean.", "low_rank": "from the sample's other features."}
 
 
 def summarise(
-    settings: JobSpec, problem: Problem, model: Model, ledger: Ledger, provenance: Provenance
-) -> Summary:
-    shares = {
-        f"{name}_{part}": share
-        for name, side in (("x", model.x), ("y", model.y))
-        for part, share in side.shares._asdict().items()
-    }
-    return Summary(
+    settings: JobSpec,
+    problem: Problem,
+    model: Model,
+    evidence: Evidence,
+    ledger: Ledger,
+    provenance: Provenance,
+) -> FitSummary:
+    shares: dict[str, float] = {}
+    counts: dict[str, Any] = {}
+    usage = {}
+    for block, side, rates in zip(
+        (problem.x, problem.y), (model.x, model.y), evidence.stability, strict=True
+    ):
+        shares |= {f"{block.name}_{part}": share for part, share in side.shares._asdict().items()}
+        usage[block.name] = block.usage(ledger, side.varies, _missing_cells(problem, block))
+        counts |= {
+            f"{block.name}_{what}": each for what, each in _counts(block, side, rates).items()
+        }
+    components = [
+        Component(
+            component=name,
+            correlation=model.correlations[index],
+            converged=bool(model.converged[index]),
+            iterations=model.iterations[index],
+            **{what: each and each[index] for what, each in counts.items()},
+        )
+        for index, name in enumerate(component_names(len(model.correlations)))
+    ]
+    trust, verdict = give_verdict(settings, problem, components, evidence)
+    return FitSummary(
         settings=settings,
-        samples=Usage(used=len(problem.design.samples), left_out=ledger.left_out("sample")),
-        features=Features(
-            x=_usage(problem, problem.x, model.x, ledger),
-            y=_usage(problem, problem.y, model.y, ledger),
-        ),
+        samples=ledger.sample_usage(len(problem.design.samples)),
+        features=Features(**usage),
+        verdict=verdict,
+        trust=trust,
+        p_value=evidence.test.p_value if evidence.test else None,
+        performance=Performance(**evidence.performance._asdict()) if evidence.performance else None,
         variance=Variance(**shares),
-        components=[
-            Component(
-                component=name,
-                correlation=model.correlations[index],
-                x_selected=_features_selected(model.x, index),
-                y_selected=_features_selected(model.y, index),
-                x_groups_selected=model.x.kept[index].sum() if problem.x.features.groups else None,
-                y_groups_selected=model.y.kept[index].sum() if problem.y.features.groups else None,
-                converged=bool(model.converged[index]),
-                iterations=model.iterations[index],
-            )
-            for index, name in enumerate(component_names(len(model.correlations)))
-        ],
+        components=components,
         provenance=provenance,
     )
+
+
+def _counts(block: NamedBlock, side: Side, rates: Stability | None) -> dict[str, Any]:
+    """Lists with one count for each component, or None."""
+    stable = final_selection(side.kept, rates.group_rates) if rates else None
+    return {
+        "selected": side.loadings.any(axis=1).sum(axis=1).tolist(),
+        "groups_selected": side.kept.sum(axis=1).tolist() if block.features.groups else None,
+        "stable": None if stable is None else stable.sum(axis=1).tolist(),
+    }
 
 
 def note_caveats(settings: JobSpec, problem: Problem, model: Model, ledger: Ledger) -> None:
@@ -51,19 +78,13 @@ def note_caveats(settings: JobSpec, problem: Problem, model: Model, ledger: Ledg
         (problem.x, model.x, settings.keep_x),
         (problem.y, model.y, settings.keep_y),
     ):
-        if not side.varies.all():
-            constant = block.features.ids.filter(~side.varies)
-            ledger.warn(
-                "constant_features",
-                f"No variation in {counted(len(constant), 'feature')} of {block.title}: "
-                f"{some(constant)}. Such features have a loading of 0 and are never selected.",
-            )
+        note_constants(block, side.varies, ledger)
         if gaps := _missing_cells(problem, block):
             share = gaps / (len(block.features.ids) * len(problem.design.samples))
             ledger.warn(
                 "missing_values",
                 f"Filled {counted(gaps, 'missing cell')} of {block.title} ({100 * share:.2g}%) "
-                "with the feature's mean.",
+                + FILLED_BY[settings.missing],
             )
         counts = keep if isinstance(keep, list) else []
         for name, asked, kept in zip(names, counts, side.kept.sum(axis=1), strict=False):
@@ -82,34 +103,15 @@ def note_caveats(settings: JobSpec, problem: Problem, model: Model, ledger: Ledg
             )
 
 
-def note_guarded_text(tables: dict[str, pa.Table], ledger: Ledger) -> None:
-    for path, table in tables.items():
-        texts = (column for column in table.columns if pa.types.is_string(column.type))
-        if path.endswith(".csv") and any(map(needs_guard, texts)):
-            ledger.warn(
-                "csv_text_guarded",
-                "Some ids start with =, +, - or @, which a spreadsheet would run as a formula. "
-                "In the CSV files they have a leading apostrophe; gene lists have them unchanged.",
-            )
-            return
-
-
-def _usage(problem: Problem, block: NamedBlock, side: Side, ledger: Ledger) -> BlockUsage:
-    groups = block.features.groups
-    return BlockUsage(
-        used=len(block.features.ids),
-        left_out=ledger.left_out("x_feature" if block.name == "x" else "y_feature"),
-        samples_in=block.samples_in,
-        constant=int(np.count_nonzero(~side.varies)),
-        missing_cells=_missing_cells(problem, block),
-        groups=len(groups.names) if groups else None,
-    )
+def note_constants(block: NamedBlock, varies: Mask, ledger: Ledger) -> None:
+    if len(constant := block.features.ids.filter(~varies)):
+        ledger.warn(
+            "constant_features",
+            f"No variation in {counted(len(constant), 'feature')} of {block.title}: "
+            f"{some(constant)}. Such features have a loading of 0 and are never selected.",
+        )
 
 
 def _missing_cells(problem: Problem, block: NamedBlock) -> int:
     studies = problem.data.x if block.name == "x" else problem.data.y
     return sum(int(np.count_nonzero(each.gaps)) for each in studies if each.gaps is not None)
-
-
-def _features_selected(side: Side, component: int) -> int:
-    return int(np.count_nonzero(side.loadings[component].any(axis=0)))

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from engine.algebra import Array, Indices
-from engine.description import Side
+from engine.algebra import Array, Indices, unit
+from engine.bootstrap import Stability, final_selection
+from engine.description import Model, Side
 from worker.analyses.design import Design
 from worker.analyses.features import Features, NamedGroups
-from worker.analyses.problem import NamedBlock
+from worker.analyses.problem import NamedBlock, Problem
+
+EDGE_FEATURES = 50
 
 
 def component_names(count: int) -> list[str]:
@@ -17,7 +20,7 @@ def component_names(count: int) -> list[str]:
 
 
 def block_tables(
-    block: NamedBlock, side: Side, design: Design, *, per_study: bool
+    block: NamedBlock, side: Side, rates: Stability | None, design: Design, *, per_study: bool
 ) -> Iterator[tuple[str, pa.Table]]:
     """Each table with its name after the `x_` or `y_`. Samples are in x's order."""
     ids = block.features.ids
@@ -26,22 +29,24 @@ def block_tables(
     samples = {"sample": design.samples.ids.take(order)}
 
     if studies is None:
-        yield "loadings.csv", _by_component({"feature": ids}, side.loadings[:, 0])
+        yield "loadings.csv", by_component({"feature": ids}, side.loadings[:, 0])
     else:
         feature, study = _each_study(np.arange(len(ids)), len(studies))
         labels = {"feature": ids.take(feature), "study": studies.take(study)}
-        yield "loadings.csv", _by_component(labels, side.loadings[:, study, feature])
-    yield "scores.csv", _by_component(samples, side.scores[:, order])
-    yield "vip.csv", _by_component({"feature": ids}, side.vip)
+        yield "loadings.csv", by_component(labels, side.loadings[:, study, feature])
+    yield "scores.csv", by_component(samples, side.scores[:, order])
+    yield "vip.csv", by_component({"feature": ids}, side.vip)
     yield "selected.csv", _selected(block.features, side, studies)
     if block.features.groups:
-        yield "groups.csv", _groups(block.features.groups, side)
+        yield "groups.csv", _groups(block.features.groups, side, rates)
+    if rates:
+        yield "stability.csv", _stability(ids, side, rates, studies)
     if len(side.orthogonal_scores):
-        yield "orthogonal_loadings.csv", _by_component({"feature": ids}, side.orthogonal_loadings)
-        yield "orthogonal_scores.csv", _by_component(samples, side.orthogonal_scores[:, order])
+        yield "orthogonal_loadings.csv", by_component({"feature": ids}, side.orthogonal_loadings)
+        yield "orthogonal_scores.csv", by_component(samples, side.orthogonal_scores[:, order])
 
 
-def _by_component(labels: dict[str, pa.Array], values: Array) -> pa.Table:
+def by_component(labels: dict[str, pa.Array], values: Array) -> pa.Table:
     # Adding zero turns -0.0 into 0.0.
     return pa.table(labels | dict(zip(component_names(len(values)), values + 0.0, strict=True)))
 
@@ -71,7 +76,7 @@ def _selected(features: Features, side: Side, studies: pa.Array | None) -> pa.Ta
     return pa.concat_tables(parts)
 
 
-def _groups(named: NamedGroups, side: Side) -> pa.Table:
+def _groups(named: NamedGroups, side: Side, rates: Stability | None) -> pa.Table:
     """Most important first."""
     parts = []
     for index, name in enumerate(component_names(len(side.loadings))):
@@ -83,8 +88,57 @@ def _groups(named: NamedGroups, side: Side) -> pa.Table:
             "importance": side.importance[index, order],
             "selected": side.kept[index, order],
         }
+        if rates:
+            rate = rates.group_rates[index, order]
+            columns |= {"rate": rate, "stable": final_selection(side.kept[index, order], rate)}
         parts.append(pa.table(columns))
     return pa.concat_tables(parts)
+
+
+def _stability(ids: pa.Array, side: Side, rates: Stability, studies: pa.Array | None) -> pa.Table:
+    feature, study = _each_study(np.arange(len(ids)), side.loadings.shape[1])
+    stable = final_selection(np.abs(side.loadings).max(axis=1) > 0, rates.feature_rates)
+    labels = ids if studies is None else ids.take(feature)
+    parts = [
+        pa.table(
+            {
+                "component": _labelled(name, feature.size),
+                "feature": labels,
+                "rate": rates.feature_rates[index, feature],
+                "stable": stable[index, feature],
+                "low": rates.low[index, study, feature].astype(np.float32) + 0,
+                "high": rates.high[index, study, feature].astype(np.float32) + 0,
+            }
+            | ({} if studies is None else {"study": studies.take(study)})
+        )
+        for index, name in enumerate(component_names(len(side.loadings)))
+    ]
+    return pa.concat_tables(parts)
+
+
+def edges_table(problem: Problem, model: Model) -> pa.Table:
+    """The correlations between the features of X and of Y that each component loads most."""
+    parts, studies = [], problem.design.studies
+    for index, name in enumerate(component_names(len(model.correlations))):
+        x_rows, y_rows = (_strongest(side.loadings[index]) for side in (model.x, model.y))
+        for study, pair in enumerate(model.pairs):
+            x, y = unit(pair.x.only(x_rows).columns()[0]), unit(pair.y.only(y_rows).columns()[0])
+            columns = {
+                "component": _labelled(name, len(x) * len(y)),
+                "x_feature": problem.x.features.ids.take(np.repeat(x_rows, len(y))),
+                "y_feature": problem.y.features.ids.take(np.tile(y_rows, len(x))),
+                "correlation": np.clip(x @ y.T, -1, 1).ravel(),
+            }
+            if studies and len(model.pairs) > 1:
+                columns["study"] = pa.repeat(studies.names[study], len(x) * len(y))
+            parts.append(pa.table(columns))
+    return pa.concat_tables(parts)
+
+
+def _strongest(loadings: Array) -> Indices:
+    sizes = np.abs(loadings).max(axis=0)
+    selected = np.flatnonzero(sizes)
+    return selected[np.argsort(-sizes[selected])[:EDGE_FEATURES]]
 
 
 def _each_study(items: Indices, studies: int) -> tuple[Indices, Indices]:

@@ -1,0 +1,110 @@
+"""From the flags of `jointpls run` to the uploads and the job that they stand for."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from app.cli.flags import flag, upload_options
+from app.cli.terminal import CommandError
+from app.specs.datasets import DatasetKind, DatasetSpec
+from app.specs.jobs import DATASET_FIELDS, JobSpec
+from app.specs.validation import explain
+
+Model = TypeVar("Model", bound=BaseModel)
+
+KINDS_BY_ENDING: dict[str, DatasetKind] = {
+    ".gmt": "gene_sets",
+    **dict.fromkeys([".bed", ".bim", ".gtf", ".gff", ".gff3"], "regions"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A job, less the ids that uploading its files will give."""
+
+    fields: dict[str, Any]
+    uploads: dict[str, tuple[Path, DatasetSpec]]  # by dotted path
+
+    def with_ids(self, ids: dict[str, str]) -> dict[str, Any]:
+        for field, dataset_id in ids.items():
+            holder, key = _place(self.fields, field)
+            holder[key] = dataset_id
+        return self.fields
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
+    """The request, checked as far as it can be before anything is uploaded."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    fields: dict[str, Any] = {}
+    for name in sorted(name for name in given if name.partition(".")[0] in JobSpec.model_fields):
+        holder, key = _place(fields, name)
+        holder[key] = given[name]
+
+    paths = {}
+    for field in [*DATASET_FIELDS, *_nested_files(fields)]:
+        if field in DATASET_FIELDS and field not in fields:
+            if stray := [each for each in upload_options(field) if f"{field}_{each}" in given]:
+                raise CommandError(f"{flag(f'{field}_{stray[0]}')} needs {flag(field)}.")
+            continue
+        holder, key = _place(fields, field)
+        paths[field], holder[key] = Path(str(holder[key])), "file"
+    spec = _checked(JobSpec, fields)
+    uploads = {
+        field: (paths[field], _upload(field, paths[field], kinds, given))
+        for field, (_, kinds) in spec.datasets().items()
+    }
+    return Request(fields, uploads)
+
+
+def _nested_files(fields: dict[str, Any]) -> list[str]:
+    def names(holder: object, key: str) -> bool:
+        return isinstance(holder, dict) and bool(holder.get(key))
+
+    windows = [
+        f"{b}_window.positions" for b in "xy" if names(fields.get(f"{b}_window"), "positions")
+    ]
+    steps = [
+        (block, *step) for block in "xy" for step in enumerate(fields.get(f"{block}_prepare", []))
+    ]
+    return windows + [f"{b}_prepare.{n}.lengths" for b, n, step in steps if names(step, "lengths")]
+
+
+def _upload(
+    field: str, path: Path, kinds: tuple[DatasetKind, ...], given: dict[str, Any]
+) -> DatasetSpec:
+    if path.is_dir() or not path.exists():
+        raise CommandError(f"{flag(field)}: there is no file {path}")
+    by_ending = KINDS_BY_ENDING.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    if "regions" in kinds and any(name.startswith(f"{field[0]}_window") for name in given):
+        by_ending = by_ending or ("regions" if field.endswith("_groups") else None)
+    options = {
+        "kind": by_ending if by_ending in kinds else kinds[0],
+        "filename": path.name.encode(errors="replace").decode(),
+    }
+    for option in upload_options(field) if field in DATASET_FIELDS else []:
+        options |= {option: given[name]} if (name := f"{field}_{option}") in given else {}
+    return _checked(DatasetSpec, options, field)
+
+
+def _place(fields: dict[str, Any], path: str) -> tuple[Any, str]:
+    """The object that holds the last part of a dotted path, and that part."""
+    *outer, key = path.split(".")
+    holder: Any = fields
+    for part in outer:
+        holder = holder[int(part)] if isinstance(holder, list) else holder.setdefault(part, {})
+    if not isinstance(holder, dict):
+        raise CommandError(f"{flag(path)} contradicts the value given for {flag(outer[0])}.")
+    return holder, key
+
+
+def _checked(model: type[Model], fields: dict[str, Any], prefix: str = "") -> Model:
+    def label(field: str) -> str:
+        return flag(f"{prefix}_{field}" if prefix else field)
+
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise CommandError("\n".join(explain(e, label=label) for e in error.errors())) from None

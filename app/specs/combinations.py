@@ -1,0 +1,102 @@
+"""The combinations of a request's fields that cannot work, each with what to do instead."""
+
+from collections.abc import Iterator
+
+from app.specs.jobs import (
+    DENSE,
+    NEEDS_GROUPS,
+    O2PLS_FAMILY,
+    TAKES_ALPHA,
+    TAKES_GROUPS,
+    TUNED,
+    JobSpec,
+    Keep,
+)
+
+PREDICT_FIELDS = {"kind", "name", "model", "x", "samples"}
+
+
+def first_fault(spec: JobSpec) -> str | None:
+    checks = [_prediction] if spec.kind == "predict" else [_inputs, _method, _tuning]
+    return next((fault for check in checks for fault in check(spec)), None)
+
+
+def _prediction(spec: JobSpec) -> Iterator[str]:
+    if not spec.model:
+        yield "A predict job needs model: the id of a fit job."
+    if others := sorted(spec.model_dump(exclude_defaults=True).keys() - PREDICT_FIELDS):
+        yield f"A predict job takes its settings from the model. Leave out {', '.join(others)}."
+
+
+def _inputs(spec: JobSpec) -> Iterator[str]:
+    if spec.model:
+        yield 'model belongs to a predict job. Add kind: "predict", or leave it out.'
+    if bool(spec.y) == bool(spec.outcome) and (spec.y or not spec.check_only):
+        yield "Give either y (a second matrix) or outcome (a column of samples)."
+    columns = [*spec.outcomes, *spec.covariates, *filter(None, [spec.study, spec.subject])]
+    if columns and not spec.samples:
+        yield "outcome, study, subject and covariates name columns of a sheet. Give samples."
+    for column in columns:
+        # Adjusting for the subject as well is how a paired design is analysed.
+        if columns.count(column) > 1 + (column == spec.subject and column in spec.covariates):
+            yield (
+                f'Column "{column}" is named twice among outcome, study, subject and covariates. '
+                "Give it one role."
+            )
+    if spec.outcome and _shrinks(spec.keep_y):
+        yield "An outcome is never shrunk. Leave out keep_y."
+    if not spec.y and (spec.y_groups or spec.y_genes or spec.y_prepare):
+        yield "y_groups, y_genes and y_prepare describe a second matrix. Give y, or leave them out."
+    for block in "xy":
+        if (
+            spec.window(block)
+            and not {f"{block}_groups", f"{block}_genes"} & spec.datasets().keys()
+        ):
+            yield f"{block}_window needs regions as {block}_groups or {block}_genes. Give them."
+
+
+def _method(spec: JobSpec) -> Iterator[str]:
+    method, grouped = spec.chosen_method, bool(spec.x_groups or spec.y_groups)
+    if method in O2PLS_FAMILY and spec.mode:
+        yield f"mode belongs to the PLS family, not to {method}. Leave it out."
+    if method not in O2PLS_FAMILY and (spec.x_orthogonal or spec.y_orthogonal):
+        yield f"{method} has no orthogonal components. Use o2pls, so2pls or go2pls."
+    if method in DENSE and (_shrinks(spec.keep_x) or _shrinks(spec.keep_y)):
+        yield (
+            f"{method} keeps every feature. Leave out keep_x and keep_y, or use a sparse method "
+            "such as spls or so2pls."
+        )
+    if method in NEEDS_GROUPS and not grouped:
+        yield f"{method} selects groups. Give x_groups or y_groups."
+    if method not in TAKES_GROUPS and grouped:
+        yield (
+            f"{method} does not select groups. Use gpls, sgpls or go2pls; or, to name the "
+            "features' genes in the gene lists, give the map as x_genes or y_genes."
+        )
+    if method == "joint_sgpls" and not spec.study:
+        yield "joint_sgpls compares studies. Give study, a column of samples."
+    if spec.alpha and not (method in TAKES_ALPHA and grouped):
+        yield "alpha needs a group map and sgpls, joint_sgpls or go2pls."
+    if method == "sgpls" and 0 in [spec.alpha, *(spec.listed("alpha") or [])]:
+        yield "sgpls needs an alpha above 0. For alpha 0, use gpls."
+    counts = {len(keep) for keep in (spec.keep_x, spec.keep_y) if isinstance(keep, list)}
+    if len(counts | ({spec.components} if spec.components else set())) > 1:
+        yield (
+            "A list in keep_x or keep_y needs one entry per component. Make the lengths agree "
+            "with components, or give a single number for all."
+        )
+
+
+def _tuning(spec: JobSpec) -> Iterator[str]:
+    if not spec.cv and spec.tunable and not spec.check_only:
+        yield f"With cv false nothing is tuned. Give {', '.join(spec.tunable)}, or leave out cv."
+    for field in TUNED:
+        if spec.listed(field) and field not in spec.tunable:
+            yield (
+                f"cv lists candidates for {field}, which the request fixes or which "
+                f"{spec.chosen_method} on these inputs does not have. Leave out one of the two."
+            )
+
+
+def _shrinks(keep: Keep | None) -> bool:
+    return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))

@@ -1,0 +1,56 @@
+"""A `check_only` job: everything up to the fit, shown as the fit would see it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.jobs import JobSpec
+from app.specs.summary import CheckSummary, Features
+from app.store.datafiles import load_sheet
+from app.store.results import Wide
+from engine.passes import chunks
+from worker.analyses.inputs import Input
+from worker.analyses.ledger import Ledger
+from worker.analyses.outcome import Outcome, Tables, conclude, provenance
+from worker.analyses.problem import pair_inputs
+from worker.analyses.settings import can_cross_validate
+from worker.analyses.summary import note_constants
+from worker.analyses.work import Work
+
+DATA_OVERHEAD, PROCESS_BYTES = 1.3, 250e6
+
+
+def run_check(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
+    ledger, tables, data_bytes = Ledger(), Tables(), 0
+    usage: dict[str, Any] = {"y": None}
+    with work.stage("prepare"):
+        paired = pair_inputs(spec, inputs, ledger, work)
+        samples = paired.design.samples
+        if "y" in paired.blocks:
+            can_cross_validate(spec, paired.design, ledger)
+        order = np.argsort(samples.places["x"])
+        for name, block in paired.blocks.items():
+            values, ids = np.asarray(paired.values[name]()), block.features.ids
+            varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+            gaps = sum(int(np.isnan(values[:, part]).sum()) for part in chunks(*values.T.shape))
+            note_constants(block, varies, ledger)
+            usage[name] = block.usage(ledger, varies, gaps)
+            data_bytes += values.nbytes
+            tables[f"{name}_prepared.csv"] = Wide(samples.ids, ids, values, order)
+            if groups := block.features.groups:
+                members, owners = groups.pairs()
+                pairs = {"feature": ids.take(members), "group": groups.names.take(owners)}
+                tables[f"{name}_map.csv"] = pa.table(pairs)
+        if spec.samples:
+            sheet = load_sheet(inputs["samples"].folder).take(samples.places["samples"][order])
+            tables["samples.csv"] = sheet.set_column(0, "sample", samples.ids.take(order))
+    summary = CheckSummary(
+        settings=spec,
+        samples=ledger.sample_usage(len(samples)),
+        features=Features(**usage),
+        memory_bytes=round(DATA_OVERHEAD * data_bytes + PROCESS_BYTES),
+        provenance=provenance(inputs, work),
+    )
+    return conclude(summary, tables, ledger, work)

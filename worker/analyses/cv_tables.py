@@ -1,0 +1,78 @@
+"""What tuning tried, as tables and as warnings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.jobs import TUNED, JobSpec
+from engine.algebra import Array
+from engine.tuning.search import (
+    COMPONENT_COLUMNS,
+    MOST_COMPONENTS,
+    SPARSITY_COLUMNS,
+    Search,
+    Tuning,
+)
+from worker.analyses.ledger import Ledger, counted
+from worker.analyses.problem import Problem
+from worker.analyses.settings import available
+
+SHOWN = 5
+
+
+def cv_tables(search: Search, tuning: Tuning) -> Iterator[tuple[str, pa.Table]]:
+    error = "error_rate" if search.target == "classes" else "relative_error"
+    by_count = "score_r2" if search.template.family == "o2pls" else error
+    by_keep = "covariance" if search.target == "block" else error
+    for path, rows, names, criterion in (
+        ("cv_components.csv", tuning.components, COMPONENT_COLUMNS, by_count),
+        (
+            "cv_sparsity.csv",
+            tuning.sparsity,
+            SPARSITY_COLUMNS,
+            "stability" if search.rule == "stability" else by_keep,
+        ),
+    ):
+        if len(rows):
+            columns = {
+                name: _typed(name, values) for name, values in zip(names, rows.T, strict=True)
+            }
+            yield path, pa.table(columns | {"criterion": pa.repeat(criterion, len(rows))})
+
+
+def note_tuning(spec: JobSpec, problem: Problem, tuning: Tuning, ledger: Ledger) -> None:
+    means = tuning.components[:, COMPONENT_COLUMNS.index("mean")]
+    impossible = tuning.components[np.isnan(means), :3].astype(int).tolist()
+    if impossible and any(map(spec.listed, TUNED[:3])):
+        listed = ", ".join("+".join(map(str, counts)) for counts in impossible[:SHOWN])
+        ledger.warn(
+            "candidates_skipped",
+            f"Skipped {counted(len(impossible), 'candidate')} with more components than the folds "
+            f"allow, such as {listed} (joint + x + y). They have no mean in cv_components.csv.",
+        )
+    choice = tuning.choice
+    for field, chosen, least, most in (
+        ("components", [len(choice.keeps)], 1, np.inf),
+        ("x_orthogonal", [choice.x_orthogonal], 0, np.inf),
+        ("y_orthogonal", [choice.y_orthogonal], 0, np.inf),
+        ("keep_x", choice.keeps[:, 0].tolist(), 1, available(problem.x)),
+        ("keep_y", choice.keeps[:, 1].tolist(), 1, available(problem.y)),
+    ):
+        grid = {min(most, np.inf if each == "all" else each) for each in spec.listed(field) or []}
+        if not grid and field in spec.tunable and most == np.inf:
+            grid = {least, MOST_COMPONENTS}
+        edges = {min(grid), max(grid)} - {least, most} if len(grid) > 1 else set()
+        if at_edge := sorted(edges.intersection(chosen)):
+            ledger.warn(
+                "choice_at_edge",
+                f"Tuning chose {field} = {at_edge[0]:g}, at the edge of its candidates, so a "
+                "better value may lie beyond. List more in cv.",
+            )
+
+
+def _typed(name: str, values: Array) -> pa.Array:
+    if name == "component":
+        return pa.array([f"comp{number:.0f}" for number in values])
+    kind = {"alpha": float, "mean": float, "se": float, "chosen": bool}.get(name, int)
+    return pa.array(values.astype(kind))

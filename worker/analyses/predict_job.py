@@ -1,0 +1,206 @@
+"""Storing what a fit learnt, and the `predict` job that replays it on new samples."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from app.specs.jobs import JobSpec
+from app.specs.notices import InputError, examples
+from app.specs.summary import Features as FeatureUsage
+from app.specs.summary import Summary
+from app.store.models import Arrays, ModelDescription, load_model, pack_ids, save_model, unpack_ids
+from app.store.results import Wide
+from engine.algebra import Array, Indices, Mask
+from engine.description import Model
+from engine.errors import LARGEST_VALUE
+from engine.filters import compact
+from engine.model import Settings
+from engine.passes import chunks
+from engine.prediction import StudyPredictor, build_predictors, project
+from worker.analyses.features import Features
+from worker.analyses.ids import ABSENT, match_ids, report_rewritten
+from worker.analyses.inputs import Input
+from worker.analyses.ledger import Ledger, counted, some
+from worker.analyses.orientation import Oriented, orient_by_features
+from worker.analyses.outcome import Outcome, Tables, conclude, provenance
+from worker.analyses.pairing import Samples, pair_samples
+from worker.analyses.preparation import replay
+from worker.analyses.problem import COPIED_CELLS, NamedBlock, Problem
+from worker.analyses.sheet import Levels, Sheet
+from worker.analyses.tables import by_component
+from worker.analyses.work import Work, nested, under
+
+
+def store_model(
+    spec: JobSpec, problem: Problem, settings: Settings, model: Model, folder: Path
+) -> None:
+    x, design = problem.x, problem.design
+    description = ModelDescription(
+        study_column=design.study_column,
+        studies=design.studies.names if design.studies else [],
+        covariates=design.covariate_levels,
+        outcomes=design.response.levels if design.response else {},
+        steps=spec.x_prepare,
+    )
+    arrays = {
+        "x_ids": pack_ids(x.features.ids if x.learnt is None else x.given_ids),
+        "y_ids": pack_ids(problem.y.features.ids),
+        **(
+            {}
+            if x.learnt is None
+            else {"columns": x.features.columns, **nested("learnt", x.learnt)}
+        ),
+    }
+    for study, predictor in enumerate(build_predictors(problem.data, settings, model)):
+        arrays |= nested(f"study{study}", predictor._asdict())
+    save_model(folder, description, arrays)
+
+
+def run_prediction(spec: JobSpec, inputs: Mapping[str, Input], model: Path, work: Work) -> Outcome:
+    ledger = Ledger()
+    with work.stage("predict"):
+        description, arrays = load_model(model)
+        count = len(description.studies) or 1
+        predictors = [StudyPredictor(**under(f"study{study}", arrays)) for study in range(count)]
+        matrix = orient_by_features(inputs, unpack_ids(arrays["x_ids"]))
+        samples, studies, covariates = _design(description, matrix, inputs, ledger)
+        ids, values, absent = _features(description, arrays, matrix, samples, ledger)
+        _check_coverage(matrix.source.filename, ids, absent, predictors, ledger)
+
+        gaps = np.isnan(values)
+        measured = np.count_nonzero(gaps, axis=1) < len(ids)
+        samples = samples.without(~measured, ledger, f"with no value in {matrix.source.filename}")
+        y_ids, joint = unpack_ids(arrays["y_ids"]), len(predictors[0].y_weights)
+        scores = np.empty((len(values), len(predictors[0].x_weights)))
+        y = np.empty((len(values), len(y_ids)))
+        for study, predictor in enumerate(predictors):
+            rows = slice(None) if count == 1 else studies == study
+            scores[rows], y[rows] = project(predictor, values[rows], covariates[rows])
+        scores, y = scores[measured].T, y[measured]
+
+    labels = {"sample": samples.ids}
+    tables: Tables = {"x_scores.csv": by_component(labels, scores[:joint])}
+    if len(scores) > joint:
+        tables["x_orthogonal_scores.csv"] = by_component(labels, scores[joint:])
+    tables["predictions.csv"] = (
+        _outcome_table(samples.ids, description.outcomes, y)
+        if description.outcomes
+        else Wide(samples.ids, y_ids, y, np.arange(len(y)))
+    )
+    block = NamedBlock(
+        "x",
+        matrix.source.filename,
+        Features(ids.filter(~absent), np.flatnonzero(~absent)),
+        matrix.samples_in,
+    )
+    filled = int(np.count_nonzero(gaps)) - int(np.count_nonzero(absent)) * len(gaps)
+    summary = Summary(
+        settings=spec,
+        samples=ledger.sample_usage(len(samples)),
+        features=FeatureUsage(x=block.usage(ledger, np.ones(0, dtype=bool), filled), y=None),
+        provenance=provenance(inputs, work),
+    )
+    return conclude(summary, tables, ledger, work)
+
+
+def _design(
+    description: ModelDescription, matrix: Oriented, inputs: Mapping[str, Input], ledger: Ledger
+) -> tuple[Samples, Indices, Array]:
+    """The samples, with each one's study and covariates."""
+    study, count = description.study_column, len(matrix.sample_ids)
+    if not (needed := [*filter(None, [study]), *description.covariates]):
+        return (
+            Samples(matrix.sample_ids, {"x": np.arange(count)}),
+            np.zeros(count, np.intp),
+            np.empty((count, 0)),
+        )
+    if "samples" not in inputs:
+        raise InputError(
+            "samples_needed",
+            f"The model was fitted with {examples(needed, shown=20)}. Give samples: a sheet with "
+            "those columns for the new samples.",
+        )
+    sheet = Sheet(inputs["samples"], ledger)
+    samples = pair_samples({"x": matrix.sample_ids, "samples": sheet.ids}, inputs, ledger)
+    names = {column: sheet.column_name(column) for column in needed}
+    for column in names.values():
+        gaps = sheet.missing(column, samples.places["samples"])
+        samples = samples.without(gaps, ledger, f'with no "{column}" in {sheet.filename}')
+    if not len(samples):
+        raise InputError(
+            "no_common_samples",
+            f"{sheet.filename} describes no sample of {matrix.source.filename}, which has "
+            f"{some(matrix.sample_ids)}. It has {some(sheet.ids)}. Spell them alike in both, and "
+            f"fill in {examples(needed, shown=20)}.",
+        )
+    rows = samples.places["samples"]
+    levels = {names[column]: classes for column, classes in description.covariates.items()}
+    studies = (
+        sheet.among(names[study], rows, description.studies).codes if study else np.zeros_like(rows)
+    )
+    return samples, studies, sheet.covariates(levels, rows)
+
+
+def _features(
+    description: ModelDescription,
+    arrays: Arrays,
+    matrix: Oriented,
+    samples: Samples,
+    ledger: Ledger,
+) -> tuple[pa.Array, Array, Mask]:
+    """The model's features, their prepared values, and which of them the matrix lacks."""
+    ids, filename = unpack_ids(arrays["x_ids"]), matrix.source.filename
+    match = match_ids(ids, matrix.feature_ids)
+    report_rewritten(ledger, match, ids, matrix.feature_ids, ("the model", filename))
+    absent, rows = match.places == ABSENT, samples.places["x"]
+    by_feature = np.empty((len(ids), rows.size))
+    for part in chunks(len(ids), len(matrix.sample_ids), COPIED_CELLS):
+        by_feature[part] = matrix.values().T[match.places[part]][:, rows]
+    by_feature[absent] = np.nan
+    if max(np.fmax.reduce(by_feature, None), -np.fmin.reduce(by_feature, None)) > LARGEST_VALUE:
+        raise InputError(
+            "values_too_large",
+            f"{filename} holds values beyond {LARGEST_VALUE:g}. If they stand for missing values, "
+            "empty those cells.",
+        )
+    ledger.leave_out("x_feature", ids.filter(absent), f"of the model that {filename} lacks")
+    if not description.steps:
+        return ids, by_feature.T, absent
+    learnt = dict(under("learnt", arrays))
+    prepared = replay(
+        description.steps, learnt, by_feature.T, samples.ids, ids, filename=filename, ledger=ledger
+    )
+    used = prepared.columns[arrays["columns"]]
+    return ids.take(used), compact(prepared.values.T, arrays["columns"]).T, absent[used]
+
+
+def _check_coverage(
+    filename: str, ids: pa.Array, absent: Mask, predictors: list[StudyPredictor], ledger: Ledger
+) -> None:
+    joint = len(predictors[0].y_weights)
+    matters = np.any([each.x_weights[:joint].any(axis=0) for each in predictors], axis=0)
+    if not (lacking := matters & absent).any():
+        return
+    found = (
+        f"{filename} lacks {lacking.sum():,} of the {counted(int(matters.sum()), 'feature')} that "
+        f"the scores are made from: {some(ids.filter(lacking))}."
+    )
+    if np.array_equal(lacking, matters):
+        raise InputError("no_common_features", f"{found} Name the features as in the fit.")
+    ledger.warn("features_absent", f"{found} They were filled like missing cells.")
+
+
+def _outcome_table(ids: pa.Array, outcomes: Levels, y: Array) -> pa.Table:
+    """A class outcome gives the class, then each class's score; they sum to 1."""
+    names, columns, start = ["sample"], [ids], 0
+    for outcome, classes in outcomes.items():
+        part = y[:, start : (start := start + len(classes or [outcome]))]
+        if classes:
+            names += [outcome, *(f"{outcome}={name}" for name in classes)]
+            columns += [pa.array(classes).take(part.argmax(axis=1)), *part.T]
+        else:
+            names.append(outcome)
+            columns.append(part[:, 0])
+    return pa.table(columns, names=names)

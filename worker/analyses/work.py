@@ -1,0 +1,132 @@
+"""A job written as straight-line code, and run as one task or many.
+
+Every task of a job runs the same function from the top. What earlier tasks worked out is looked
+up, not redone. On reaching a stage that is worth sharing out, the task stores what it has and
+raises HandOn; a task for each piece then runs as far as its piece; and when all are done, another
+task gets past that stage.
+"""
+
+import json
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from app.specs.summary import Progress
+from app.store.models import Arrays
+
+# A stage estimated to take less than this runs where it is reached.
+WORTH_SHARING_SECONDS = 0.2
+# Short enough that other jobs get a turn, and long enough to outweigh a task's own cost.
+PIECE_SECONDS = 1.5
+MOST_PIECES = 2000
+SECONDS_FILE = "seconds.json"
+
+
+class HandOn(Exception):
+    """This task is done, but its job is not. With `sizes`, `stage` is to be fanned out."""
+
+    def __init__(self, stage: str = "", sizes: Sequence[int] = ()) -> None:
+        self.stage, self.sizes = stage, sizes
+
+
+class Work:
+    def __init__(
+        self,
+        folder: Path,
+        earlier: Sequence[Path] = (),
+        piece: tuple[str, int] | None = None,
+        report: Callable[[Progress], None] = lambda _: None,
+    ) -> None:
+        """`folder` is this task's own, and `earlier` are those of the job's finished tasks."""
+        self.folder = folder
+        self._earlier, self._piece, self._report = earlier, piece, report
+        self._fresh: dict[str, Arrays] = {}
+        self._seconds: Counter[str] = Counter()
+        self._stored: dict[str, list[Path]] = defaultdict(list)
+        for path in (path for each in earlier for path in each.glob("*.npy")):
+            self._stored[path.name.partition(".")[0]].append(path)
+
+    def once(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """Arrays that are computed by the first task to ask, and mapped by later ones."""
+        if name in self._stored:
+            paths = self._stored[name]
+            return {
+                path.stem.partition(".")[2]: np.load(path, mmap_mode="r").view(np.ndarray)
+                for path in paths
+            }
+        if name not in self._fresh:
+            self._fresh[name] = compute()
+        return self._fresh[name]
+
+    def gather(
+        self, stage: str, sizes: Sequence[int], seconds: float, compute: Callable[[int], Arrays]
+    ) -> list[Arrays]:
+        """`compute` for each piece of a stage. `sizes` are their shares of its progress."""
+        if self._piece and self._piece[0] == stage:
+            with self._timed(stage):
+                self._fresh = {f"{stage}{self._piece[1]}": compute(self._piece[1])}
+            raise self._handed_on()
+        fresh = f"{stage}0" not in self._stored
+        if fresh and len(sizes) > 1 and seconds > WORTH_SHARING_SECONDS:
+            raise self._handed_on(stage, sizes)
+        results = []
+        for number in range(len(sizes)):
+            if fresh:
+                self._report(Progress(stage=stage, done=sum(sizes[:number]), total=sum(sizes)))
+            with self._timed(stage):
+                results.append(self.once(f"{stage}{number}", partial(compute, number)))
+        return results
+
+    def gather_numbered(
+        self, stage: str, count: int, seconds_each: float, compute: Callable[[range], Arrays]
+    ) -> list[Arrays]:
+        """`compute` on runs of 0 … count - 1. The runs depend on the cost, never on the workers."""
+        seconds = count * seconds_each
+        pairs = math.ceil(seconds / PIECE_SECONDS / 2)
+        pieces = min(2 * pairs, count, MOST_PIECES) if seconds > WORTH_SHARING_SECONDS else 1
+        runs = [range(count * n // pieces, count * (n + 1) // pieces) for n in range(pieces)]
+        return self.gather(stage, [len(run) for run in runs], seconds, lambda n: compute(runs[n]))
+
+    @contextmanager
+    def stage(self, name: str, *, repeated: bool = False) -> Iterator[None]:
+        """Show and time a stage. One that every task `repeated` is shown only by the first."""
+        if not (repeated and self._earlier):
+            self._report(Progress(stage=name, done=0, total=1))
+        with self._timed(name):
+            yield
+
+    def seconds(self) -> dict[str, float]:
+        """By stage, summed over all tasks so far."""
+        total = self._seconds.copy()
+        for folder in self._earlier:
+            total.update(json.loads((folder / SECONDS_FILE).read_text()))
+        return {stage: round(seconds, 4) for stage, seconds in total.items()}
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._seconds.update({stage: time.perf_counter() - start})
+
+    def _handed_on(self, stage: str = "", sizes: Sequence[int] = ()) -> HandOn:
+        for name, arrays in self._fresh.items():
+            for key, array in arrays.items():
+                np.save(self.folder / f"{name}.{key}.npy", array, allow_pickle=False)
+        (self.folder / SECONDS_FILE).write_text(json.dumps(self._seconds))
+        return HandOn(stage, sizes)
+
+
+def nested(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{key}": array for key, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The inverse of `nested`."""
+    start = f"{prefix}."
+    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}

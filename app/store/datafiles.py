@@ -10,12 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.specs.datasets import DatasetSpec, Orientation
-from app.store.csv_export import (
-    csv_cells,
-    header_line,
-    matrix_lines,
-    table_to_csv,
-)
+from app.store.csv_export import csv_cells, header_line, matrix_lines, table_to_csv
 
 FORMAT_VERSION = b"1"
 PREVIEW_ROWS = 5
@@ -29,6 +24,7 @@ _GROUPS_FILE = "groups.arrow"
 _REGIONS_FILE = "regions.arrow"
 _VERSION_KEY = b"jointpls_format"
 _SAMPLES_IN_KEY = b"samples_in"
+_SETS_KEY = b"gene_sets"
 
 REGIONS_SCHEMA = pa.schema(
     {
@@ -77,6 +73,11 @@ def load_groups(folder: Path) -> pa.Table:
     return _read_table(folder / _GROUPS_FILE)
 
 
+def holds_gene_sets(folder: Path) -> bool:
+    """Whether the file showed that its groups are sets of genes, and so not genes themselves."""
+    return _SETS_KEY in (load_groups(folder).field("group").metadata or {})
+
+
 def load_regions(folder: Path) -> pa.Table:
     """A row for each region, in `REGIONS_SCHEMA`, each column one chunk. A `group` may repeat.
 
@@ -103,7 +104,9 @@ def save_sheet(folder: Path, sheet: pa.Table) -> None:
     _write_table(folder / _SHEET_FILE, sheet)
 
 
-def save_groups(folder: Path, features: pa.Array, groups: pa.Array) -> None:
+def save_groups(
+    folder: Path, features: pa.Array, groups: pa.Array, *, are_sets: bool = False
+) -> None:
     """Store each pair once, in order of first appearance."""
     features, groups = features.dictionary_encode(), groups.dictionary_encode()
     names = groups.dictionary.sort()
@@ -115,7 +118,9 @@ def save_groups(folder: Path, features: pa.Array, groups: pa.Array) -> None:
         "feature": pa.DictionaryArray.from_arrays(feature_codes[first], features.dictionary),
         "group": pa.DictionaryArray.from_arrays(group_codes[first], names),
     }
-    _write_table(folder / _GROUPS_FILE, pa.table(columns))
+    table = pa.table(columns)
+    marked = table.field("group").with_metadata({_SETS_KEY: b""} if are_sets else {})
+    _write_table(folder / _GROUPS_FILE, pa.table(columns, table.schema.set(1, marked)))
 
 
 def save_regions(folder: Path, regions: pa.Table) -> None:

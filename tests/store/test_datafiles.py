@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from app.specs.datasets import DatasetSpec
-from app.store import datafiles
+from app.store import csv_export, datafiles
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def rendered(folder, **spec):
 def test_a_matrix_is_shown_with_its_samples_in_rows(
     matrix_folder, monkeypatch, samples_in, expected, cells_per_chunk
 ):
-    monkeypatch.setattr(datafiles, "CELLS_PER_CHUNK", cells_per_chunk)
+    monkeypatch.setattr(csv_export, "CELLS_PER_CHUNK", cells_per_chunk)
     assert rendered(matrix_folder, kind="matrix") == expected
     assert datafiles.load_matrix(matrix_folder).samples_in == samples_in
 

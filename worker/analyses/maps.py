@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.specs.jobs import JobSpec
 from app.specs.notices import InputError
 from app.specs.steps import Window
-from app.store.datafiles import load_groups
+from app.store.datafiles import holds_gene_sets, load_groups
 from engine.algebra import Indices
 from worker.analyses.features import Features, NamedGroups
 from worker.analyses.ids import ABSENT, match_ids, report_rewritten
@@ -61,9 +61,22 @@ class Maps:
                 columns = np.delete(columns, ungrouped)
                 groups = genes = groups.within(columns, len(ids))
                 ids = ids.take(columns)
+        if gene_map and _lists_sets(gene_map):
+            self.ledger.warn(
+                "sets_as_genes",
+                f"{gene_map.filename} seems to hold gene sets. As it is {self.name}_genes, the "
+                f"gene lists name its sets. To select sets, give it as {self.name}_groups alone.",
+            )
         if gene_map and gene_map != group_map:
             return Features(ids, columns, groups, self._matched(gene_map, ids))
-        if group_map and group_map.spec.kind == "gene_sets":
+        if group_map and not gene_map and _lists_sets(group_map):
+            if group_map.spec.kind == "groups":
+                self.ledger.warn(
+                    "groups_are_sets",
+                    f"The groups of {group_map.filename} were taken for gene sets, so the gene "
+                    f"lists name their members. If they are genes, give it as {self.name}_genes "
+                    "too.",
+                )
             return Features(ids, columns, groups)
         return Features(ids, columns, groups, genes, genes_are_groups=groups is not None)
 
@@ -101,6 +114,11 @@ class Maps:
             )
         members = match.places[features.indices.to_numpy()]
         return NamedGroups.of(groups.dictionary, members, groups.indices.to_numpy())
+
+
+def _lists_sets(source: Input) -> bool:
+    kind = source.spec.kind
+    return kind == "gene_sets" or (kind == "groups" and holds_gene_sets(source.folder))
 
 
 def _taken(ids: pa.Array, places: Indices) -> pa.Array:

@@ -35,6 +35,8 @@ _FAILED_MEASUREMENT = re.compile(r"[<>#].*|n\.?d\.?|l?lo[dq]|b[dq]l|\?", re.IGNO
 
 def annotation_columns(table: Table, id_column: int) -> list[int]:
     """The columns, on either side of the values, whose names say that they describe the rows."""
+    if len(table.names) == 2 and plain(table.name(1)).endswith("length"):
+        return []  # A table of lengths has no other values.
     found: list[int] = np.flatnonzero(matching(table.names, _DETECTION)).tolist()
     of_features = table.samples_in == "columns" or map_level(table.name(id_column)) in (0, 1)
     columns = range(len(table.names))

@@ -17,7 +17,7 @@ from worker.readers.formats.geo import assigned_symbols
 from worker.readers.header import id_pattern
 from worker.readers.ids import check_id_lengths, has_row_labels, warn_of_dates
 from worker.readers.labels import composed, warn_of_similar_labels
-from worker.readers.names import CHROMOSOME, map_level, names_ids, plain
+from worker.readers.names import CHROMOSOME, map_level, names_ids, names_sets, plain
 from worker.readers.numbers import are_missing, matching
 from worker.readers.report import Report
 from worker.readers.table import Table
@@ -39,7 +39,8 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
         raise positions_are_no_map(report)
     (features, cells), lines = table.hold([id_column, group_column])
     is_named = table.has_header or spec.id_column or spec.group_column
-    if is_named or _has_header(table, id_column, group_column, cells):
+    has_header = bool(is_named) or _has_header(table, id_column, group_column, cells)
+    if has_header:
         table.require_rows()
     else:
         features = pa.concat_arrays([table.names[id_column : id_column + 1], features])
@@ -62,6 +63,7 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
         table.name(group_column),
         lambda i: f"line {lines[rows[i].as_py()]}",
         report,
+        are_sets=has_header and names_sets(table.name(group_column)),
     )
 
 
@@ -72,6 +74,8 @@ def store_groups(
     column: str,
     place: Callable[[int], str],
     report: Report,
+    *,
+    are_sets: bool,
 ) -> None:
     """Check the pairs and save them. `column` is that of the groups, `place` that of a pair."""
     for ids, noun in ((features, "feature id"), (groups, "group name")):
@@ -79,7 +83,7 @@ def store_groups(
     names = pc.unique(groups)
     warn_of_dates(pa.concat_arrays([features, names]), report)
     warn_of_similar_labels(names, column, report)
-    save_groups(folder, features, groups)
+    save_groups(folder, features, groups, are_sets=are_sets)
 
 
 def positions_are_no_map(report: Report) -> InputError:

@@ -1,6 +1,7 @@
 """Which column holds the ids, and what ids must satisfy."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 
 from app.specs.notices import examples, quoted
 from worker.readers import limits
+from worker.readers.annotation import are_unassigned_reads
 from worker.readers.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
 from worker.readers.names import names_ids
 from worker.readers.numbers import matching, resembles_number
@@ -73,6 +75,14 @@ def require_header(table: Table, id_column: int) -> None:
     if is_word and is_distinct(header) and id_pattern([row[0] for row in below]):
         table.report.warn("header_guessed", f"{found} were taken for column names.", place)
         return
+    ids = chain([table.names], (rows.column(id_column) for rows in table.batches()))
+    if any(are_unassigned_reads(part).any() for part in ids):
+        raise table.report.error(
+            "no_header",
+            "these are counts as HTSeq or STAR writes them, which name no sample. Merge the "
+            "samples into one table with a column for each, under a header such as gene,S01,S02.",
+            place,
+        )
     raise table.report.error(
         "no_header",
         f"this looks like data, not a header: {found}. Add a header row that names the columns. "

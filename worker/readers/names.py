@@ -42,6 +42,11 @@ def names_ids(name: str) -> bool:
     return bool(_ID.fullmatch(plain(name))) or ends_in_id(name)
 
 
+def names_sets(name: str) -> bool:
+    """`pathway`, `GO term` and the like. A mere `group` may as well be a gene."""
+    return map_level(name) == 2 and "group" not in plain(name)
+
+
 def map_level(name: str) -> int | None:
     """0 for a column of features, 1 for genes, 2 for sets of them; None if the name is silent."""
     return next(

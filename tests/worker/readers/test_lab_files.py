@@ -115,3 +115,27 @@ def test_a_sheet_is_paired_with_its_matrix_by_id(service, case):
     assert service.file(job, "x_scores.csv") == service.file(twin, "x_scores.csv")
     if "warning" in case["expect"]:
         assert_notice(case, "warning", job["warnings"])
+
+
+@cases(is_paired)
+def test_a_check_shows_the_sheet_as_it_was_paired(service, case):
+    x = service.upload(FILES / case["with"], "matrix")
+    job = service.run(x=x, samples=upload(service, case), check_only=True)
+    if "error" in case["expect"]:
+        assert_notice(case, "error", [job["error"]])
+        return
+    assert rows_of(service.file(job, "samples.csv"))[1:] == clean(case["expect"]["equals"])[1:]
+    if "warning" in case["expect"]:
+        assert_notice(case, "warning", job["warnings"])
+
+
+@cases(lambda case: "groups" in case["expect"])
+def test_snps_are_mapped_to_the_genes_they_lie_in(service, case):
+    job = service.run(
+        x=service.upload(FILES / "genotypes.raw", "matrix"),
+        x_groups=upload(service, case),
+        x_window={"positions": service.upload(FILES / case["with"], "regions")},
+        check_only=True,
+    )
+    found = rows_of(service.file(job, "x_map.csv"))
+    assert sorted(found) == sorted(clean(case["expect"]["groups"]))

@@ -220,3 +220,31 @@ def test_a_map_with_a_third_column_is_no_gmt(read):
 def test_slips_in_a_gmt_are_reported(read):
     warnings = read(tabs("S A B C\nS B A\nT C\n"), "gene_sets").warnings
     assert set(warnings) == {"empty_sets", "sets_merged", "descriptions_missing"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#1.2\n2 2\nb a Description Name\n2 1 na g1\n4 3 na g2\n",
+        "#1.2\n2 2\nDescription Name a b\none g1 1 2\ntwo g2 3 4\n",
+        "#1.3\n2 2 0 0\nb a id\n2 1 7157\n4 3 1956\n",
+    ],
+)
+def test_a_gct_with_its_columns_moved_is_refused(refusal, text):
+    assert "line 3: the columns are not in the order of a GCT" in refusal(tabs(text))
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_repeated_cbioportal_symbols_are_all_kept_and_told_apart(read):
+    rows = ["A 1 1 2", *(f"G{n} 1{n} 0 1" for n in range(9)), "A 2 3 4", "A 2 5 6"]
+    result = read(tabs("\n".join(["Hugo_Symbol Entrez_Gene_Id a b", *rows, ""])))
+    first = dict(zip(*result.rows[:2], strict=True))
+    assert (first["A"], first["A|2"], first["A|2|2"]) == ("1", "3", "5")
+    assert 'line 12: "A" has an earlier row' in result.warnings["symbols_repeated"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Actb 5\nGapdh 7\n__no_feature 9\n", "N_unmapped 9 9 9\ng1 5 1 4\ng2 7 0 7\n"]
+)
+def test_counts_that_name_no_sample_are_refused_with_the_remedy(refusal, text):
+    assert "HTSeq or STAR" in refusal(tabs(text))

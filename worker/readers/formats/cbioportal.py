@@ -1,11 +1,14 @@
 """cBioPortal's tables: genes by samples, and clinical data under four rows of descriptions."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
+from app.specs.notices import quoted
 from worker.readers.names import plain
 from worker.readers.numbers import matching
 from worker.readers.scan import Scan
@@ -32,7 +35,7 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
     if spec.kind != "matrix" or names[0] not in _FEATURE_IDS:
         return table
     if names[:2] == ["hugosymbol", "entrezgeneid"] and not spec.id_column:
-        table = _with_entrez_ids_for_missing_symbols(table)
+        table = _with_repeats_told_apart(_with_entrez_ids_for_missing_symbols(table))
     return replace(table, id_column=0, samples_in="columns")
 
 
@@ -51,3 +54,31 @@ def _with_entrez_ids_for_missing_symbols(table: Table) -> Table:
         return rows.cells.take(sources)
 
     return table.rewritten(filled)
+
+
+def _with_repeats_told_apart(table: Table) -> Table:
+    """The first row keeps a symbol. Later ones are SYMBOL|ENTREZ, numbered if that repeats too."""
+    seen: Counter[str] = Counter()
+
+    def distinct(symbol: str, entrez: str, line: int) -> str:
+        seen[symbol] += 1
+        if seen[symbol] == 1 or not symbol:
+            return symbol
+        seen[name := f"{symbol}|{entrez}"] += 1
+        table.report.warn_once(
+            "symbols_repeated",
+            f"{quoted(symbol)} has an earlier row. This one is kept as {quoted(name)}, and other "
+            "repeats likewise. Gene sets will match only each symbol's first row.",
+            f"line {line}",
+        )
+        return name if seen[name] == 1 else f"{name}|{seen[name]}"
+
+    def renamed(rows: Rows) -> pa.StringArray:
+        symbols = rows.column(0).to_pylist()
+        names = list(map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist()))
+        if names == symbols:
+            return rows.cells
+        is_id = np.arange(len(rows.cells)) % rows.width == 0
+        return pc.replace_with_mask(rows.cells, is_id, pa.array(names, pa.string()))
+
+    return table.rewritten(renamed)

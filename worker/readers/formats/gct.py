@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.specs.datasets import DatasetSpec
+from worker.readers.numbers import matching
 from worker.readers.scan import Scan
 from worker.readers.table import Rows, Table
 
@@ -29,6 +30,7 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
             raise scan.report.error("wrong_size", message, place)
         scan.report.warn("wrong_size", message, place)
         samples = len(table.names) - skipped
+    _require_ids_first(table, skipped)
     if spec.kind == "samples":
         columns = {"sample": table.names[skipped:]}
         for row in range(about_samples):
@@ -50,6 +52,18 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
         annotation=range(skipped),
         samples_in="columns",
     )
+
+
+def _require_ids_first(table: Table, skipped: int) -> None:
+    """A GCT's columns are known by place, so moved ones would turn values into ids."""
+    is_moved = matching(table.names[skipped:], "(?i)^(id|name|description)$").any()
+    if is_moved or table.plain_names()[0] == "description":
+        raise table.report.error(
+            "no_ids",
+            "the columns are not in the order of a GCT. Put the ids first, then the descriptions, "
+            "then the samples.",
+            f"line {table.header_line}",
+        )
 
 
 def _counted(table: Table, announced: int) -> Iterator[Rows]:

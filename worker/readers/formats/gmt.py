@@ -81,7 +81,10 @@ def read_gene_sets(scan: Scan, folder: Path) -> None:
     is_listed = np.bincount(owners, minlength=len(names)) > 0
     report.warn_of("empty_sets", "lines without members were left out", names.filter(~is_listed))
     _warn_of_slips(names.filter(is_listed), descriptions.filter(is_listed), members, report)
-    store_groups(folder, members, names.take(owners), "name", lambda i: f"line {lines[i]}", report)
+    groups = names.take(owners)
+    store_groups(
+        folder, members, groups, "name", lambda i: f"line {lines[i]}", report, are_sets=True
+    )
 
 
 def _members(records: Records) -> tuple[pa.StringArray, Indices]:

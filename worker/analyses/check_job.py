@@ -11,6 +11,7 @@ from app.specs.summary import CheckSummary, Features
 from app.store.datafiles import load_sheet
 from app.store.results import Wide
 from engine.passes import chunks
+from engine.views import CONSTANT
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
@@ -33,7 +34,9 @@ def run_check(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome
         order = np.argsort(samples.places["x"])
         for name, block in paired.blocks.items():
             values, ids = np.asarray(paired.values[name]()), block.features.ids
-            varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+            # As in a fit, rounding is no variation: log-CPM leaves some in genes without reads.
+            high, low = np.fmax.reduce(values), np.fmin.reduce(values)
+            varies = high - low > np.sqrt(CONSTANT) * np.abs(high)
             gaps = sum(int(np.isnan(values[:, part]).sum()) for part in chunks(*values.T.shape))
             note_constants(block, varies, ledger)
             usage[name] = block.usage(ledger, varies, gaps)

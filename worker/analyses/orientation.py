@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import Orientation
-from app.specs.notices import InputError
+from app.specs.notices import InputError, quoted
 from app.store.datafiles import StoredMatrix, load_groups, load_matrix
 from engine.algebra import Array
 from worker.analyses.ids import match_ids
 from worker.analyses.inputs import BlockName, Input
-from worker.analyses.ledger import some
+from worker.analyses.ledger import Ledger, some
 
 # Two matrices can share both kinds of id, such as samples and a few gene names. The samples are
 # evident when this share of them is common and no other pairing of sides comes near.
@@ -49,14 +49,16 @@ class Oriented:
         return values if self.samples_in == "rows" else values.T
 
 
-def orient(inputs: Mapping[str, Input], sheet_ids: pa.Array | None) -> dict[BlockName, Oriented]:
+def orient(
+    inputs: Mapping[str, Input], sheet_ids: pa.Array | None, ledger: Ledger
+) -> dict[BlockName, Oriented]:
     """Settle each matrix by the ids it shares with the sample sheet or, without one, the other."""
     names: list[BlockName] = ["x", "y"] if "y" in inputs else ["x"]
     ways = {name: _ways(inputs, name) for name in names}
     if sheet_ids is not None:
         return {name: _by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
     if "y" not in inputs:
-        return {"x": _alone(ways["x"])}
+        return {"x": _alone(ways["x"], ledger)}
     x, y = _by_each_other(ways["x"], ways["y"])
     return {"x": x, "y": y}
 
@@ -76,11 +78,20 @@ def orient_by_features(inputs: Mapping[str, Input], known: pa.Array) -> Oriented
     return ways[winner]
 
 
-def _alone(ways: list[Oriented]) -> Oriented:
-    """With no ids to compare, only a heading that names the features can tell."""
-    if len(ways) > 1 and not FEATURE_HEADING.search(ways[0].stored.corner):
+def _alone(ways: list[Oriented], ledger: Ledger) -> Oriented:
+    """With no ids to compare, only the heading of the row ids can tell."""
+    corner = ways[0].stored.corner
+    if len(ways) == 1 or FEATURE_HEADING.search(corner):
+        return ways[-1]
+    if not SAMPLE_HEADING.search(corner):
         raise _doubt(ways, "There is no other file to compare its ids with.")
-    return ways[-1]
+    # Some tables use such a heading for the row of sample names.
+    ledger.warn(
+        "orientation_guessed",
+        f"The rows of {ways[0].source.filename} were taken for samples, as they are headed "
+        f"{quoted(corner)}: {some(ways[0].sample_ids)}. If not, upload it with samples_in=columns.",
+    )
+    return ways[0]
 
 
 def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:

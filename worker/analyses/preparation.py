@@ -22,6 +22,9 @@ from worker.analyses.preparing import Learnt, Preparing
 CELLS_GLANCED_AT = 16, 64  # samples, features
 # Genotypes, their code for a missing call (9) and rating scales all stay below this.
 SMALLEST_TELLING_COUNT = 30
+# Salmon and RSEM split only the ambiguous reads, so many of their counts stay whole. Of
+# measurements rounded to one decimal, a tenth are.
+TELLING_WHOLE_SHARE = 0.3
 ALREADY_TRANSFORMED = "If the data are already centred or on a log scale, leave this step out."
 
 
@@ -78,13 +81,13 @@ def warn_of_raw_counts(
         return
     rows, columns = np.maximum(np.floor_divide(values.shape, CELLS_GLANCED_AT), 1)
     cells = np.array(values[::rows, ::columns])
-    cells = cells[~np.isnan(cells)]
-    whole = cells.size and cells.min() >= 0 and (cells == np.rint(cells)).all()
-    if whole and cells.max() >= SMALLEST_TELLING_COUNT:
+    if (cells < 0).any() or not (cells >= SMALLEST_TELLING_COUNT).any():
+        return
+    if np.mean(cells[cells > 0] % 1 == 0) >= TELLING_WHOLE_SHARE:
         ledger.warn(
             "raw_counts",
-            f"{filename} looks like raw counts: whole numbers, none negative. Sequencing depth "
-            'would dominate the fit. If they are counts, add {"step": "counts"} to '
+            f"{filename} looks like raw counts: many whole numbers, none negative. Sequencing "
+            'depth would dominate the fit. If they are counts, add {"step": "counts"} to '
             f"{name}_prepare, for log-CPM with TMM.",
         )
 

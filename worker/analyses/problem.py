@@ -76,7 +76,7 @@ class Problem:
 
 def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work: Work) -> Paired:
     sheet = Sheet(inputs["samples"], ledger) if spec.samples else None
-    matrices = orient(inputs, sheet.ids if sheet else None)
+    matrices = orient(inputs, sheet.ids if sheet else None, ledger)
     ids_by_field = {str(name): matrix.sample_ids for name, matrix in matrices.items()}
     samples = pair_samples(ids_by_field | ({"samples": sheet.ids} if sheet else {}), inputs, ledger)
     for name, matrix in matrices.items():

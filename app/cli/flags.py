@@ -14,7 +14,10 @@ from app.specs.jobs import DATASET_FIELDS, OTHER_KINDS, JobSpec
 Schema = dict[str, Any]
 
 UPLOAD_OPTIONS = [name for name in DatasetSpec.model_fields if name not in ("kind", "filename")]
-ONLY_FOR_KIND: dict[str, DatasetKind] = {"samples_in": "matrix", "group_column": "groups"}
+ONLY_FOR_KINDS: dict[str, list[DatasetKind]] = {
+    "samples_in": ["matrix"],
+    "group_column": ["groups", "gene_sets"],
+}
 STEP_HELP = "Repeat it for each step, as in log:offset=1 or counts:unit=rpkm,lengths=FILE."
 
 
@@ -68,7 +71,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 def upload_options(field: str) -> list[str]:
     kind = DATASET_FIELDS[field]
-    options = [option for option in UPLOAD_OPTIONS if ONLY_FOR_KIND.get(option, kind) == kind]
+    options = [option for option in UPLOAD_OPTIONS if kind in ONLY_FOR_KINDS.get(option, [kind])]
     return options + ["kind"] * (kind == "groups")
 
 

@@ -53,10 +53,28 @@ def request_from(arguments: argparse.Namespace) -> Request:
         paths[field], holder[key] = Path(str(holder[key])), "file"
     spec = _checked(JobSpec, fields)
     uploads = {
-        field: (paths[field], _upload(field, paths[field], kinds, given))
-        for field, (_, kinds) in spec.datasets().items()
+        field: (paths[field], _upload(field, paths[field], kind, given))
+        for field, kind in _kinds(spec, paths, given).items()
     }
     return Request(fields, uploads)
+
+
+def _kinds(spec: JobSpec, paths: dict[str, Path], given: dict[str, Any]) -> dict[str, DatasetKind]:
+    """Each file's kind: as a flag says, else by its ending, else the usual one for its role."""
+    usual: dict[str, DatasetKind] = {}
+    known: dict[str, DatasetKind] = {}
+    for field, (_, kinds) in spec.datasets().items():
+        # As a sheet, the output of featureCounts keeps its column of lengths.
+        usual[field] = "samples" if field.endswith(".lengths") else kinds[0]
+        ending = Path(paths[field].name.lower().removesuffix(".gz")).suffix
+        if (kind := given.get(f"{field}_kind", KINDS_BY_ENDING.get(ending))) in kinds:
+            known[field] = kind
+    for block in filter(spec.window, "xy"):
+        maps = [field for field in (f"{block}_groups", f"{block}_genes") if field in usual]
+        # A window needs regions, and a table of them has no telling ending.
+        if "regions" not in map(known.get, maps):
+            usual |= dict.fromkeys([field for field in maps if field not in known][:1], "regions")
+    return usual | known
 
 
 def _nested_files(fields: dict[str, Any]) -> list[str]:
@@ -72,18 +90,10 @@ def _nested_files(fields: dict[str, Any]) -> list[str]:
     return windows + [f"{b}_prepare.{n}.lengths" for b, n, step in steps if names(step, "lengths")]
 
 
-def _upload(
-    field: str, path: Path, kinds: tuple[DatasetKind, ...], given: dict[str, Any]
-) -> DatasetSpec:
+def _upload(field: str, path: Path, kind: DatasetKind, given: dict[str, Any]) -> DatasetSpec:
     if path.is_dir() or not path.exists():
         raise CommandError(f"{flag(field)}: there is no file {path}")
-    by_ending = KINDS_BY_ENDING.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-    if "regions" in kinds and any(name.startswith(f"{field[0]}_window") for name in given):
-        by_ending = by_ending or ("regions" if field.endswith("_groups") else None)
-    options = {
-        "kind": by_ending if by_ending in kinds else kinds[0],
-        "filename": path.name.encode(errors="replace").decode(),
-    }
+    options = {"kind": kind, "filename": path.name.encode(errors="replace").decode()}
     for option in upload_options(field) if field in DATASET_FIELDS else []:
         options |= {option: given[name]} if (name := f"{field}_{option}") in given else {}
     return _checked(DatasetSpec, options, field)

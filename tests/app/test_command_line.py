@@ -10,11 +10,13 @@ import pytest
 
 from app.cli import build_parser
 from app.cli.environment import load_settings
-from app.cli.flags import flag, request_from
+from app.cli.flags import flag
 from app.cli.output import MANIFEST, unpack
+from app.cli.request import request_from
 from app.cli.terminal import CommandError, harmless
 from app.settings import PREFIX, Settings
 from app.specs.jobs import JobSpec
+from app.specs.steps import Counts, Filter, Window
 from tests.service_harness import jointpls
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
@@ -41,12 +43,18 @@ def test_flags_become_the_fields_of_a_job():
     made = request(
         "--x FILE --y FILE --samples FILE --x-groups FILE --keep-x 100,50 --keep-y all --no-scale "
         "--covariates age --bootstraps 0 --no-cv --alpha 0.5 --name 1,2 --x-samples-in columns "
-        "--x-groups-group-column gene"
+        "--x-groups-group-column gene --x-orthogonal 1 --y-orthogonal 0"
     )
-    assert made.fields == {
+    assert made.with_ids({field: field.upper() for field in made.uploads}) == {
+        "x": "X",
+        "y": "Y",
+        "samples": "SAMPLES",
+        "x_groups": "X_GROUPS",
         "name": "1,2",
         "covariates": ["age"],
         "scale": False,
+        "x_orthogonal": 1,
+        "y_orthogonal": 0,
         "keep_x": [100, 50],
         "keep_y": "all",
         "alpha": 0.5,
@@ -65,7 +73,46 @@ def test_a_map_takes_the_short_form_of_its_column_flag():
 
 @pytest.mark.parametrize(("text", "outcome"), [("2020", "2020"), ("bmi,ldl", ["bmi", "ldl"])])
 def test_an_outcome_is_one_column_or_several(text, outcome):
-    assert request(f"--x FILE --samples FILE --outcome {text}").fields == {"outcome": outcome}
+    assert request(f"--x FILE --samples FILE --outcome {text}").fields["outcome"] == outcome
+
+
+def test_nested_fields_have_flags_of_their_own():
+    made = request(
+        "--x FILE --y FILE --x-groups FILE --cv-folds 3 --cv-keep-x 5,all --no-cv-performance "
+        "--x-window-bases 10000 --x-window-around tss --x-window-positions FILE "
+        f"--x-prepare filter:min_mean=1 --x-prepare counts:unit=rpkm,lengths={__file__} "
+        '--y-prepare [{"step":"median_quotient"},{"step":"log"}]'
+    )
+    spec = JobSpec(**made.with_ids({field: field.upper() for field in made.uploads}))
+    assert (spec.cv.folds, spec.cv.keep_x, spec.cv.performance) == (3, [5, "all"], False)
+    assert spec.x_window == Window(bases=10000, around="tss", positions="X_WINDOW.POSITIONS")
+    assert spec.x_prepare == [
+        Filter(step="filter", min_mean=1),
+        Counts(step="counts", unit="rpkm", lengths="X_PREPARE.1.LENGTHS"),
+    ]
+    assert [step.step for step in spec.y_prepare] == ["median_quotient", "log"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "kinds"),
+    [
+        ("--x-groups a.csv", ["groups"]),
+        ("--x-groups a.GMT", ["gene_sets"]),
+        ("--x-groups a.gtf.gz", ["regions"]),
+        ("--x-groups a.csv --x-groups-kind gene_sets", ["gene_sets"]),
+        ("--x-groups a.csv --x-window-bases 5", ["regions"]),
+        ("--x-genes a.csv --x-window-bases 5", ["regions"]),
+        ("--x-groups a.csv --x-genes a.gtf.gz --x-window-bases 5", ["groups", "regions"]),
+        ("--x-groups a.GMT --x-genes a.csv --x-window-bases 5", ["gene_sets", "regions"]),
+        ("--gene-sets a.csv --gene-sets-group-column term", ["gene_sets"]),
+    ],
+)
+def test_a_files_kind_follows_from_its_ending_and_role(flags, kinds, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.csv", "a.GMT", "a.gtf.gz"):
+        Path(name).touch()
+    uploads = request(f"--x FILE --y FILE {flags}").uploads
+    assert [spec.kind for _, spec in uploads.values()] == ["matrix", "matrix", *kinds]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +123,10 @@ def test_an_outcome_is_one_column_or_several(text, outcome):
         ("--x FILE --y absent.csv", "--y: there is no file absent.csv"),
         ("--x FILE --y FILE --samples-id-column id", "--samples-id-column needs --samples"),
         ("--x FILE", "Give either y"),
+        ("--x FILE --y FILE --no-cv --cv-folds 3", "--cv-folds contradicts"),
+        ("--x FILE --y FILE --cv-folds 1", "--cv-folds should be greater than"),
+        ("--x FILE --y FILE --x-prepare log:base=10", 'base" is not a known field'),
+        ("--x FILE --kind predict", "needs model"),
     ],
 )
 def test_a_request_that_cannot_work_is_refused_before_any_upload(flags, message):

@@ -1,5 +1,6 @@
 """The `jointpls` command, run as a user runs it."""
 
+import json
 import os
 import pty
 import signal
@@ -7,11 +8,14 @@ import subprocess
 from contextlib import suppress
 from importlib.metadata import version
 
+import numpy as np
 import psutil
 import pytest
 
+from app.settings import available_cores
 from tests import small_study
 from tests.service_harness import JOINTPLS, environment, eventually, has_ended, jointpls
+from tests.worker.analyses.lab import X, columns_csv
 
 FLAGS = "--components 1 --x-orthogonal 0 --y-orthogonal 0 --keep-x 1 --keep-y all --out results"
 RUN = ["run", "--x", "x.csv", "--y", "y.csv", *FLAGS.split()]
@@ -47,6 +51,7 @@ def test_run_needs_no_service_and_touches_none_of_the_users(folder):
     assert (done.returncode, done.stderr) == (0, "")
     assert "go2pls on 20 samples" in done.stdout
     assert (folder / "results/gene_lists/x_comp1.txt").read_text() == "GENE0\n"
+    assert json.loads((folder / "results/summary.json").read_text())["verdict"] in done.stdout
     assert not [name for name in ("home", "mine.db", "my-blobs") if (folder / name).exists()]
     assert list((folder / "tmp").iterdir()) == []
 
@@ -61,6 +66,37 @@ def test_a_rerun_on_a_service_leaves_no_stale_result(folder, service):
     assert job["spec"]["name"] == "rerun"
     files = [path for path in (folder / "results").rglob("[!.]*") if path.is_file()]
     assert {str(p.relative_to(folder / "results")) for p in files} == {*job["files"], "notes.txt"}
+
+
+def test_a_class_outcome_is_fitted_explained_and_predicted(folder, service):
+    ill = X.values[:, 0] > np.median(X.values[:, 0])
+    (folder / "x.csv").write_bytes(bytes(X))
+    (folder / "s.csv").write_bytes(columns_csv(sample=X.rows, status=np.where(ill, "ill", "well")))
+    remote = {"url": service.url, "token": service.token}
+    flags = "--samples s.csv --outcome status --components 1 --keep-x 1 --no-cv --out fit"
+    fitted = jointpls("run", "--x", "x.csv", *flags.split(), **remote)
+    (gene,) = (folder / "fit/gene_lists/x_comp1_up.txt").read_text().split()
+    values = X.values[:, X.columns.index(gene)]
+    up, down = ("ill", "well") if values[ill].mean() > values[~ill].mean() else ("well", "ill")
+    assert f"up genes rise with {up}; down genes rise with {down}" in fitted.stdout
+
+    flags = f"--kind predict --model {fitted.stdout.split()[-1]} --x x.csv --out new"
+    assert "Predicted 30 samples" in jointpls("run", *flags.split(), **remote).stdout
+    assert (folder / "new/predictions.csv").read_text().startswith("sample,status,")
+    assert "Set JOINTPLS_URL" in jointpls("run", *flags.split()).stderr
+
+
+def test_rpkm_takes_its_lengths_from_the_output_of_featurecounts(folder, service):
+    (folder / "counts.txt").write_text(
+        "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\ta.bam\tb.bam\tc.bam\n"
+        "g1\t1\t1\t900\t+\t500\t1\t2\t3\ng2\t1\t1\t9000\t-\t2000\t3\t2\t1\n"
+    )
+    step = "counts:unit=rpkm,tmm=false,log=false,lengths=counts.txt"
+    flags = f"--check-only --x counts.txt --x-prepare {step} --out results"
+    done = jointpls("run", *flags.split(), url=service.url, token=service.token)
+    assert "Checked 3 samples" in done.stdout, done.stderr
+    rpkm = np.loadtxt(folder / "results/x_prepared.csv", delimiter=",", skiprows=1, usecols=(1, 2))
+    assert rpkm[0] == pytest.approx([1e6 / 4 / 0.5, 3e6 / 4 / 2])
 
 
 def test_a_failed_run_gives_the_cause_as_plain_text(folder, service):
@@ -112,7 +148,7 @@ def test_an_ended_run_leaves_no_process_and_no_data(folder, ending, status):
         run.send_signal(ending)
     assert run.communicate(timeout=60)[1] == b""
     assert run.returncode == status
-    assert len(children) == 2
+    assert len(children) == 1 + available_cores()
     eventually(lambda: all(map(has_ended, children)))
     assert list((folder / "tmp").iterdir()) == []
 

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.algebra import Array, Indices, orthonormal_basis, project_out, reciprocal
+from engine.algebra import Array, reciprocal
 from engine.groups import Groups
 from engine.model import Data, Settings
 from engine.passes import chunks, each, on_all_cores
 from engine.principal import principal_scores
+from engine.resampling import Permutations
+from engine.shuffles import Shuffler
 from engine.views import View, runs
 
 # How many principal scores of the other block a rung uses.
@@ -41,17 +43,18 @@ def find_probes(data: Data, settings: Settings) -> Array:
 
 
 @on_all_cores()
-def ladders(data: Data, settings: Settings, probes: Array, orders: Indices) -> Array:
-    """The ladder (B, rungs) for each of `orders` (B, N), in which Y's rows are taken."""
+def ladders(data: Data, settings: Settings, probes: Array, draws: Permutations) -> Array:
+    """The ladder (B, rungs) for each of the permutations."""
     x_views, y_views = zip(*data.views(np.ones((1, data.samples)), settings), strict=True)
     x_probes, y_probes = (scores[: max(1, scores.any(axis=1).sum())] for scores in probes)
     x_groups, y_groups = (penalty.groups for penalty in settings.penalties[0])
     studies = runs([view.samples for view in x_views])
+    shuffler = Shuffler(draws.layout, data.covariates)
 
     def batch(members: slice) -> Array:
-        # Taking Y's rows in one order is taking X's in its inverse.
-        u = _permuted(y_probes, orders[members], x_views)
-        t = _permuted(x_probes, np.argsort(orders[members]), y_views)
+        own = draws._replace(numbers=draws.numbers[members])
+        shuffled = shuffler.shuffled(x_probes, y_probes, own)
+        t, u = ([scores[..., run] for run in studies] for scores in shuffled)
         cosines = [x_probes[:, run] @ own.mT for run, own in zip(studies, u, strict=True)]
         canonical = [
             sum(np.linalg.svdvals(each[:, :rank, :rank])[:, 0] ** 2 for each in cosines)
@@ -61,7 +64,7 @@ def ladders(data: Data, settings: Settings, probes: Array, orders: Indices) -> A
         return np.column_stack(rungs)
 
     cells = len(y_probes) * x_views[0].width + len(x_probes) * y_views[0].width + 20 * data.samples
-    return np.vstack(each(batch, chunks(len(orders), cells, BATCH_CELLS)))
+    return np.vstack(each(batch, chunks(len(draws.numbers), cells, BATCH_CELLS)))
 
 
 def judge(ladders: Array) -> Verdict:
@@ -70,19 +73,6 @@ def judge(ladders: Array) -> Verdict:
     spreads *= spreads > 1e-9 * np.abs(means)
     statistics = ((ladders - means) * reciprocal(spreads)).max(axis=1)
     return Verdict(statistics, float(np.mean(statistics >= statistics[0] - 1e-7)))
-
-
-def _permuted(probes: Array, orders: Indices, views: Sequence[View]) -> list[Array]:
-    """The shuffled scores (B, rank, N) of each study.
-
-    Shuffling moves scores out of the space that the covariates leave, which would make every
-    shuffle look weaker than the data. So they are projected back and made orthonormal again.
-    """
-    shuffled = probes[:, orders].swapaxes(0, 1)
-    return [
-        orthonormal_basis(project_out(shuffled[..., run], view.basis, view.weights), view.weights)
-        for view, run in zip(views, runs([view.samples for view in views]), strict=True)
-    ]
 
 
 def _top_sums(views: Sequence[View], scores: Sequence[Array], groups: Groups | None) -> list[Array]:

@@ -1,6 +1,6 @@
 """Folds, bootstrap resamples and permutations. Each depends on the seed and its number alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -84,22 +84,12 @@ class Layout:
             row[:] = np.bincount(drawn, minlength=order.size)[self.subjects]
         return weights
 
-    def permutations(self, seed: int, numbers: Sequence[int]) -> Indices:
-        """Orders (B, N) within studies; number 0 is the order as observed.
+    def permutations(self, seed: int, numbers: Sequence[int]) -> "Permutations":
+        return Permutations(self, seed, numbers)
 
-        Subjects with as many samples in each study change places, and so do a subject's samples.
-        """
-        kinds = self._kinds(self._counts(self.studies))[self.subjects]
-        places = np.lexsort((self.ranks, self.studies, self.subjects, kinds))
-        orders = np.tile(np.arange(places.size), (len(numbers), 1))
-        for order, number in zip(orders, numbers, strict=True):
-            if number:
-                between, within = np.random.default_rng([seed, _PERMUTATION, number]).random(
-                    (2, places.size)
-                )
-                keys = within[self.ranks], self.studies, between[self.subjects], kinds
-                order[places] = np.lexsort(keys)
-        return orders
+    def exchangeable(self) -> Indices:
+        """A label (N,) that subjects share if they have as many samples in each study."""
+        return self._kinds(self._counts(self.studies))[self.subjects]
 
     @cached_property
     def _strata(self) -> Indices:
@@ -115,3 +105,15 @@ class Layout:
     @staticmethod
     def _kinds(rows: Indices) -> Indices:
         return np.unique(rows, axis=0, return_inverse=True)[1]
+
+
+class Permutations(NamedTuple):
+    """Some numbered permutations. Number 0 is the data as observed."""
+
+    layout: Layout
+    seed: int
+    numbers: Sequence[int]
+
+    def generators(self) -> Iterator[np.random.Generator | None]:
+        for number in self.numbers:
+            yield np.random.default_rng([self.seed, _PERMUTATION, number]) if number else None

@@ -1,6 +1,8 @@
-"""Two blocks drawn from the O2PLS model, with the truth (Gu et al. 2021, scenario 2)."""
+"""Simulated data with the truth: two blocks from the O2PLS model, or genotypes and a trait."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -73,3 +75,41 @@ def _block(
     for start in range(0, design.features, 4096):  # in runs, to need no second matrix
         values[start : start + 4096] += loadings[:, start : start + 4096].T @ all_scores
     return SimulatedBlock(values.T, labels, joint, scores)
+
+
+@dataclass(frozen=True)
+class SimulatedCohort:
+    genotypes: Array  # (N, p), column-major, one study after another
+    labels: Indices  # (p,): each SNP's gene
+    cases: Array  # (N,): 1 or 0
+    effects: Array  # (studies, p): log odds ratios
+
+
+def simulate_cohort(
+    rng: np.random.Generator,
+    study_sizes: Sequence[int],
+    design: BlockDesign,
+    *,
+    effect: float = 0.1,
+) -> SimulatedCohort:
+    """Case-control studies in which every other one has the opposite effects (Broc et al. 2021).
+
+    SNPs have a minor allele frequency of 0.3, and latent correlation 0.5 within a gene.
+    """
+    samples, labels = (
+        sum(study_sizes),
+        np.arange(design.features) * design.groups // design.features,
+    )
+    latent = rng.standard_normal((design.groups, samples))[labels]
+    latent += rng.standard_normal(latent.shape)
+    limits = [NormalDist(0, 2**0.5).inv_cdf(share) for share in (0.7**2, 1 - 0.3**2)]
+    genotypes = np.digitize(latent, limits).astype(float)
+    by_gene = (
+        effect
+        * rng.choice([-1, 1], design.groups)
+        * (np.arange(design.groups) < design.active_groups)
+    )
+    signs = (-1.0) ** np.arange(len(study_sizes))
+    log_odds = np.repeat(signs, study_sizes) * (by_gene[labels] @ (genotypes - 0.6))
+    cases = (rng.logistic(size=samples) < log_odds).astype(float)
+    return SimulatedCohort(genotypes.T, labels, cases, np.outer(signs, by_gene[labels]))

@@ -1,0 +1,205 @@
+"""The statistical checks of docs/validation.md: `python -m benchmarks.validation [RUNS]`.
+
+The tests run the same functions a few times each.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.algebra import Array
+from engine.groups import Groups
+from engine.model import Data, Settings, fit
+from engine.performance import Performance, held_out, performance
+from engine.permutation import find_probes, judge, ladders
+from engine.resampling import Layout
+from engine.shrinkage import Penalty
+from engine.simulation import BlockDesign, simulate
+from engine.tuning.search import Search
+from engine.tuning.tune import tune
+
+DENSE = Settings("regression", [(Penalty(), Penalty())])
+
+
+@dataclass(frozen=True)
+class Planted:
+    samples: int
+    components: int
+    x: BlockDesign
+    y: BlockDesign
+    noise: float = 0.5
+    orthogonal_strength: float = 1.0
+
+    def recovered(self, seed: int) -> tuple[bool, float, float]:
+        """Whether the default tuning finds the joint components, and its F1 in X and in Y."""
+        x, y = blocks = simulate(
+            np.random.default_rng(seed),
+            *(self.samples, self.components, self.x, self.y),
+            noise=self.noise,
+            orthogonal_strength=self.orthogonal_strength,
+        )
+        x_penalty, y_penalty = (
+            Penalty(groups=Groups.from_labels(block.labels) if own.groups < own.features else None)
+            for block, own in zip(blocks, (self.x, self.y), strict=True)
+        )
+        search = Search(
+            Settings("o2pls", [(x_penalty, y_penalty)]), x_orthogonal=None, y_orthogonal=None
+        )
+        data = Data.of(x.values, y.values)
+        choice = tune(data, Layout.of(self.samples), search, 0).choice
+        model = fit(data, search.settings(choice))
+        scores = f1(model.x.loadings[:, 0], x.loadings), f1(model.y.loadings[:, 0], y.loadings)
+        return len(choice.keeps) == self.components, *scores
+
+
+def f1(found: Array, true: Array) -> float:
+    ours, theirs = found.any(axis=0), true.any(axis=0)
+    return float(2 * np.sum(ours & theirs) / (ours.sum() + theirs.sum()))
+
+
+def _plain(features: int, active: int, orthogonal: int = 0) -> BlockDesign:
+    return BlockDesign(features, features, active, orthogonal)
+
+
+CLEAR = {
+    "100 x 500 x 200; 1+0+0": Planted(100, 1, _plain(500, 50), _plain(200, 20)),
+    "100 x 500 x 200; 1+1+1": Planted(100, 1, _plain(500, 50, 1), _plain(200, 20, 1)),
+    "100 x 500 x 200; 2+0+0": Planted(100, 2, _plain(500, 40), _plain(200, 20)),
+    "150 x 500 x 200; 2+1+1": Planted(150, 2, _plain(500, 40, 1), _plain(200, 20, 1)),
+    "150 x 1000 x 300 in groups; 2+0+0": Planted(
+        150, 2, BlockDesign(1000, 100, 8), BlockDesign(300, 60, 6)
+    ),
+    "200 x 1000 x 300 in groups; 1+2+1": Planted(
+        200, 1, BlockDesign(1000, 100, 8, 2), BlockDesign(300, 60, 6, 1)
+    ),
+}
+HARD = {
+    "100 x 500 x 200; 2+1+2, orthogonal twice as strong": Planted(
+        100, 2, _plain(500, 40, 1), _plain(200, 20, 2), orthogonal_strength=2
+    ),
+    "150 x 1000 x 300 in groups; 3+1+1": Planted(
+        150, 3, BlockDesign(1000, 100, 5, 1), BlockDesign(300, 60, 4, 1)
+    ),
+    "60 x 2000 in groups x 20; 2+2+0, 70% noise": Planted(
+        60, 2, BlockDesign(2000, 200, 8, 2), _plain(20, 6), noise=0.7
+    ),
+}
+
+
+class Null(NamedTuple):
+    """Unrelated X and Y that have these things in common."""
+
+    factors: bool = False  # strong variation within each block
+    covariates: bool = False
+    studies: bool = False
+    subjects: bool = False
+    classes: bool = False  # Y is two classes, and each study has its own loadings
+
+    def draw(self, seed: int, samples: int = 48) -> tuple[Data, Layout, Settings]:
+        rng = np.random.default_rng(seed)
+        studies = np.arange(samples) * 3 // samples * self.studies
+        subjects = np.unique(
+            np.arange(samples) // 4 * 2 + (np.arange(samples) % 4 == 3), return_inverse=True
+        )[1]
+        covariates = rng.standard_normal((samples, 4 * self.covariates))
+        covariates[:, :2] = covariates[subjects, :2]
+
+        def block(width: int) -> Array:
+            values = rng.standard_t(6, (samples, width))
+            values += (
+                2
+                * self.factors
+                * rng.standard_normal((samples, 2))
+                @ rng.standard_normal((2, width))
+            )
+            values += covariates @ rng.standard_normal((covariates.shape[1], width))
+            values += 2 * self.subjects * rng.standard_normal((samples, width))[subjects]
+            return (values + 3 * rng.standard_normal((3, width))[studies]) * (1 + studies[:, None])
+
+        x, y, classes = block(120), block(15), None
+        if self.classes:
+            classes = (y[:, 0] > np.array([np.median(y[studies == s, 0]) for s in studies])).astype(
+                np.intp
+            )
+            y = np.eye(2)[classes]
+        layout = Layout.of(
+            samples, studies=studies, classes=classes, subjects=subjects if self.subjects else None
+        )
+        data = Data.of(x, y, study_sizes=np.bincount(studies).tolist(), covariates=covariates)
+        return data, layout, replace(DENSE, per_study=self.classes and self.studies)
+
+    def p_value(self, seed: int, permutations: int = 199) -> float:
+        data, layout, settings = self.draw(seed)
+        orders = layout.permutations(seed, range(permutations + 1))
+        return judge(ladders(data, settings, find_probes(data, settings), orders)).p_value
+
+    def performance(self, seed: int) -> Performance:
+        data, layout, settings = self.draw(seed)
+        target = Search(settings, "classes", keep_y=[[2]], rule="best")
+        search = (
+            target
+            if self.classes
+            else Search(replace(settings, family="o2pls"), x_orthogonal=None, y_orthogonal=None)
+        )
+        folds = layout.folds(seed, search.folds)
+        figures = [
+            held_out(data, layout, search, seed, folds.take(slice(n, n + 1)))
+            for n in range(search.folds)
+        ]
+        return performance(np.sum(figures, axis=0), layout.classes)
+
+
+NULLS = {
+    "nothing": Null(),
+    "orthogonal structure": Null(factors=True),
+    "covariates": Null(covariates=True),
+    "studies": Null(studies=True),
+    "repeated subjects": Null(subjects=True),
+    "all of these": Null(True, True, True, True),
+    "two classes": Null(classes=True),
+    "two classes, all of these": Null(True, True, True, True, True),
+}
+
+
+def main(runs: int) -> None:
+    def table(header: str, rows: dict[str, Callable[[], list[str]]]) -> None:
+        print(f"\n| {header} |\n|{' --- |' * (header.count('|') + 1)}")
+        for name, cells in rows.items():
+            print(f"| {' | '.join([name, *cells()])} |", flush=True)
+
+    def recovery(design: Planted) -> Callable[[], list[str]]:
+        def cells() -> list[str]:
+            found, x, y = np.mean([design.recovered(seed) for seed in range(runs)], axis=0)
+            return [f"{found:.0%}", f"{x:.2f}", f"{y:.2f}"]
+
+        return cells
+
+    def calibration(null: Null) -> Callable[[], list[str]]:
+        def cells() -> list[str]:
+            p = np.array([null.p_value(seed) for seed in range(10 * runs)])
+            figures = np.array([null.performance(seed) for seed in range(runs)], dtype=float)
+            q2, correlation, error, _, _, auc = (
+                f"{each:.2f}".replace("nan", "") for each in figures.mean(axis=0)
+            )
+            return [
+                f"{np.mean(p <= 0.05):.1%}",
+                f"{np.mean(p <= 0.01):.1%}",
+                q2,
+                correlation,
+                error,
+                auc,
+            ]
+
+        return cells
+
+    designs = {name: recovery(design) for name, design in (CLEAR | HARD).items()}
+    table("design | joint components found | F1, X | F1, Y", designs)
+    nulls = {name: calibration(null) for name, null in NULLS.items()}
+    table("the blocks share | p ≤ 0.05 | p ≤ 0.01 | Q² | correlation | error rate | AUC", nulls)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)

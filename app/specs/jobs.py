@@ -103,6 +103,8 @@ def _object_or_switch(value: object, _: ValidatorFunctionWrapHandler) -> object:
     """Errors name the object's own fields, not the members of a union."""
     if value is False:
         return False
+    if not isinstance(value, dict | CrossValidation | bool | None):
+        raise ValueError('must be an object such as {"folds": 5}, or false.')
     return CrossValidation.model_validate({} if value is True or value is None else value)
 
 

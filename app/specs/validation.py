@@ -2,9 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
+from pydantic import BaseModel
+
+from app.specs.jobs import CrossValidation
 from app.specs.notices import quoted
+from app.specs.steps import Step, Window
+
+# The objects inside a request, by the last name in an error's path. A step goes by its own.
+NESTED: dict[str, type[BaseModel]] = {
+    "cv": CrossValidation,
+    "x_window": Window,
+    "y_window": Window,
+    **{
+        get_args(each.model_fields["step"].annotation)[0]: each
+        for each in get_args(get_args(Step)[0])
+    },
+}
 
 
 def field_of(error: Mapping[str, Any]) -> str:
@@ -18,7 +33,9 @@ def explain(
     """One sentence or two. `label` spells a field as the user does: a flag, say."""
     field = field_of(error)
     if error["type"] == "extra_forbidden":
-        name = str(error["loc"][-1])
+        *parents, name = map(str, error["loc"])
+        if parents and parents[-1] in NESTED:
+            known = NESTED[parents[-1]].model_fields
         nearest = get_close_matches(name[:100].lower(), sorted(set(known) - {name}), n=1)
         advice = f'Did you mean "{nearest[0]}"?' if nearest else "Leave it out."
         return f"{quoted(field)} is not a known field. {advice}"

@@ -1,5 +1,6 @@
 """The stages that resample: tuning with its nested folds, the bootstrap and the permutations."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ MOST_OUTER_FOLDS = 10
 # Roughly how many candidates a search tries, over all components.
 TYPICAL_CANDIDATES = 60
 
+Rates = tuple[bootstrap.Stability | None, bootstrap.Stability | None]
+
 
 class Evidence(NamedTuple):
     performance: Performance | None
-    stability: tuple[bootstrap.Stability | None, bootstrap.Stability | None]
+    stability: Rates
     test: permutation.Verdict | None
 
 
@@ -70,7 +73,7 @@ def resample(
     count: int,
     seed: int,
     work: Work,
-) -> list[Arrays]:
+) -> Iterator[Arrays]:
     def piece(numbers: range) -> Arrays:
         weights = problem.design.layout.bootstraps(seed, numbers)
         x, y = bootstrap.resample(problem.data, settings, weights, loadings)
@@ -80,9 +83,17 @@ def resample(
     return work.gather_numbered("bootstrap", count, seconds, piece)
 
 
-def stability(pieces: list[Arrays], block: str, loadings: Array) -> bootstrap.Stability | None:
-    tallies = [bootstrap.Tally(**under(block, piece)) for piece in pieces]
-    return bootstrap.stability(bootstrap.pooled(tallies), loadings) if tallies else None
+def stability(pieces: Iterable[Arrays], loadings: tuple[Array, Array]) -> Rates:
+    """Pieces are pooled as they come: each holds a count for every feature."""
+    totals: dict[str, list[bootstrap.Tally]] = {"x": [], "y": []}
+    for piece in pieces:
+        for block, total in totals.items():
+            total[:] = [bootstrap.pooled([*total, bootstrap.Tally(**under(block, piece))])]
+    x, y = (
+        bootstrap.stability(total[0], own) if total else None
+        for total, own in zip(totals.values(), loadings, strict=True)
+    )
+    return x, y
 
 
 def permute(

@@ -19,9 +19,9 @@ from worker.analyses.gene_lists import gene_list_tables
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
-from worker.analyses.predict_job import store_model
 from worker.analyses.problem import Problem, build_problem, pair_inputs
 from worker.analyses.settings import can_cross_validate, plan_search, resolved
+from worker.analyses.stored_model import store_model
 from worker.analyses.summary import note_caveats, summarise
 from worker.analyses.tables import block_tables, edges_table
 from worker.analyses.work import Work
@@ -53,18 +53,17 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
             return fit(problem.data, settings)
 
     full = work.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
-    pieces, test = [], None
-    if spec.bootstraps:
-        pieces = resample(
-            problem, settings, (full["x"], full["y"]), spec.bootstraps, spec.seed, work
-        )
-    if spec.permutations:
-        test = permute(problem, settings, spec.permutations, spec.seed, work)
+    loadings, seed = (full["x"], full["y"]), spec.seed
+    pieces = (
+        resample(problem, settings, loadings, spec.bootstraps, seed, work)
+        if spec.bootstraps
+        else ()
+    )
+    test = permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
 
     fitted, request = model(), resolved(spec, problem, search, choice)
     with work.stage("tables"):
-        rates = stability(pieces, "x", full["x"]), stability(pieces, "y", full["y"])
-        evidence = Evidence(performance, rates, test)
+        evidence = Evidence(performance, stability(pieces, loadings), test)
         note_caveats(request, problem, fitted, ledger)
         tables |= _tables(problem, fitted, evidence, inputs, ledger, per_study=settings.per_study)
         store_model(spec, problem, settings, fitted, work.folder)

@@ -1,4 +1,4 @@
-"""Storing what a fit learnt, and the `predict` job that replays it on new samples."""
+"""The `predict` job, which replays a fit on new samples."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,15 +10,13 @@ from app.specs.jobs import JobSpec
 from app.specs.notices import InputError, examples
 from app.specs.summary import Features as FeatureUsage
 from app.specs.summary import Summary
-from app.store.models import Arrays, ModelDescription, load_model, pack_ids, save_model, unpack_ids
+from app.store.models import Arrays, ModelDescription, load_model, unpack_ids
 from app.store.results import Wide
 from engine.algebra import Array, Indices, Mask
-from engine.description import Model
 from engine.errors import LARGEST_VALUE
 from engine.filters import compact
-from engine.model import Settings
 from engine.passes import chunks
-from engine.prediction import StudyPredictor, build_predictors, project
+from engine.prediction import StudyPredictor, project
 from worker.analyses.features import Features
 from worker.analyses.ids import ABSENT, match_ids, report_rewritten
 from worker.analyses.inputs import Input
@@ -27,43 +25,18 @@ from worker.analyses.orientation import Oriented, orient_by_features
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
 from worker.analyses.pairing import Samples, pair_samples
 from worker.analyses.preparation import replay
-from worker.analyses.problem import COPIED_CELLS, NamedBlock, Problem
+from worker.analyses.problem import COPIED_CELLS, NamedBlock
 from worker.analyses.sheet import Levels, Sheet
+from worker.analyses.stored_model import stored_predictors
 from worker.analyses.tables import by_component
-from worker.analyses.work import Work, nested, under
-
-
-def store_model(
-    spec: JobSpec, problem: Problem, settings: Settings, model: Model, folder: Path
-) -> None:
-    x, design = problem.x, problem.design
-    description = ModelDescription(
-        study_column=design.study_column,
-        studies=design.studies.names if design.studies else [],
-        covariates=design.covariate_levels,
-        outcomes=design.response.levels if design.response else {},
-        steps=spec.x_prepare,
-    )
-    arrays = {
-        "x_ids": pack_ids(x.features.ids if x.learnt is None else x.given_ids),
-        "y_ids": pack_ids(problem.y.features.ids),
-        **(
-            {}
-            if x.learnt is None
-            else {"columns": x.features.columns, **nested("learnt", x.learnt)}
-        ),
-    }
-    for study, predictor in enumerate(build_predictors(problem.data, settings, model)):
-        arrays |= nested(f"study{study}", predictor._asdict())
-    save_model(folder, description, arrays)
+from worker.analyses.work import Work, under
 
 
 def run_prediction(spec: JobSpec, inputs: Mapping[str, Input], model: Path, work: Work) -> Outcome:
     ledger = Ledger()
     with work.stage("predict"):
         description, arrays = load_model(model)
-        count = len(description.studies) or 1
-        predictors = [StudyPredictor(**under(f"study{study}", arrays)) for study in range(count)]
+        predictors = stored_predictors(description, arrays)
         matrix = orient_by_features(inputs, unpack_ids(arrays["x_ids"]))
         samples, studies, covariates = _design(description, matrix, inputs, ledger)
         ids, values, absent = _features(description, arrays, matrix, samples, ledger)
@@ -76,7 +49,7 @@ def run_prediction(spec: JobSpec, inputs: Mapping[str, Input], model: Path, work
         scores = np.empty((len(values), len(predictors[0].x_weights)))
         y = np.empty((len(values), len(y_ids)))
         for study, predictor in enumerate(predictors):
-            rows = slice(None) if count == 1 else studies == study
+            rows = slice(None) if len(predictors) == 1 else studies == study
             scores[rows], y[rows] = project(predictor, values[rows], covariates[rows])
         scores, y = scores[measured].T, y[measured]
 
@@ -95,7 +68,10 @@ def run_prediction(spec: JobSpec, inputs: Mapping[str, Input], model: Path, work
         Features(ids.filter(~absent), np.flatnonzero(~absent)),
         matrix.samples_in,
     )
-    filled = int(np.count_nonzero(gaps)) - int(np.count_nonzero(absent)) * len(gaps)
+    filled = int(np.count_nonzero(gaps[measured][:, ~absent]))
+    if filled:
+        cells = counted(filled, "missing cell")
+        ledger.warn("missing_values", f"Filled {cells} of {block.title} as the fit did its own.")
     summary = Summary(
         settings=spec,
         samples=ledger.sample_usage(len(samples)),

@@ -47,7 +47,7 @@ def summarise(
         )
         for index, name in enumerate(component_names(len(model.correlations)))
     ]
-    trust, verdict = give_verdict(settings, problem, components, evidence)
+    trust, verdict = give_verdict(settings, problem, model, evidence)
     return FitSummary(
         settings=settings,
         samples=ledger.sample_usage(len(problem.design.samples)),

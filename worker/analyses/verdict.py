@@ -1,20 +1,27 @@
 """One sentence on whether the selection deserves trust."""
 
 import math
-from collections.abc import Sequence
+
+import numpy as np
 
 from app.specs.jobs import JobSpec
-from app.specs.summary import Component, Trust
+from app.specs.notices import examples
+from app.specs.summary import Trust
+from engine.bootstrap import final_selection
+from engine.description import Model
 from worker.analyses.evidence import Evidence
 from worker.analyses.problem import Problem
+from worker.analyses.settings import FEWEST_SUBJECTS
+from worker.analyses.tables import component_names
 
 LEVEL = 0.05
 ONE_SIDED_Z = 1.645
 MOSTLY = 0.5
+FEWEST_BOOTSTRAPS = 20
 
 
 def give_verdict(
-    settings: JobSpec, problem: Problem, components: Sequence[Component], evidence: Evidence
+    settings: JobSpec, problem: Problem, model: Model, evidence: Evidence
 ) -> tuple[Trust, str]:
     sides = "the data and the outcome" if problem.y.is_outcome else "the two blocks"
     if evidence.test is None or 1 / (settings.permutations + 1) > LEVEL:
@@ -37,22 +44,32 @@ def give_verdict(
         )
     if settings.keep_x == settings.keep_y == "all":
         return "supported", f"{related}; the model keeps every feature, so use the ranked lists."
-    if not settings.bootstraps:
+    # Resamples of very few subjects repeat the data, and would pass any selection.
+    subjects = problem.design.layout.subject_count
+    if settings.bootstraps < FEWEST_BOOTSTRAPS or subjects < FEWEST_SUBJECTS:
         return "partly_supported", (
-            f"{related}, but without bootstraps it is unknown how stable the selection is."
+            f"{related}, but it is unknown how stable the selection is, which takes at least "
+            f"{FEWEST_BOOTSTRAPS} bootstraps of {FEWEST_SUBJECTS} or more samples or subjects."
         )
-    block = "y" if settings.keep_x == "all" else "x"
-    noun = "groups" if getattr(problem, block).features.groups else "features"
-    field = f"{block}_groups_selected" if noun == "groups" else f"{block}_selected"
-    selected = sum(getattr(component, field) for component in components)
-    stable = sum(getattr(component, f"{block}_stable") for component in components)
-    share = f"{stable:,} of the {selected:,} selected {noun} of {block}"
-    verb = "is" if stable == 1 else "are"
-    if stable >= MOSTLY * selected:
-        return (
-            "supported",
-            f"{related}, and {share} {verb} stable, so the gene lists can be trusted.",
+    if weak := _unstable_lists(model, evidence):
+        return "partly_supported", (
+            f"{related}, but the selection in {examples(weak, shown=6)} mostly changes between "
+            "resamples, so treat those genes as leads, not findings."
         )
-    return "partly_supported", (
-        f"{related}, but only {share} {verb} stable, so treat the others as leads, not findings."
+    return "supported", (
+        f"{related}, and each selection mostly holds in resamples, so the gene lists can be "
+        "trusted."
     )
+
+
+def _unstable_lists(model: Model, evidence: Evidence) -> list[str]:
+    """Each list is judged alone, so that a long firm one cannot cover for a spurious component."""
+    weak = []
+    for block, side, rates in zip("xy", (model.x, model.y), evidence.stability, strict=True):
+        assert rates is not None
+        # Broc's rule only ranks the rates: of pure noise, it passes the luckiest.
+        firm = final_selection(side.kept, rates.group_rates) & (rates.group_rates >= MOSTLY)
+        unstable = np.flatnonzero(firm.sum(axis=1) < MOSTLY * side.kept.sum(axis=1))
+        names = component_names(len(firm))
+        weak += [f"{block}_{names[index]}" for index in unstable]
+    return weak

@@ -14,8 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.specs.summary import Progress
 from app.store.models import Arrays
@@ -25,6 +27,8 @@ WORTH_SHARING_SECONDS = 0.2
 # Short enough that other jobs get a turn, and long enough to outweigh a task's own cost.
 PIECE_SECONDS = 1.5
 MOST_PIECES = 2000
+# A mapped file stays open, and a job with many studies has thousands of small ones.
+MAPPED_FROM_BYTES = 1 << 20
 SECONDS_FILE = "seconds.json"
 
 
@@ -53,39 +57,39 @@ class Work:
             self._stored[path.name.partition(".")[0]].append(path)
 
     def once(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
-        """Arrays that are computed by the first task to ask, and mapped by later ones."""
+        """Arrays that are computed by the first task to ask, and read by later ones."""
         if name in self._stored:
-            paths = self._stored[name]
-            return {
-                path.stem.partition(".")[2]: np.load(path, mmap_mode="r").view(np.ndarray)
-                for path in paths
-            }
+            return {path.stem.partition(".")[2]: _load(path) for path in self._stored[name]}
         if name not in self._fresh:
             self._fresh[name] = compute()
         return self._fresh[name]
 
     def gather(
         self, stage: str, sizes: Sequence[int], seconds: float, compute: Callable[[int], Arrays]
-    ) -> list[Arrays]:
-        """`compute` for each piece of a stage. `sizes` are their shares of its progress."""
+    ) -> Iterator[Arrays]:
+        """`compute` for each piece of a stage. `sizes` are their shares of its progress.
+
+        Pieces that other tasks stored are read one at a time, and only if they are asked for.
+        """
         if self._piece and self._piece[0] == stage:
             with self._timed(stage):
                 self._fresh = {f"{stage}{self._piece[1]}": compute(self._piece[1])}
             raise self._handed_on()
-        fresh = f"{stage}0" not in self._stored
-        if fresh and len(sizes) > 1 and seconds > WORTH_SHARING_SECONDS:
+        results = (self.once(f"{stage}{n}", partial(compute, n)) for n in range(len(sizes)))
+        if f"{stage}0" in self._stored:
+            return results
+        if len(sizes) > 1 and seconds > WORTH_SHARING_SECONDS:
             raise self._handed_on(stage, sizes)
-        results = []
+        computed = []
         for number in range(len(sizes)):
-            if fresh:
-                self._report(Progress(stage=stage, done=sum(sizes[:number]), total=sum(sizes)))
+            self._report(Progress(stage=stage, done=sum(sizes[:number]), total=sum(sizes)))
             with self._timed(stage):
-                results.append(self.once(f"{stage}{number}", partial(compute, number)))
-        return results
+                computed.append(next(results))
+        return iter(computed)
 
     def gather_numbered(
         self, stage: str, count: int, seconds_each: float, compute: Callable[[range], Arrays]
-    ) -> list[Arrays]:
+    ) -> Iterator[Arrays]:
         """`compute` on runs of 0 … count - 1. The runs depend on the cost, never on the workers."""
         seconds = count * seconds_each
         pairs = math.ceil(seconds / PIECE_SECONDS / 2)
@@ -120,6 +124,11 @@ class Work:
                 np.save(self.folder / f"{name}.{key}.npy", array, allow_pickle=False)
         (self.folder / SECONDS_FILE).write_text(json.dumps(self._seconds))
         return HandOn(stage, sizes)
+
+
+def _load(path: Path) -> NDArray[Any]:
+    large = path.stat().st_size >= MAPPED_FROM_BYTES
+    return np.load(path, mmap_mode="r" if large else None).view(np.ndarray)
 
 
 def nested(prefix: str, arrays: Arrays) -> Arrays:

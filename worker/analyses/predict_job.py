@@ -103,13 +103,18 @@ def _design(
     names = {column: sheet.column_name(column) for column in needed}
     for column in names.values():
         gaps = sheet.missing(column, samples.places["samples"])
+        if gaps.size and gaps.all():
+            raise InputError(
+                "samples_needed",
+                f'The model needs "{column}", and {sheet.filename} gives it for no usable sample. '
+                "Fill in that column.",
+            )
         samples = samples.without(gaps, ledger, f'with no "{column}" in {sheet.filename}')
     if not len(samples):
         raise InputError(
             "no_common_samples",
             f"{sheet.filename} describes no sample of {matrix.source.filename}, which has "
-            f"{some(matrix.sample_ids)}. It has {some(sheet.ids)}. Spell them alike in both, and "
-            f"fill in {examples(needed, shown=20)}.",
+            f"{some(matrix.sample_ids)}. It has {some(sheet.ids)}. Spell them alike in both.",
         )
     rows = samples.places["samples"]
     levels = {names[column]: classes for column, classes in description.covariates.items()}

@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from app.services import tokens
 from app.store.backend import Backend
 from app.store.schema import migrate
 
@@ -12,3 +13,8 @@ def backend(deployment):
     with closing(Backend(deployment.settings())) as backend:
         migrate(backend.database)
         yield backend
+
+
+@pytest.fixture
+def user(backend):
+    return tokens.authenticate(backend, tokens.create(backend, "ada"))

@@ -1,38 +1,19 @@
 """Claims, leases and fences, with the test in the role of the workers."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import update
 
-from app.services import datasets, jobs, tokens
+from app.services import datasets, jobs
 from app.services.errors import Conflict, NotFound
-from app.specs.datasets import DatasetSpec
 from app.specs.jobs import JobSpec
 from app.specs.notices import Notice
 from app.specs.summary import Progress
 from app.store import queue, reaper
 from app.store.tables import tasks
-from tests import small_study
+from tests.app.queueing import at_once, task_ids, upload
 from worker import tasks as worker_tasks
 from worker.cores import Cores, fair_share
 from worker.tasks import run_task
-
-
-@pytest.fixture
-def user(backend):
-    return tokens.authenticate(backend, tokens.create(backend, "ada"))
-
-
-def upload(backend, user, content=small_study.X):
-    upload = datasets.Upload(backend, user, DatasetSpec(kind="matrix"))
-    upload.write(content)
-    return upload.commit()["id"]
-
-
-def task_ids(backend, **subject):
-    return [row["id"] for row in backend.database.read(select(tasks).filter_by(**subject))]
 
 
 def claim(backend, worker="w", **subject):
@@ -53,17 +34,6 @@ def submit(backend, user, x, y=None, key=None):
 def let_time_run_out(backend):
     with backend.database.write() as connection:
         connection.execute(update(tasks).values(due_at=0))
-
-
-def at_once(*actions):
-    barrier = Barrier(len(actions))
-
-    def act(action):
-        barrier.wait()
-        return action()
-
-    with ThreadPoolExecutor(len(actions)) as threads:
-        return list(threads.map(act, actions))
 
 
 def test_a_task_delivered_many_times_at_once_is_claimed_once(backend, user):

@@ -59,6 +59,41 @@ def simulated(seed=0, samples=30, components=1, noise=0.3):
 X, Y, TRUTH = simulated()
 GENES = [f"GENE{label:02d}" for label in TRUTH.labels]
 GENE_MAP = columns_csv(feature=X.columns, group=GENES)
+_LEVEL = Y.values @ np.linalg.svd(Y.values - Y.values.mean(axis=0))[2][0]
+# `level`, `status` and `grade` follow the signal that X and Y share. The others do not.
+COLUMNS = {
+    "sample": X.rows,
+    "level": _LEVEL.tolist(),
+    "status": np.where(np.median(_LEVEL) < _LEVEL, "case", "control").tolist(),
+    "grade": [("low", "mid", "high")[rank // 10] for rank in _LEVEL.argsort().argsort()],
+    "site": ["north", "south"] * 15,
+    "sex": ["F", "F", "M"] * 10,
+    "age": [20 + 7 * number % 31 for number in range(30)],
+    "family": [number // 2 for number in range(30)],
+}
+
+
+def sheet(**changes):
+    return columns_csv(**COLUMNS | changes)
+
+
+def noise(rows, columns, seed=0):
+    values = np.random.default_rng([seed, rows, columns]).normal(size=(rows, columns))
+    ids = [f"S{n:02d}" for n in range(rows)], [f"f{seed}_{n}" for n in range(columns)]
+    return Matrix(*ids, values)
+
+
+# The least that each method needs beside X.
+METHODS = {
+    "pls": {"y": Y},
+    "spls": {"y": Y},
+    "gpls": {"y": Y, "x_groups": GENE_MAP},
+    "sgpls": {"y": Y, "x_groups": GENE_MAP},
+    "joint_sgpls": {"samples": sheet(), "outcome": "status", "study": "site", "x_groups": GENE_MAP},
+    "o2pls": {"y": Y},
+    "so2pls": {"y": Y},
+    "go2pls": {"y": Y, "x_groups": GENE_MAP},
+}
 
 
 class Result:
@@ -81,6 +116,11 @@ class Result:
         """By the id in the first column."""
         return {next(iter(row.values())): float(row[name]) for row in self.rows(path)}
 
+    def numbers(self, path):
+        """The columns after the first, in the order of its ids."""
+        rows = sorted(list(row.values()) for row in self.rows(path))
+        return np.array([row[1:] for row in rows], dtype=float)
+
     def error(self, code):
         assert self.job["state"] == "failed"
         assert self.job["error"]["code"] == code, self.job["error"]
@@ -95,3 +135,19 @@ def run(service, options=None, **request):
             source = bytes(request[field])
             request[field] = service.upload(source, DATASET_FIELDS[field], **parameters)
     return Result(service, service.run(**request))
+
+
+def assert_finite(result):
+    """The job succeeded, and no number that it reports is NaN or missing."""
+    assert result.job["state"] == "succeeded", result.job["error"]
+    for path in result.job["files"]:
+        if path.endswith(("scores.csv", "loadings.csv", "vip.csv", "edges.csv", "predictions.csv")):
+            cells = {cell.lower() for row in result.rows(path) for cell in row.values()}
+            assert not cells & {"", "na", "nan", "inf", "-inf"}, path
+    # JSON has no NaN, so one would show as null.
+    summary = result.summary
+    numbers = [*summary.get("variance", {}).values()]
+    numbers += [each["correlation"] for each in summary.get("components", [])]
+    if performance := summary.get("performance"):
+        numbers += [performance["q2"], performance["correlation"]]
+    assert None not in numbers

@@ -1,0 +1,62 @@
+"""The default job on published data."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from app.specs.jobs import DATASET_FIELDS
+from tests.worker.analyses.lab import assert_finite, run
+
+STUDIES = {
+    "liver_toxicity": {"x": "gene.csv.gz", "y": "clinic.csv"},
+    "vac18": {
+        "x": "genes.csv.gz",
+        "samples": "samples.csv",
+        "outcome": "stimulation",
+        "subject": "subject",
+    },
+    "stemcells": {
+        "x": "gene.csv",
+        "samples": "samples.csv",
+        "outcome": "celltype",
+        "study": "study",
+    },
+    "scmt": {"x": "rna.csv.gz", "y": "methylation_promoters.csv.gz"},
+}
+
+
+def run_on(service, folder, **request):
+    files = {
+        field: (folder / request[field]).read_bytes() for field in request.keys() & DATASET_FIELDS
+    }
+    return run(service, **request | files)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_default_job_finds_the_known_relation(service, shared, name):
+    result = run_on(service, shared / "data" / name, **STUDIES[name])
+    assert_finite(result)
+    assert result.summary["p_value"] <= 0.05
+    assert result.summary["trust"] in ("supported", "partly_supported")
+    assert result.genes("x_comp1")
+
+
+def test_methylation_and_glycans_in_families_show_no_relation(service, shared):
+    """Nor do they when the rows of Y are simply shuffled and the size of X'Y is compared."""
+    files = {"x": "methylation.csv.gz", "y": "glycomics.csv", "x_groups": "cpg_to_gene.csv"}
+    design = {"samples": "samples.csv", "subject": "family", "covariates": ["age", "sex"]}
+    result = run_on(service, shared / "data/down_syndrome", **files, **design)
+    assert_finite(result)
+    assert (result.summary["samples"]["used"], result.summary["trust"]) == (85, "unsupported")
+    assert result.genes("x_comp1")
+
+
+def test_a_subtype_model_predicts_the_test_samples(service, shared):
+    folder = shared / "data/breast_tcga"
+    model = run_on(service, folder, x="mrna.csv", samples="samples.csv", outcome="subtype")
+    result = run_on(service, folder, kind="predict", model=model.job["id"], x="test_mrna.csv")
+    truth = dict(csv.reader((folder / "test_samples.csv").read_text().splitlines()))
+    wrong = [row["subtype"] != truth[row["sample"]] for row in result.rows("predictions.csv")]
+    assert len(wrong) == 70
+    assert np.mean(wrong) < 0.15

@@ -10,8 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from benchmarks import goals, peers, service
-from benchmarks.fits import FITS, GO2PLS_TWINS
+from benchmarks.comparison import compare
 from benchmarks.report import COMPARISON_HEADER, FIGURE_HEADER
+from benchmarks.rows import GO2PLS_TWINS, ROWS
 
 
 def main() -> None:
@@ -20,31 +21,33 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="time jointpls alone")
     parser.add_argument("--tiny", action="store_true", help="tiny data, to see that it all runs")
     parser.add_argument("--seed", type=int, default=0, help="of the simulated data")
+    parser.add_argument(
+        "--real-data", type=Path, metavar="DIR", help="with down_syndrome/ and breast_tcga/"
+    )
     options = parser.parse_args()
 
-    blas = ", ".join(
-        f"{each['internal_api']} ({each.get('architecture')})" for each in threadpool_info()
-    )
-    print(
-        f"{os.cpu_count()} cores, Python {platform.python_version()}, NumPy {np.__version__}, {blas}"
-    )
-    installed = {name: peers.version(name) for name in [*peers.R_PACKAGES, "ikpls"]}
-    print(", ".join(f"{name} {found or 'not installed'}" for name, found in installed.items()))
+    blas = [f"{each['internal_api']} ({each.get('architecture')})" for each in threadpool_info()]
+    versions = f"Python {platform.python_version()}, NumPy {np.__version__}"
+    print(f"{os.cpu_count()} cores", versions, *blas, sep=", ")
+    print(*(f"{name} {peers.version(name) or 'not installed'}" for name in peers.NAMES), sep=", ")
 
-    with tempfile.TemporaryDirectory() as scratch, service.started() as running:
-        folder, seed = Path(scratch), options.seed
-        print(f"\n{COMPARISON_HEADER}")
-        for row in FITS:
-            if options.only in row.title:
-                row = row.tiny() if options.tiny else row
-                print(
-                    row.measure(running, folder, seed, with_peer=not options.no_peers), flush=True
-                )
-        if options.only in FIGURE_HEADER:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, seed, peer_seconds = Path(scratch), options.seed, {}
+        large = GO2PLS_TWINS.tiny() if options.tiny else GO2PLS_TWINS
+        with service.started() as running:
+            print(f"\n{COMPARISON_HEADER}")
+            for row in (row.tiny() if options.tiny else row for row in ROWS):
+                if options.only in row.title:
+                    result = compare(row, running, folder, seed, with_peer=not options.no_peers)
+                    peer_seconds[row.title] = result.peer_seconds
+                    print(result, flush=True)
+            if options.only not in FIGURE_HEADER:
+                return
             print(f"\n{FIGURE_HEADER}")
-            large = GO2PLS_TWINS.tiny() if options.tiny else GO2PLS_TWINS
-            print(*goals.large_study(large, running, folder, seed), sep="\n")
-            print(*goals.small_study(running, folder), sep="\n")
+            print(*goals.small_studies(running, folder, options.real_data), sep="\n", flush=True)
+            figures = goals.large_study(large, running, folder, seed, peer_seconds.get(large.title))
+            print(*figures, sep="\n", flush=True)
+        print(*goals.scaling(large, folder, seed))
 
 
 if __name__ == "__main__":

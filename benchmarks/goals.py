@@ -2,63 +2,131 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from statistics import median
+from typing import Any
 
 import numpy as np
+import psutil
 
-from benchmarks.fits import FIT_ONLY, Fit
+from benchmarks.comparison import settings, upload
 from benchmarks.report import Figure
-from benchmarks.service import WORKERS, Service, peak_worker_bytes
-from benchmarks.studies import Study, write_matrix
+from benchmarks.rows import Row
+from benchmarks.service import WORKERS, Service, peak_worker_bytes, started
+from benchmarks.studies import write_matrix
 from benchmarks.timing import timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MB = 1e6
+REAL_STUDIES = {
+    "down_syndrome": {
+        "x": "methylation.csv.gz",
+        "y": "glycomics.csv",
+        "x_groups": "cpg_to_gene.csv",
+    },
+    "breast_tcga": {"x": "mrna.csv", "y": "protein.csv"},
+}
 
 
-def large_study(fit: Fit, service: Service, folder: Path, seed: int) -> Iterator[Figure]:
-    study = Study.draw(fit.design, seed)
-    values = study.x.values
-    ones = np.ones(len(values))
-    yield Figure("floor: one pass over that X", timed(lambda: ones @ values)[0] * 1e3, "ms")
+def large_study(
+    row: Row, service: Service, folder: Path, seed: int, peer_fit: float | None
+) -> Iterator[Figure]:
+    study = row.design.draw(seed)
+    ones = np.ones(len(study.x))
+    yield Figure(
+        "floor: one pass over the 405 x 126,299 matrix",
+        timed(lambda: ones @ study.x)[0] * 1e3,
+        "ms",
+    )
     for shape, rows in (("tall", False), ("wide", True)):
-        path = write_matrix(folder / "x.csv", values, samples_in_rows=rows)
-        seconds, _ = timed(lambda path=path: service.upload(path, "matrix"))  # type: ignore[misc]
-        speed = path.stat().st_size / MB / seconds
-        yield Figure(f"upload to ready, {shape} CSV", speed, "MB/s", at_least=80)
+        path = write_matrix(folder / "x.csv", study.x, samples_in_rows=rows)
+        speed = path.stat().st_size / MB / timed(partial(service.upload, path, "matrix"))[0]
+        yield Figure(f"its upload to ready, {shape} CSV", speed, "MB/s", at_least=80)
 
-    request = fit.request(study, service, folder)
-    allowed = (1.3 * (values.nbytes + study.y.values.nbytes)) / MB + 250 * WORKERS
-    peak = peak_worker_bytes(lambda: service.run(request)) / MB
-    yield Figure("memory of the GO2PLS fit, all workers", peak, "MB", at_most=allowed)
-    job = service.run(request)
-    slowest = max(timed(lambda p=p: service.download(job, f"files/{p}"))[0] for p in job["files"])  # type: ignore[misc]
-    yield Figure("its slowest result file", slowest, "s", at_most=1)
-    yield Figure("its results.zip", timed(lambda: service.download(job, "results.zip"))[0], "s")
+    files = upload(row, study, service, folder)
+    allowed = 1.3 * (study.x.nbytes + study.y.nbytes) / MB + 250 * WORKERS
+    peak = peak_worker_bytes(lambda: service.run(files | settings(row))) / MB
+    yield Figure("its GO2PLS fit: memory of all workers", peak, "MB", at_most=allowed)
+
+    job, latencies = service.submit(files), []
+    start, peak, measured = time.perf_counter(), 0.0, 0.0
+    while not job["finished_at"]:
+        asked = time.perf_counter()
+        job = service.client.get(f"/jobs/{job['id']}").json()
+        latencies.append(time.perf_counter() - asked)
+        if asked - measured > 0.25:
+            peak, measured = max(peak, peak_worker_bytes(lambda: None) / MB), asked
+        time.sleep(0.05)
+    yield Figure("its default job", time.perf_counter() - start, "s", at_most=peer_fit)
+    yield Figure("its default job: memory of all workers", peak, "MB", at_most=allowed)
+    slow = float(np.quantile(latencies, 0.99)) * 1e3
+    yield Figure("a status request meanwhile, 99th percentile", slow, "ms", at_most=100)
+    downloads = [partial(service.download, job, f"files/{path}") for path in job["files"]]
+    yield Figure(
+        "its slowest result file", max(timed(each)[0] for each in downloads), "s", at_most=1
+    )
 
 
-def small_study(service: Service, folder: Path) -> Iterator[Figure]:
-    files = {"x": EXAMPLES / "methylation.csv", "y": EXAMPLES / "glycans.csv"}
-    request = {name: service.upload(path, "matrix") for name, path in files.items()}
-    counts = {"method": "o2pls", "components": 1, "x_orthogonal": 1, "y_orthogonal": 1}
-    jobs = [service.run(request | counts | FIT_ONLY) for _ in range(20)]
+def scaling(row: Row, folder: Path, seed: int) -> Iterator[Figure]:
+    """A lone worker would use both cores, so it is held to one."""
+    study, seconds, process = row.design.draw(seed), [], psutil.Process()
+    cores = process.cpu_affinity()
+    request = settings(replace(row, bootstraps=40))
+    for workers in (1, 2):
+        process.cpu_affinity(cores[:workers])
+        with started(workers) as service:
+            process.cpu_affinity(cores)
+            work = partial(service.run, upload(row, study, service, folder) | request)
+            seconds.append(timed(work)[0])
+    yield Figure(
+        "40 bootstraps of it: two workers against one core",
+        seconds[0] / seconds[1],
+        "x",
+        at_least=1.8,
+    )
+
+
+def small_studies(service: Service, folder: Path, real_data: Path | None) -> Iterator[Figure]:
+    def uploaded(paths: dict[str, Path]) -> dict[str, Any]:
+        return {
+            name: service.upload(path, "groups" if "groups" in name else "matrix")
+            for name, path in paths.items()
+        }
+
+    for name, files in REAL_STUDIES.items():
+        if real_data:
+            request = uploaded({field: real_data / name / file for field, file in files.items()})
+            yield Figure(
+                f"default job on {name}", timed(partial(service.run, request))[0], "s", at_most=2
+            )
+
+    paths = {
+        "x": EXAMPLES / "methylation.csv",
+        "y": EXAMPLES / "glycans.csv",
+        "x_groups": EXAMPLES / "cpg_to_gene.csv",
+    }
+    request = uploaded(paths) | {"check_only": True}
+    jobs = [service.run(request) for _ in range(20)]
     waits = [_moment(job["started_at"]) - _moment(job["created_at"]) for job in jobs]
-    yield Figure("submit to start, when idle", median(waits) * 1e3, "ms", at_most=50)
+    yield Figure("submit to start, when idle", float(np.median(waits)) * 1e3, "ms", at_most=50)
 
     def command(*arguments: str) -> float:
         program = Path(sys.executable).with_name("jointpls")
         return timed(
-            lambda: subprocess.run([program, *arguments], check=True, capture_output=True)
+            partial(subprocess.run, [program, *arguments], check=True, capture_output=True)
         )[0]
 
-    flags = [f"--{name}={path}" for name, path in files.items()]
-    run = command(
-        "run", *flags, f"--x-groups={EXAMPLES / 'cpg_to_gene.csv'}", f"--out={folder}/out"
+    flags = [f"--{name.replace('_', '-')}={path}" for name, path in paths.items()]
+    yield Figure(
+        "`jointpls run` on the example, no server",
+        command("run", *flags, f"--out={folder}/out"),
+        "s",
+        at_most=3,
     )
-    yield Figure("`jointpls run` on the example, no server", run, "s", at_most=3)
     yield Figure("`jointpls --help`", command("--help"), "s", at_most=0.3)
 
 

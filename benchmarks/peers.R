@@ -1,6 +1,7 @@
 # Times one piece of work on matrices already in memory: Rscript peers.R FOLDER WORK NAME=VALUE...
 arguments <- commandArgs(trailingOnly = TRUE)
 folder <- arguments[1]
+work <- arguments[2]
 pairs <- strsplit(arguments[-(1:2)], "=")
 given <- setNames(lapply(pairs, function(pair) as.numeric(strsplit(pair[2], ",")[[1]])),
                   sapply(pairs, `[`, 1))
@@ -10,7 +11,7 @@ numbers <- function(name) {
   if (file.exists(path)) readBin(path, "double", file.size(path) / 8)
 }
 block <- function(name) {
-  values <- scale(matrix(numbers(name), given$samples))
+  values <- matrix(numbers(name), given$samples)
   dimnames(values) <- list(seq_len(nrow(values)), paste0(name, seq_len(ncol(values))))
   values
 }
@@ -19,17 +20,49 @@ y <- block("y")
 x_groups <- numbers("x_groups")
 y_groups <- numbers("y_groups")
 
-works <- list(
-  o2m = function() {
-    OmicsPLS::o2m(x, y, given$components, given$x_orthogonal, given$y_orthogonal,
-                  sparse = !is.null(given$keep_x), groupx = x_groups, groupy = y_groups,
-                  keepx = given$keep_x, keepy = given$keep_y)$W.
-  }
-)
+if (grepl("joint", work)) {
+  source(Sys.getenv("JOINT_SGPLS_R"))
+  studies <- numbers("studies") + 1
+  joint <- list(X = shift(x, 2, studies), Y = shift(y, 2, studies), groupX = rep(x_groups + 1, 2),
+                subgroupX = rep(seq_len(ncol(x)), 2), da = TRUE, group_obs = studies,
+                structured = TRUE, n_study = 2)
+} else {
+  x <- scale(x)
+  y <- scale(y)
+  invisible(loadNamespace(if (work == "tune_spls") "mixOmics" else "OmicsPLS"))
+}
 
-invisible(loadNamespace("OmicsPLS"))
+works <- with(given, list(
+  o2m = function() {
+    OmicsPLS::o2m(x, y, components, x_orthogonal, y_orthogonal, sparse = !is.null(given$keep_x),
+                  groupx = x_groups, groupy = y_groups, keepx = given$keep_x,
+                  keepy = given$keep_y)$W.
+  },
+  crossval_components = function() {
+    table <- OmicsPLS::crossval_o2m_adjR2(x, y, components, x_orthogonal, y_orthogonal, 5)
+    unlist(table[which.min(table$MSE), c("n", "nx", "ny")])
+  },
+  crossval_sparsity = function() {
+    found <- OmicsPLS::crossval_sparsity(x, y, components, x_orthogonal, y_orthogonal, 5,
+                                         keep_x, keep_y)
+    found$Best[seq_len(components)]
+  },
+  tune_spls = function() {
+    mixOmics::tune.spls(x, y, keep_x, keep_y, components, folds = 5, measure = "cor")$choice.keepX
+  },
+  tune_joint = function() {
+    tune_sgspls(c(joint, ncomp = 0), cbind(alpha, 1 - alpha, 0), keep_x, folds = 5,
+                scale_resp = FALSE, progressBar = FALSE)$parameters$keepX
+  },
+  fit_joint = function() {
+    settings <- list(ncomp = 1, keepX = keep_x, subgroup_sparsity_x = alpha, scale.y = TRUE)
+    do.call(sgspls, c(joint, settings))$weights$X
+  }
+))
+
+set.seed(1)
 seconds <- c()
-while (length(seconds) < 5 && sum(seconds) < 10) {
-  seconds <- c(seconds, system.time(answer <- suppressMessages(works[[arguments[2]]]()))[["elapsed"]])
+while (length(seconds) < 3 && sum(seconds) < 6) {
+  seconds <- c(seconds, system.time(answer <- suppressMessages(works[[work]]()))[["elapsed"]])
 }
 writeBin(c(median(seconds), as.numeric(answer)), file.path(folder, "answer"))

@@ -1,10 +1,11 @@
 """The other programs, where they are installed. Each returns its seconds and its answer."""
 
 import importlib.metadata
+import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -14,12 +15,15 @@ from numpy.typing import ArrayLike
 from benchmarks.timing import timed
 from engine.algebra import Array
 
-R_PACKAGES = ["OmicsPLS"]
+R_PACKAGES = ["OmicsPLS", "mixOmics"]
+NAMES = [*R_PACKAGES, "joint-sgPLS", "ikpls"]
 
 
 @cache
 def version(name: str) -> str | None:
     """None if the peer is not installed."""
+    if name == "joint-sgPLS":
+        return "scripts" if os.environ.get("JOINT_SGPLS_R") else None
     if name not in R_PACKAGES:
         return next((each.version for each in importlib.metadata.distributions(name=name)), None)
     if not shutil.which("Rscript"):
@@ -29,7 +33,7 @@ def version(name: str) -> str | None:
 
 
 def run_r(
-    work: str, arrays: Mapping[str, ArrayLike], settings: Mapping[str, int | Sequence[int]]
+    work: str, arrays: Mapping[str, ArrayLike], settings: Mapping[str, ArrayLike]
 ) -> tuple[float, Array]:
     with tempfile.TemporaryDirectory() as folder:
         for name, values in arrays.items():

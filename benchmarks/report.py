@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 COMPARISON_HEADER = """\
-| work | peer | peer, s | engine, s | job, s | engine (goal) | job (goal) |
-| --- | --- | --- | --- | --- | --- | --- |"""
+| work | peer | peer, s | engine, s | job, s | engine (goal) | job (goal) | answers |
+| --- | --- | --- | --- | --- | --- | --- | --- |"""
 FIGURE_HEADER = """\
 | with no peer | measured | goal |
 | --- | --- | --- |"""
@@ -17,11 +17,12 @@ class Comparison:
     peer_seconds: float | None
     seconds: tuple[float, float]  # engine, job
     goals: tuple[float, float | None]
+    answers: str
 
     def __str__(self) -> str:
         peer = "not run" if self.peer_seconds is None else _digits(self.peer_seconds)
         ratios = map(self._ratio, self.seconds, self.goals)
-        return _row(self.title, self.peer, peer, *map(_digits, self.seconds), *ratios)
+        return _row(self.title, self.peer, peer, *map(_digits, self.seconds), *ratios, self.answers)
 
     def _ratio(self, seconds: float, goal: float | None) -> str:
         if self.peer_seconds is None:

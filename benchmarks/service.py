@@ -2,7 +2,6 @@
 
 import io
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,10 +28,13 @@ class Service:
         with path.open("rb") as file:
             parts = iter(lambda: file.read(1 << 20), b"")
             dataset = self.client.post("/datasets", params={"kind": kind}, content=parts)
-        return self._ended("datasets", dataset)["id"]
+        return self._ended("datasets", dataset.raise_for_status().json())["id"]
+
+    def submit(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self.client.post("/jobs", json=request).raise_for_status().json()
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
-        return self._ended("jobs", self.client.post("/jobs", json=request))
+        return self._ended("jobs", self.submit(request))
 
     def download(self, job: dict[str, Any], path: str) -> bytes:
         return self.client.get(f"/jobs/{job['id']}/{path}").raise_for_status().content
@@ -41,8 +43,7 @@ class Service:
         table = pyarrow.csv.read_csv(io.BytesIO(self.download(job, "files/x_loadings.csv")))
         return np.array(table.columns[1:], dtype=float)
 
-    def _ended(self, kind: str, response: httpx.Response) -> dict[str, Any]:
-        record = response.raise_for_status().json()
+    def _ended(self, kind: str, record: dict[str, Any]) -> dict[str, Any]:
         while not record["finished_at"]:
             record = self.client.get(f"/{kind}/{record['id']}", params={"wait": 60}).json()
         if record["error"]:
@@ -65,7 +66,7 @@ def peak_worker_bytes(work: Callable[[], object]) -> int:
     workers = [each for each in psutil.Process().children(True) if "worker" in each.cmdline()]
     thread, peak = threading.Thread(target=work), 0
     thread.start()
-    while thread.is_alive():
+    while not peak or thread.is_alive():
         peak = max(peak, sum(worker.memory_full_info().pss for worker in workers))
-        time.sleep(0.002)
+        thread.join(0.002)
     return peak

@@ -1,5 +1,6 @@
 """The simulated data sets, as arrays for the engine and the peers, and as files for the service."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,8 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from engine.algebra import Array
-from engine.simulation import BlockDesign, SimulatedBlock, simulate
+from engine.algebra import Array, Indices
+from engine.simulation import BlockDesign, simulate, simulate_cohort
+
+
+@dataclass(frozen=True)
+class Study:
+    x: Array
+    y: Array  # a second block, or two classes
+    labels: dict[str, Indices]  # each feature's group, by block
+    sizes: tuple[int, ...] | None = None  # of a cohort's studies
+
+    @property
+    def studies(self) -> Indices:
+        sizes = self.sizes or (len(self.x),)
+        return np.repeat(np.arange(len(sizes)), sizes)
 
 
 @dataclass(frozen=True)
@@ -18,33 +32,37 @@ class Design:
     components: int
     x: BlockDesign
     y: BlockDesign
-    noise: float = 0.5
 
     def tiny(self) -> Self:
-        def small(block: BlockDesign) -> BlockDesign:
-            groups = min(block.groups, 40)
-            return replace(block, features=min(block.features, 120), groups=groups, active_groups=8)
+        return replace(self, samples=min(self.samples, 40), x=_tiny(self.x), y=_tiny(self.y))
 
-        return replace(self, samples=min(self.samples, 40), x=small(self.x), y=small(self.y))
+    def draw(self, seed: int) -> Study:
+        x, y = simulate(np.random.default_rng(seed), self.samples, self.components, self.x, self.y)
+        for values in (x.values, y.values):
+            # Five or six digits, as instruments give, and the same values in memory and in files.
+            values /= values[:, :500].std()
+            values += 5
+            np.round(values, 4, out=values)
+        return Study(x.values, y.values, {"x": x.labels, "y": y.labels})
 
 
 @dataclass(frozen=True)
-class Study:
-    x: SimulatedBlock
-    y: SimulatedBlock
+class Cohort:
+    sizes: tuple[int, ...]
+    snps: BlockDesign
 
-    @classmethod
-    def draw(cls, design: Design, seed: int) -> Self:
-        rng = np.random.default_rng(seed)
-        blocks = simulate(
-            rng, design.samples, design.components, design.x, design.y, noise=design.noise
-        )
-        for block in blocks:
-            # Five or six digits, as instruments give, and the same values in memory and in files.
-            np.divide(block.values, block.values[:, :500].std(), out=block.values)
-            np.add(block.values, 5, out=block.values)
-            np.round(block.values, 4, out=block.values)
-        return cls(*blocks)
+    def tiny(self) -> Self:
+        return replace(self, sizes=(30, 30), snps=_tiny(self.snps))
+
+    def draw(self, seed: int) -> Study:
+        cohort = simulate_cohort(np.random.default_rng(seed), self.sizes, self.snps)
+        classes = np.column_stack([1 - cohort.cases, cohort.cases])
+        return Study(cohort.genotypes, classes, {"x": cohort.labels}, self.sizes)
+
+
+def _tiny(block: BlockDesign) -> BlockDesign:
+    groups = min(block.groups, 40)
+    return replace(block, features=min(block.features, 120), groups=groups, active_groups=8)
 
 
 def sample_ids(count: int) -> list[str]:
@@ -55,7 +73,7 @@ def feature_ids(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number:08d}" for number in range(count)]
 
 
-def write_table(path: Path, columns: dict[str, object]) -> Path:
+def write_table(path: Path, columns: Mapping[str, object]) -> Path:
     options = pyarrow.csv.WriteOptions(quoting_style="none")
     pyarrow.csv.write_csv(pa.table(columns), path, options)
     return path

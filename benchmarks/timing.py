@@ -12,7 +12,7 @@ MOST_RUNS = 9
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:
-    """The median seconds of up to nine runs after a warm-up, and the result. Slow work runs once."""
+    """Median seconds of up to nine runs after a warm-up, and the result. Slow work runs once."""
     start = time.perf_counter()
     result = work()
     if (first := time.perf_counter() - start) > ENOUGH_SECONDS:

@@ -1,0 +1,139 @@
+"""One row, run on the engine, as a job and by its peer, with the answers compared."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.report import Comparison
+from benchmarks.rows import Row
+from benchmarks.service import Service
+from benchmarks.studies import Study, sample_ids, write_map, write_matrix, write_table
+from benchmarks.timing import timed
+from engine.algebra import Array, unit
+from engine.bootstrap import resample
+from engine.groups import Groups
+from engine.model import Data, Settings, fit
+from engine.resampling import Layout
+from engine.shrinkage import Penalty
+from engine.tuning.search import Choice, Search
+from engine.tuning.tune import tune
+
+FOLDS = 5
+# The peers run at their default tolerances, which stop some 1e-3 short of the solution.
+AGREEMENT = 0.999
+
+
+def compare(row: Row, service: Service, folder: Path, seed: int, *, with_peer: bool) -> Comparison:
+    study = row.design.draw(seed)
+    engine_seconds, (choice, loadings) = timed(lambda: _engine(row, study))
+    request = upload(row, study, service, folder) | settings(row)
+    job_seconds, job = timed(lambda: service.run(request))
+    if len(choice.keeps) != job["summary"]["settings"]["components"]:
+        raise RuntimeError(f"{row.title}: the engine and the job chose differently.")
+    if loadings is not None and study.sizes is None:
+        _require_agreement(row, loadings, service.loadings(job))
+
+    peer_seconds, answers = None, ""
+    if with_peer and peers.version(row.peer):
+        peer_seconds, theirs = _peer(row, study)
+        peer_seconds *= row.bootstraps or 1
+        answers = _answers(row, choice, loadings, theirs)
+    return Comparison(
+        row.title, row.peer, peer_seconds, (engine_seconds, job_seconds), row.goals, answers
+    )
+
+
+def upload(row: Row, study: Study, service: Service, folder: Path) -> dict[str, Any]:
+    request = {"x": service.upload(write_matrix(folder / "x.csv", study.x), "matrix")}
+    if study.sizes is None:
+        request["y"] = service.upload(write_matrix(folder / "y.csv", study.y), "matrix")
+    else:
+        columns = {
+            "sample": sample_ids(len(study.y)),
+            "study": study.studies,
+            "case": study.y[:, 1],
+        }
+        sheet = service.upload(write_table(folder / "samples.csv", columns), "samples")
+        request |= {"samples": sheet, "study": "study", "outcome": "case"}
+    for name in row.grouped:
+        path = write_map(folder / "map.csv", name, study.labels[name].tolist())
+        request[f"{name}_groups"] = service.upload(path, "groups")
+    return request
+
+
+def settings(row: Row) -> dict[str, Any]:
+    """The row's work and nothing else."""
+    cv = row.grid | {"folds": FOLDS, "repeats": 1, "performance": False} if row.grid else False
+    return row.fixed | {"cv": cv, "bootstraps": row.bootstraps, "permutations": 0}
+
+
+def _engine(row: Row, study: Study) -> tuple[Choice, Array | None]:
+    """From raw arrays to the choice or, where nothing is tuned, to X's loadings."""
+
+    def candidates(name: str, default: float) -> list[Any]:
+        value = row.fixed.get(name, default)
+        return row.grid.get(name) or [default if value == "all" else value]
+
+    x, y = (
+        Penalty(groups=Groups.from_labels(study.labels[name]) if name in row.grouped else None)
+        for name in "xy"
+    )
+    family = "o2pls" if "o2pls" in row.fixed["method"] else "regression"
+    search = Search(
+        Settings(family, [(x, y)], per_study=study.sizes is not None),  # type: ignore[arg-type]
+        target="block" if study.sizes is None else "classes",
+        components=candidates("components", 1),
+        x_orthogonal=candidates("x_orthogonal", 0),
+        y_orthogonal=candidates("y_orthogonal", 0),
+        keep_x=[candidates("keep_x", study.x.shape[1])],
+        keep_y=[candidates("keep_y", study.y.shape[1])],
+        alphas=candidates("alpha", 0.0),
+        rule="one_se" if study.sizes is None else "best",
+        folds=FOLDS,
+    )
+    data = Data.of(study.x, study.y, study_sizes=study.sizes)
+    classes = None if study.sizes is None else study.y[:, 1].astype(np.intp)
+    layout = Layout.of(data.samples, studies=study.studies, classes=classes)
+    if row.grid:
+        return tune(data, layout, search, 0).choice, None
+    model = fit(data, chosen := search.settings(search.first_choice()))
+    if row.bootstraps:
+        weights = layout.bootstraps(0, range(row.bootstraps))
+        resample(data, chosen, weights, (model.x.loadings, model.y.loadings))
+    return search.first_choice(), model.x.loadings[:, 0]
+
+
+def _peer(row: Row, study: Study) -> tuple[float, Array]:
+    if row.peer == "ikpls":
+        return peers.run_ikpls(study.x, study.y, row.fixed["components"])
+    arrays = {"x": study.x, "y": study.y, "studies": study.studies}
+    arrays |= {f"{name}_groups": study.labels[name] for name in row.grouped}
+    numbers = {
+        name: study.y.shape[1] if each == "all" else each for name, each in row.fixed.items()
+    }
+    del numbers["method"]
+    return peers.run_r(row.work, arrays, numbers | row.grid | {"samples": len(study.x)})
+
+
+def _answers(row: Row, choice: Choice, loadings: Array | None, theirs: Array) -> str:
+    """Fits must agree. Searches use other folds and criteria, so their choices are only shown."""
+    if loadings is None:
+        counts = [len(choice.keeps), choice.x_orthogonal, choice.y_orthogonal]
+        ours = counts if "components" in row.grid else choice.keeps[:, 0].tolist()
+        return (
+            f"chose {', '.join(map(str, ours))}; peer {', '.join(f'{each:g}' for each in theirs)}"
+        )
+    if not row.bootstraps:
+        return f"cosine {_require_agreement(row, loadings, theirs):.5f}"
+    if not np.array_equal(loadings[0] != 0, theirs[: loadings.shape[1]] != 0):
+        raise RuntimeError(f"{row.title}: the selections differ.")
+    return "same selection"
+
+
+def _require_agreement(row: Row, ours: Array, theirs: Array) -> float:
+    cosine = float(np.abs(np.vecdot(ours, unit(theirs.reshape(ours.shape)))).min())
+    if cosine < AGREEMENT:
+        raise RuntimeError(f"{row.title}: the answers disagree (cosine {cosine:.5f}).")
+    return cosine

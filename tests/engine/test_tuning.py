@@ -1,0 +1,149 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from benchmarks.validation import CLEAR, NULLS, f1
+from engine.groups import Groups
+from engine.model import Data, Settings, fit, fit_batch
+from engine.performance import held_out, performance
+from engine.resampling import Layout
+from engine.shrinkage import Penalty
+from engine.simulation import BlockDesign, simulate, simulate_cohort
+from engine.tuning.search import Search, Trials
+from engine.tuning.tune import tune
+from tests.engine import oracle
+
+PLS, O2PLS = (Settings(family, [(Penalty(), Penalty())]) for family in ("regression", "o2pls"))
+
+
+def blocks(components=1, orthogonal=0, samples=80, seed=0):
+    designs = BlockDesign(200, 200, 20, orthogonal), BlockDesign(60, 60, 10, orthogonal)
+    x, y = simulate(np.random.default_rng(seed), samples, components, *designs, noise=0.4)
+    return x, y, Data.of(x.values, y.values), Layout.of(samples)
+
+
+@pytest.mark.parametrize("design", CLEAR.values(), ids=CLEAR)
+def test_a_clear_signal_is_recovered(design):
+    found, x, y = np.mean([design.recovered(seed) for seed in range(4)], axis=0)
+    assert found == 1
+    assert min(x, y) >= 0.85
+
+
+def test_each_candidates_covariance_is_that_of_a_plain_loop_over_the_folds():
+    x, y, data, layout = blocks()
+    search = Search(PLS, components=[1], keep_x=[[5, 20, 200]], keep_y=[[10, 60]])
+    folds = layout.folds(0, 5).tests > 0
+    for _, keep_x, keep_y, _, mean, _, _ in tune(data, layout, search, 0).sparsity:
+        settings = replace(PLS, penalties=[(Penalty(int(keep_x)), Penalty(int(keep_y)))])
+        covariances = []
+        for test in folds:
+            model = oracle.fit(x.values[~test], y.values[~test], settings)
+            t, u = (
+                (block[test] - block[~test].mean(axis=0)) / block[~test].std(axis=0, ddof=1) @ w[0]
+                for block, w in ((x.values, model.w), (y.values, model.c))
+            )
+            covariances.append(np.mean(t * u))
+        assert mean == pytest.approx(np.mean(covariances), rel=0.005)
+
+
+@pytest.mark.usefixtures("form")
+def test_the_shortcut_through_the_component_grid_scores_as_real_fits_do():
+    _, _, data, layout = blocks(components=2, orthogonal=1)
+    search = Search(O2PLS, "block", [1, 2], [0, 1, 2], [0, 1], [[200]], [[60]])
+    folds = layout.folds(0, 5)
+    for joint, x_count, y_count, mean, *_ in tune(data, layout, search, 0).components:
+        settings = Settings("o2pls", O2PLS.penalties * int(joint), int(x_count), int(y_count))
+        found = list(fit_batch(data.pairs(folds.weights, settings), settings).components)
+        t, u = (np.hstack([each[side][0] for each in found]) for side in (4, 5))
+        errors, totals = 0, 0
+        for fold, test in enumerate(folds.tests > 0):
+            a, b = (s[fold].T @ np.linalg.inv(np.linalg.qr(s[fold].T[~test]).R) for s in (t, u))
+            slopes = a[~test].T @ b[~test]
+            scores, predicted = np.hstack([a, b]), np.hstack([b @ slopes.T, a @ slopes])
+            errors += np.square(scores - predicted)[test].mean(axis=0)
+            totals += np.square(scores)[test].mean(axis=0)
+        assert mean == pytest.approx(np.sum(1 - errors / totals) / 2, abs=0.02)
+
+
+def test_the_grid_grows_past_its_first_edge_and_impossible_candidates_have_no_mean():
+    rng = np.random.default_rng(0)
+    t = rng.standard_normal((120, 4))
+    x, y = (t @ rng.standard_normal((4, n)) + 0.3 * rng.standard_normal((120, n)) for n in (40, 6))
+    search = Search(O2PLS, x_orthogonal=None, y_orthogonal=None, keep_x=[[40]], keep_y=[[6]])
+    tuning = tune(Data.of(x, y), Layout.of(120), search, 0)
+    assert len(tuning.choice.keeps) == 4
+    table = tuning.components
+    assert np.isnan(table[table[:, 0] + table[:, 1] > 6, 3]).all()
+    assert table[:, -1].sum() == 1
+
+
+@pytest.mark.parametrize("rule", ["one_se", "best", "stability"])
+def test_every_rule_finds_the_planted_features(rule):
+    x, y, data, layout = blocks()
+    search = Search(
+        PLS, components=[1], keep_x=[[2, 5, 10, 20, 200]], keep_y=[[3, 10, 60]], rule=rule
+    )
+    model = fit(data, search.settings(tune(data, layout, search, 0).choice))
+    assert min(f1(model.x.loadings[0], x.loadings), f1(model.y.loadings[0], y.loadings)) > 0.9
+
+
+def test_ties_and_near_ties_go_to_the_simpler_candidate():
+    losses = np.array([[3.0, 3, 3], [1.1, 1.1, 1.1], [0, 1, 2], [0, 1, 2], [np.nan] * 3])
+    trials, complexity = Trials(np.empty((5, 0)), losses, 3), np.array([1.0, 2, 4, 3, 0])
+    assert trials.choose(complexity, slack="none") == 3
+    assert trials.choose(complexity, slack="se") == 1
+
+
+def test_joint_sgpls_is_tuned_to_the_planted_genes_and_predicts_them():
+    cohort = simulate_cohort(
+        np.random.default_rng(0), [300, 300], BlockDesign(200, 20, 3), effect=0.3
+    )
+    classes = cohort.cases.astype(np.intp)
+    data = Data.of(cohort.genotypes, np.eye(2)[classes], study_sizes=[300, 300])
+    layout = Layout.of(600, studies=np.arange(600) // 300, classes=classes)
+    template = Settings(
+        "regression",
+        [(Penalty(groups=Groups.from_labels(cohort.labels)), Penalty())],
+        per_study=True,
+    )
+    search = Search(template, "classes", keep_y=[[2]], alphas=[0.1, 0.9], rule="one_se")
+    model = fit(data, search.settings(tune(data, layout, search, 0).choice))
+    assert np.flatnonzero(model.x.kept[0]).tolist()[:3] == [0, 1, 2]
+    assert f1(model.x.loadings[0], cohort.effects) > 0.8
+    folds = layout.folds(0, 3)
+    figures = sum(held_out(data, layout, search, 0, folds.take([fold])) for fold in range(3))
+    assert performance(figures, classes).auc > 0.8
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_what_is_held_out_cannot_change_the_tuning(low_rank):
+    x, y, _, layout = blocks(orthogonal=1, samples=40)
+    rng, among = np.random.default_rng(0), np.arange(40) >= 8
+    x.values[rng.random(x.values.shape) < 0.1] = np.nan
+    covariates = rng.standard_normal((40, 2))
+    search = Search(
+        replace(O2PLS, low_rank=low_rank), "block", [1], [0, 1], [0, 1], [[10, 20]], [[5, 10]]
+    )
+
+    def tuned():
+        return tune(
+            Data.of(x.values, y.values, covariates=covariates), layout, search, 0, among=among
+        )
+
+    before = tuned()
+    for values in (x.values, y.values, covariates):
+        values[:8] = 5 * rng.standard_normal(values[:8].shape)
+    after = tuned()
+    assert_allclose(after.components, before.components, atol=1e-6)
+    assert_allclose(after.sparsity, before.sparsity, atol=1e-6)
+
+
+def test_performance_on_noise_is_at_chance():
+    two_blocks = [NULLS["all of these"].performance(seed) for seed in range(6)]
+    assert np.mean([each.q2 for each in two_blocks]) < 0
+    assert abs(np.mean([each.correlation for each in two_blocks])) < 0.2
+    classes = [NULLS["two classes"].performance(seed) for seed in range(16)]
+    assert np.mean([each.error_rate for each in classes]) == pytest.approx(0.5, abs=0.05)
+    assert np.mean([each.auc for each in classes]) == pytest.approx(0.5, abs=0.07)

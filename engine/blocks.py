@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from engine.passes import chunks, each_part, padded, product
+from engine.passes import FEW_VECTORS, chunks, each_part, padded, product
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
@@ -91,11 +91,12 @@ class Block:
         if np.all(weights == 1):
             sums, squares = (np.tile(one, (len(weights), 1)) for one in (self.sums, self.squares))
         else:
-            sums = product(weights[:, None], self.values.T)[:, 0]
-            parts = each_part(
-                lambda rows: weights @ np.square(self.values[rows]).T, *self.values.shape
-            )
-            squares = np.hstack(parts)
+
+            def work(rows: slice) -> Array:
+                part = self.values[rows]
+                return np.array([_times_rows(weights, part), _times_rows(weights, np.square(part))])
+
+            sums, squares = np.concatenate(each_part(work, *self.values.shape), axis=2)
         if fills:
             for loadings, scores in fills.terms():
                 shared = self.over_gaps(fills.scores * (weights * scores)[:, None])
@@ -136,6 +137,11 @@ class Block:
             return self.values[rows]
         guesses = fills.loadings[member, :, rows].T @ fills.scores[member]
         return np.where(self.gaps[rows], guesses, self.values[rows])
+
+
+def _times_rows(vectors: Array, part: Array) -> Array:
+    few = len(vectors) <= FEW_VECTORS
+    return (vectors[:, None] @ part.T)[:, 0] if few else vectors @ part.T
 
 
 def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:

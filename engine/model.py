@@ -108,13 +108,20 @@ class Fits(NamedTuple):
     components: Iterator[Component]  # worked out as they are asked for
 
 
-def start_path(pairs: Sequence[Pair], settings: Settings) -> tuple[Orthogonal, Path]:
-    """Everything that comes before the first joint component. It does not depend on `keep`."""
+def start_path(
+    pairs: Sequence[Pair], settings: Settings, *, overwrite: bool = False
+) -> tuple[Orthogonal, Path]:
+    """Everything that comes before the first joint component. It does not depend on `keep`.
+
+    With `overwrite`, the pairs' cross-products are deflated in place: walk the path only once.
+    """
     if settings.family != "o2pls":
         none = Orthogonal.none(len(pairs[0].x.weights), sum(pair.x.samples for pair in pairs))
-        return none, PlsPath.of(pairs, canonical=settings.family == "canonical")
-    orthogonal, filtered = _filter(pairs[0], settings)
-    return orthogonal, O2plsPath.of(filtered, len(settings.penalties))
+        return none, PlsPath.of(
+            pairs, canonical=settings.family == "canonical", overwrite=overwrite
+        )
+    orthogonal, filtered = _filter(pairs[0], settings, overwrite=overwrite)
+    return orthogonal, O2plsPath.of(filtered, len(settings.penalties), overwrite=overwrite)
 
 
 def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = EXACT) -> Fits:
@@ -159,10 +166,10 @@ def check_dimensions(data: Data, settings: Settings) -> None:
     )
 
 
-def _filter(pair: Pair, settings: Settings) -> tuple[Orthogonal, Pair]:
+def _filter(pair: Pair, settings: Settings, *, overwrite: bool = False) -> tuple[Orthogonal, Pair]:
     counts = len(settings.penalties), settings.x_orthogonal, settings.y_orthogonal
     orthogonal = find_orthogonal(pair, *counts)
-    return orthogonal, pair.deflated(orthogonal.x_scores, orthogonal.y_scores)
+    return orthogonal, pair.deflated(orthogonal.x_scores, orthogonal.y_scores, overwrite=overwrite)
 
 
 def _check_dimensions(views: Sequence[tuple[View, View]], settings: Settings) -> None:

@@ -93,11 +93,12 @@ class O2plsPath:
     starts: Array  # (B, K, p)
     x_earlier: Array  # (B, k, p): the weights of the components taken so far
     y_earlier: Array
+    overwrite: bool
 
     @classmethod
-    def of(cls, filtered: Pair, components: int) -> Self:
+    def of(cls, filtered: Pair, components: int, *, overwrite: bool) -> Self:
         w, c = filtered.leading(components)
-        return cls(Pair(filtered.x, filtered.y, filtered.cross), w, w[:, :0], c[:, :0])
+        return cls(Pair(filtered.x, filtered.y, filtered.cross), w, w[:, :0], c[:, :0], overwrite)
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         start = self.starts[:, self.x_earlier.shape[1], None, None]
@@ -108,15 +109,18 @@ class O2plsPath:
 
     def after(self, component: Component) -> Self:
         return type(self)(
-            self.pair.deflated(component.x_scores[0], component.y_scores[0]),
+            self.pair.deflated(
+                component.x_scores[0], component.y_scores[0], overwrite=self.overwrite
+            ),
             self.starts,
             np.hstack([self.x_earlier, component.x.weights[:, 0]]),
             np.hstack([self.y_earlier, component.y.weights[:, 0]]),
+            self.overwrite,
         )
 
     def take(self, members: Members) -> Self:
-        arrays = (each[members] for each in (self.starts, self.x_earlier, self.y_earlier))
-        return type(self)(self.pair.take(members), *arrays)
+        arrays = self.starts[members], self.x_earlier[members], self.y_earlier[members]
+        return type(self)(self.pair.take(members), *arrays, self.overwrite)
 
 
 def _orthogonal_to(direction: Direction, earlier: Array) -> Direction:

@@ -136,27 +136,36 @@ class Pair:
         floor = np.maximum(WEAKEST_AMONG_PAIRS**2 * values[:, 0], WEAKEST_OVERALL**2 * overall)
         return c * (values > floor[:, None])[..., None]
 
-    def deflated(self, x_on: Array, y_on: Array) -> Self:
-        """X regressed on the scores `x_on`, and Y on `y_on`; each is (B, k, N), and k may be 0."""
+    def deflated(self, x_on: Array, y_on: Array, *, overwrite: bool = False) -> Self:
+        """X regressed on the scores `x_on`, and Y on `y_on`; each is (B, k, N), and k may be 0.
+
+        `overwrite` saves a copy of X'Y, and leaves this pair unusable.
+        """
         pair = self
         if x_on.size:
             x = pair.x.deflated(x_on)
-            pair = type(self)(x, pair.y, pair._cross_without(x.basis[:, -x_on.shape[1] :]))
+            pair = type(self)(
+                x, pair.y, pair._cross_without(x.basis[:, -x_on.shape[1] :], overwrite)
+            )
         if y_on.size:
             y = pair.y.deflated(y_on)
             # Scores that have left X have already left X'Y.
             cross = (
-                pair.cross if y_on is x_on else pair._cross_without(y.basis[:, -y_on.shape[1] :])
+                pair.cross
+                if y_on is x_on
+                else pair._cross_without(y.basis[:, -y_on.shape[1] :], overwrite)
             )
             pair = type(self)(pair.x, y, cross)
         return replace(pair, compact=self.compact and self.compact.deflated(x_on, y_on))
 
-    def _cross_without(self, directions: Array) -> Array | None:
+    def _cross_without(self, directions: Array, overwrite: bool) -> Array | None:
         """X'Y less the part that passes through orthonormal `directions` (B, k, N)."""
         if self.cross is None:
             return None
         left, right = self.x_covariances(directions), self.swapped().x_covariances(directions)
-        return _minus_product(self.cross, left, right)
+        result = self.cross if overwrite else np.empty_like(self.cross)
+        _subtract_product(self.cross, left, right, result)
+        return result
 
 
 def cross_pays(samples: int, p: int, q: int, batch: int = 1) -> bool:
@@ -172,17 +181,15 @@ def _cross(x: View, y: View) -> Array:
     return x.covariances(y.columns()).mT
 
 
-def _minus_product(matrix: Array, left: Array, right: Array) -> Array:
-    """matrix - left'right, in `_cross`'s layout and without a temporary of its size."""
+def _subtract_product(matrix: Array, left: Array, right: Array, result: Array) -> None:
+    """result = matrix - left'right, without a temporary of that size."""
     if left.shape[2] < right.shape[2]:
-        return _minus_product(matrix.mT, right, left).mT
-    result = np.empty_like(matrix)
+        return _subtract_product(matrix.mT, right, left, result.mT)
+    # matmul does not use BLAS for an outer product.
+    multiply = np.multiply if left.shape[1] == 1 else np.matmul
 
     def work(part: slice) -> None:
-        # matmul does not use BLAS for an outer product.
-        multiply = np.multiply if left.shape[1] == 1 else np.matmul
-        target = multiply(right.mT, left[..., part], out=result[:, part].mT)
-        np.subtract(matrix[:, part].mT, target, out=target)
+        np.subtract(matrix[:, part].mT, multiply(right.mT, left[..., part]), out=result[:, part].mT)
 
     each_part(work, left.shape[2], len(right) * right.shape[2])
-    return result
+    return None

@@ -1,5 +1,6 @@
 """Held-out performance. With the tuning nested inside each fold, it is not flattered."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,9 @@ def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds
     The results of all folds add up to the input of `performance`. Several folds may be given at
     once only when nothing is to be tuned.
     """
-    choice = tune(data, layout, search, seed, among=folds.weights[0] > 0).choice
+    # One fold fewer inside, so that the inner folds are as large as the outer ones.
+    inner = replace(search, folds=max(search.folds - 1, min(search.folds, 3)))
+    choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0).choice
     settings = search.settings(choice)
     pairs = data.pairs(folds.weights, settings)
     orthogonal, found = fit_batch(pairs, settings, ROUGH)

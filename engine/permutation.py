@@ -22,7 +22,7 @@ from engine.views import View, runs
 
 # How many principal scores of the other block a rung uses.
 RANKS = (1, 3, 10)
-BATCH_CELLS = 1 << 22
+BATCH_CELLS = 1 << 23
 
 
 class Verdict(NamedTuple):

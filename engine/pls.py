@@ -1,7 +1,7 @@
 """The PLS family: pls, spls, gpls, sgpls and joint-sgPLS (Broc et al. 2021)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,10 +20,13 @@ class PlsPath:
     pairs: Sequence[Pair]  # several give joint-sgPLS
     start: Array  # (B, 1, S, q): the leading singular vector
     canonical: bool
+    overwrite: bool
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], *, canonical: bool) -> Self:
-        return cls(pairs, np.stack([pair.leading_y(1) for pair in pairs], axis=2), canonical)
+    def of(cls, pairs: Sequence[Pair], *, canonical: bool, overwrite: bool) -> Self:
+        return cls(
+            pairs, np.stack([pair.leading_y(1) for pair in pairs], axis=2), canonical, overwrite
+        )
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         solution = solve(self.pairs, self.start, (x_penalty, y_penalty), precision)
@@ -31,9 +34,12 @@ class PlsPath:
 
     def after(self, component: Component) -> Self:
         scores = zip(self.pairs, component.x_scores, component.y_scores, strict=True)
-        pairs = [pair.deflated(t, u if self.canonical else t) for pair, t, u in scores]
-        return self.of(pairs, canonical=self.canonical)
+        pairs = [
+            pair.deflated(t, u if self.canonical else t, overwrite=self.overwrite)
+            for pair, t, u in scores
+        ]
+        return self.of(pairs, canonical=self.canonical, overwrite=self.overwrite)
 
     def take(self, members: Members) -> Self:
         pairs = [pair.take(members) for pair in self.pairs]
-        return type(self)(pairs, self.start[members], self.canonical)
+        return replace(self, pairs=pairs, start=self.start[members])

@@ -4,6 +4,7 @@ import errno
 import logging
 import threading
 
+import pyarrow as pa
 from sqlalchemy.exc import OperationalError
 
 from app.settings import Settings
@@ -42,6 +43,8 @@ def consume(name: str, pool_size: int, database_ready: threading.Event) -> None:
 
     def deliver(task_id: str) -> None:
         run_task(backend, task_id, name, cores)
+        # Arrow would keep what reading a large file needed.
+        pa.default_memory_pool().release_unused()
 
     celery = backend.broker.celery
     celery.task(name=TASK_NAME)(deliver)

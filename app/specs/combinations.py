@@ -37,8 +37,7 @@ def _inputs(spec: JobSpec) -> Iterator[str]:
     if columns and not spec.samples:
         yield "outcome, study, subject and covariates name columns of a sheet. Give samples."
     for column in columns:
-        # Adjusting for the subject as well is how a paired design is analysed.
-        if columns.count(column) > 1 + (column == spec.subject and column in spec.covariates):
+        if columns.count(column) > 1:
             yield (
                 f'Column "{column}" is named twice among outcome, study, subject and covariates. '
                 "Give it one role."

@@ -70,13 +70,15 @@ def render_zip(folder: Path) -> Iterator[bytes]:
     pipe = _Pipe()
     with (
         _open(folder) as bundle,
-        zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(pipe, "w") as archive,
     ):
+        written = bundle.getinfo(SUMMARY).date_time
         for stored in bundle.infolist():
+            member = zipfile.ZipInfo(stored.filename, written)
+            member.external_attr, member.compress_type = 0o644 << 16, zipfile.ZIP_DEFLATED
+            member._compresslevel = 1  # type: ignore[attr-defined]  # public only from Python 3.13
             # Text is at most a few times the size of what it is rendered from.
-            with archive.open(
-                stored.filename, "w", force_zip64=stored.file_size > 1 << 27
-            ) as entry:
+            with archive.open(member, "w", force_zip64=stored.file_size > 1 << 27) as entry:
                 for chunk in _render(bundle, stored.filename):
                     entry.write(chunk)
                     yield pipe.drain()

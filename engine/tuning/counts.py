@@ -28,10 +28,12 @@ from engine.views import Explicit, View
 FIRST_GRID = (range(1, 4), range(3), range(3))
 EXTENSION = 2
 # Singular pairs kept beyond those that the largest candidate needs.
-SPARE_PAIRS = 12
+SPARE_PAIRS = 11
 # Up to this many samples, a Gram matrix costs less than the passes that it saves.
 CHEAP_GRAM_SAMPLES = 250
 BATCH_CELLS = 1 << 19
+# Members share the passes that reduce them, as far as this much memory allows.
+REDUCED_CELLS = 1 << 22
 
 
 def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Array]:
@@ -44,8 +46,7 @@ def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Arra
     results: dict[tuple[int, ...], Array] = {}
     while fresh := [triple for triple in product(*axes) if triple not in results]:
         if (needed := max(axes[0]) + max(axes[1] + axes[2])) > reach:
-            reach = needed + 2 * EXTENSION * (None in given)
-            small = _reduced(pair, reach)
+            small, reach = _reduced(pair, needed), needed
         results.update(zip(fresh, _evaluate(small, folds, np.array(fresh)), strict=True))
         triples = np.array(sorted(results))
         losses = np.array([results[tuple(triple)] for triple in triples.tolist()])
@@ -69,12 +70,14 @@ def _reduced(pair: Pair, reach: int) -> Pair:
         if view.width <= count + 2 * reach:
             return view.columns()
         # X'T holds the orthogonal weights, and X'X X'T their loadings.
-        once = unit(view.covariances(view.scores(weights[:, :reach])))
-        span = np.hstack([weights, once, unit(view.covariances(view.scores(once)))])
-        values, vectors = leading_eigenpairs(span @ span.mT, span.shape[1])
-        return (
-            vectors * reciprocal(np.sqrt(values * (values > 1e-10)))[..., None] @ view.scores(span)
-        )
+        span, scores = [weights], [view.scores(weights)]
+        for _ in range(2):
+            span.append(unit(view.covariances(scores[-1][:, :reach])))
+            scores.append(view.scores(span[-1]))
+        overlaps = np.block([[a @ b.mT for b in span] for a in span])
+        values, vectors = leading_eigenpairs(overlaps, overlaps.shape[1])
+        whitening = vectors * reciprocal(np.sqrt(values * (values > 1e-10)))[..., None]
+        return whitening @ np.hstack(scores)
 
     def both(members: Members) -> tuple[Array, Array]:
         part = pair.take(members)
@@ -82,7 +85,7 @@ def _reduced(pair: Pair, reach: int) -> Pair:
         return narrow(part.x, w), narrow(part.y, c)
 
     cells = (pair.x.width + pair.y.width) * count
-    parts = each(both, chunks(len(pair.x.weights), cells, BATCH_CELLS))
+    parts = each(both, chunks(len(pair.x.weights), cells, REDUCED_CELLS))
     x, y = (Explicit(np.concatenate(side)) for side in zip(*parts, strict=True))
     return Pair.explicit(pair.x.with_features(x), pair.y.with_features(y))
 

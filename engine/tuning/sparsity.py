@@ -1,5 +1,6 @@
 """How many groups or features one component keeps in each block, and alpha."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -16,9 +17,9 @@ from engine.tuning.search import Search, Trials
 Criterion = Covariance | OutcomeError
 Candidate = tuple[int, int, float]  # keep_x, keep_y, alpha
 
-# A grid that is left open starts with this many points, evenly spaced on a log scale from one to
-# all. The spacing is then halved around the choice until neighbours differ by less than FINEST.
-COARSE_POINTS = 5
+# A grid that is left open starts with a few steps from one to all, even on a log scale. The steps
+# are then halved around the choice until neighbours differ by less than FINEST.
+COARSE_RATIO, MOST_STEPS = 5, 4
 FINEST = 1.12
 BATCH_CELLS = 1 << 18
 
@@ -30,14 +31,11 @@ def tune_sparsity(
     widths = criterion.pairs[0].x.width, criterion.pairs[0].y.width
     limits = list(map(Penalty.available, search.template.penalties[0], widths))
     given = search.keeps(component)
+    x_axis, y_axis = (own or _coarse(limit) for own, limit in zip(given, limits, strict=True))
     ratios = [
-        1.0 if own else limit ** (1 / (COARSE_POINTS - 1))
+        1.0 if own else limit ** (1 / _steps(limit))
         for own, limit in zip(given, limits, strict=True)
     ]
-    x_axis, y_axis = (
-        own or [round(ratio**step) for step in range(COARSE_POINTS)]
-        for own, ratio in zip(given, ratios, strict=True)
-    )
     wanted: set[Candidate] = set(product(x_axis, y_axis, alphas))
     least_error = 0 if search.rule == "stability" else criterion.least_error
     results: dict[Candidate, Array] = {}
@@ -59,6 +57,14 @@ def tune_sparsity(
         wanted = {
             near for place in (best, chosen) for near in _around(tried[place], ratios, limits)
         }
+
+
+def _steps(limit: int) -> int:
+    return min(max(math.ceil(math.log(limit, COARSE_RATIO)), 2), MOST_STEPS)
+
+
+def _coarse(limit: int) -> list[int]:
+    return [round(keep) for keep in np.geomspace(1, limit, _steps(limit) + 1)]
 
 
 def _around(

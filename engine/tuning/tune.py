@@ -65,7 +65,7 @@ def _component_by_component(
     """Tune each component's sparsity given the earlier ones, and for PLS their number as well."""
     most = max(search.components or [MOST_COMPONENTS])
     choice = search.first_choice(most)
-    _, path = start_path(pairs, search.settings(choice))
+    _, path = start_path(pairs, search.settings(choice), overwrite=True)
     alphas, rows, losses, count = search.alphas, [tuning.sparsity], [], most
     for index in range(most):
         if not all(map(is_fixed, (*search.keeps(index), alphas))):

@@ -77,9 +77,6 @@ def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Le
         ranks=_ranks(samples),
     )
     levels = sheet.levels(covariates, rows)
-    # Subjects are often numbered, but a number that names one measures nothing.
-    if spec.subject and (subject := sheet.column_name(spec.subject)) in levels:
-        levels[subject] = sheet.classes(subject, rows).names
     return Design(samples, studies, sheet.covariates(levels, rows), response, layout, study, levels)
 
 

@@ -100,7 +100,6 @@ def odd_shapes():
             "x": twelve,
             "samples": small(12, kind="ab", pair="aabbccddeeff"),
             "subject": "pair",
-            "covariates": ["pair"],
         },
     )
     yield "three, fixed", {"x": noise(3, 5), "y": noise(3, 2, 1), "method": "pls", "components": 1}

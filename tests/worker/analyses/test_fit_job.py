@@ -24,6 +24,7 @@ def test_the_archive_holds_every_file_as_it_is_served(fit, service):
     result = fit(x_groups=GENE_MAP, keep_x=2)
     content = service.client.get(f"/jobs/{result.job['id']}/results.zip").content
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        assert all(each.date_time[0] > 2020 for each in archive.infolist())
         assert sorted(archive.namelist()) == result.job["files"]
         assert all(archive.read(path).decode() == result.text(path) for path in archive.namelist())
     assert json.loads(result.text("summary.json")) == result.summary

@@ -225,11 +225,9 @@ def test_results_follow_the_seed_and_not_the_order_of_the_rows(service):
         assert other != pytest.approx(ours)
 
 
-def test_numbered_subjects_are_regressed_out_as_categories(fit):
-    numbered, named = (
-        fit(samples=sheet(family=labels), subject="family", covariates=["family"])
-        for labels in (COLUMNS["family"], [f"family {each}" for each in COLUMNS["family"]])
-    )
-    scores = numbered.numbers("x_scores.csv")
-    assert scores[::2] == pytest.approx(-scores[1::2])
-    assert scores == pytest.approx(named.numbers("x_scores.csv"))
+def test_the_subject_cannot_also_be_a_covariate(service):
+    """A held-out subject's own level could not be learnt, and would swamp the tuning."""
+    request = {"x": "a", "y": "b", "samples": "c", "subject": "family", "covariates": ["family"]}
+    response = service.client.post("/jobs", json=request)
+    assert response.status_code == 422
+    assert "one role" in response.json()["detail"]

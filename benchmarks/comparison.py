@@ -27,9 +27,9 @@ AGREEMENT = 0.999
 
 def compare(row: Row, service: Service, folder: Path, seed: int, *, with_peer: bool) -> Comparison:
     study = row.design.draw(seed)
-    engine_seconds, (choice, loadings) = timed(lambda: _engine(row, study))
     request = upload(row, study, service, folder) | settings(row)
     job_seconds, job = timed(lambda: service.run(request))
+    engine_seconds, (choice, loadings) = timed(lambda: _engine(row, study))
     if len(choice.keeps) != job["summary"]["settings"]["components"]:
         raise RuntimeError(f"{row.title}: the engine and the job chose differently.")
     if loadings is not None and study.sizes is None:

@@ -1,5 +1,6 @@
 """Measuring."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ MOST_RUNS = 9
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:
     """Median seconds of up to nine runs after a warm-up, and the result. Slow work runs once."""
+    os.sync()  # or writing out the files just made would be timed too
     start = time.perf_counter()
     result = work()
     if (first := time.perf_counter() - start) > ENOUGH_SECONDS:

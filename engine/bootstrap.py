@@ -12,7 +12,7 @@ from engine.pairs import cross_pays
 from engine.passes import chunks, each, on_all_cores
 from engine.shrinkage import Direction
 
-BATCH_CELLS = 1 << 23
+BATCH_CELLS = 1 << 24
 # Intervals are given for this many features at most: those with the largest loadings.
 MOST_INTERVALS = 20_000
 
@@ -40,7 +40,7 @@ def resample(
     tracked = [_tracked(block) for block in loadings]
 
     def batch(members: slice) -> list[Tally]:
-        fits = fit_batch(data.pairs(weights[members], settings), settings, ROUGH)
+        fits = fit_batch(data.pairs(weights[members], settings), settings, ROUGH, overwrite=True)
         sides = list(zip(*(component[:2] for component in fits.components), strict=True))
         order, signs = _match(sides, loadings)
         return [_tally(side, order, signs, own) for side, own in zip(sides, tracked, strict=True)]

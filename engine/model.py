@@ -124,12 +124,18 @@ def start_path(
     return orthogonal, O2plsPath.of(filtered, len(settings.penalties), overwrite=overwrite)
 
 
-def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = EXACT) -> Fits:
+def fit_batch(
+    pairs: Sequence[Pair],
+    settings: Settings,
+    precision: Precision = EXACT,
+    *,
+    overwrite: bool = False,
+) -> Fits:
     """Fit every member of `pairs`. The components' signs are arbitrary."""
     p, q = pairs[0].x.width, pairs[0].y.width
     sparse = any(x.shrinks(p) or y.shrinks(q) for x, y in settings.penalties)
     if settings.family == "o2pls" and not sparse:
-        orthogonal, filtered = _filter(pairs[0], settings)
+        orthogonal, filtered = _filter(pairs[0], settings, overwrite=overwrite)
         return Fits(orthogonal, dense_components(filtered, settings.penalties))
 
     def walk(path: Path) -> Iterator[Component]:
@@ -138,7 +144,7 @@ def fit_batch(pairs: Sequence[Pair], settings: Settings, precision: Precision = 
             if number < len(settings.penalties):
                 path = path.after(component)
 
-    orthogonal, path = start_path(pairs, settings)
+    orthogonal, path = start_path(pairs, settings, overwrite=overwrite)
     return Fits(orthogonal, walk(path))
 
 
@@ -166,7 +172,7 @@ def check_dimensions(data: Data, settings: Settings) -> None:
     )
 
 
-def _filter(pair: Pair, settings: Settings, *, overwrite: bool = False) -> tuple[Orthogonal, Pair]:
+def _filter(pair: Pair, settings: Settings, *, overwrite: bool) -> tuple[Orthogonal, Pair]:
     counts = len(settings.penalties), settings.x_orthogonal, settings.y_orthogonal
     orthogonal = find_orthogonal(pair, *counts)
     return orthogonal, pair.deflated(orthogonal.x_scores, orthogonal.y_scores, overwrite=overwrite)

@@ -40,7 +40,7 @@ def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds
     choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0).choice
     settings = search.settings(choice)
     pairs = data.pairs(folds.weights, settings)
-    orthogonal, found = fit_batch(pairs, settings, ROUGH)
+    orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
     components = list(found)
 
     first, parts = components[0], []

@@ -54,10 +54,15 @@ class StoredMatrix:
 
 def load_matrix(folder: Path) -> StoredMatrix:
     rows, columns = (_read_table(folder / name) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE))
-    values = np.load(folder / VALUES_FILE, mmap_mode="c")
+    values = load_values(folder)
     samples_in = rows.field(0).metadata[_SAMPLES_IN_KEY].decode() or None
     corner = rows.column_names[0]
     return StoredMatrix(values, rows[0].chunk(0), columns[0].chunk(0), corner, samples_in)
+
+
+def load_values(folder: Path) -> NDArray[np.float64]:
+    """A new mapping of `StoredMatrix.values`."""
+    return np.load(folder / VALUES_FILE, mmap_mode="c")
 
 
 def load_sheet(folder: Path) -> pa.Table:

@@ -91,7 +91,7 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
     widths = pairs[0].x.width, pairs[0].y.width
     cells = len(pairs) * sum(widths) + samples * min(widths[1], 4)
     # Candidates share each pass over the data, so a batch has some even when one fills the cache.
-    columns = chunks(len(candidates), cells, max(BATCH_CELLS, 8 * cells))
+    columns = chunks(len(candidates), cells, max(BATCH_CELLS, 4 * cells))
     rows = chunks(batch, cells * columns[0].stop, BATCH_CELLS)
     losses = np.empty((batch, len(candidates)))
     selections: list[Mask] = []

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from app.specs.datasets import Orientation
 from app.specs.notices import InputError, quoted
-from app.store.datafiles import StoredMatrix, load_groups, load_matrix
+from app.store.datafiles import StoredMatrix, load_groups, load_matrix, load_values
 from engine.algebra import Array
 from worker.analyses.ids import match_ids
 from worker.analyses.inputs import BlockName, Input
@@ -45,7 +45,7 @@ class Oriented:
 
     def values(self) -> Array:
         """Samples x features, newly mapped: its memory is given back when it is dropped."""
-        values = load_matrix(self.source.folder).values
+        values = load_values(self.source.folder)
         return values if self.samples_in == "rows" else values.T
 
 

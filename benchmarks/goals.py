@@ -75,7 +75,7 @@ def scaling(row: Row, folder: Path, seed: int) -> Iterator[Figure]:
     """A lone worker would use both cores, so it is held to one."""
     study, seconds, process = row.design.draw(seed), [], psutil.Process()
     cores = process.cpu_affinity()
-    request = settings(replace(row, bootstraps=40))
+    request = settings(replace(row, bootstraps=100))
     for workers in (1, 2):
         process.cpu_affinity(cores[:workers])
         with started(workers) as service:
@@ -83,7 +83,7 @@ def scaling(row: Row, folder: Path, seed: int) -> Iterator[Figure]:
             work = partial(service.run, upload(row, study, service, folder) | request)
             seconds.append(timed(work)[0])
     yield Figure(
-        "40 bootstraps of it: two workers against one core",
+        "100 bootstraps of it: two workers against one core",
         seconds[0] / seconds[1],
         "x",
         at_least=1.8,

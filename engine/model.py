@@ -67,9 +67,8 @@ class Data:
             and cross_pays(len(x), x.shape[1], y.shape[1])
         ):
             # Y's residuals, so that checking X also gives X'Y for the fit to all samples.
-            probes = standardise(y_blocks, covariates, np.ones((1, len(x))), scale=False).columns()[
-                0
-            ]
+            residuals = standardise(y_blocks, covariates, np.ones((1, len(x))), scale=False)
+            probes = residuals.columns()[0]
         x_blocks = [Block.of(x[study], probes=probes, overwrite=overwrite) for study in studies]
         return cls(x_blocks, y_blocks, covariates)
 

@@ -94,13 +94,13 @@ class Pair:
     def towards_x(self, y_weights: Array) -> Array:
         """X'Y c: (B, k, q) -> (B, k, p)."""
         if self.cross is not None:
-            return product(y_weights, self.cross.mT)
+            return _times(y_weights, self.cross.mT)
         return self.x.covariances(self.y.scores(y_weights))
 
     def towards_y(self, x_weights: Array) -> Array:
         """Y'X w: (B, k, p) -> (B, k, q)."""
         if self.cross is not None:
-            return product(x_weights, self.cross)
+            return _times(x_weights, self.cross)
         return self.y.covariances(self.x.scores(x_weights))
 
     def leading(self, count: int) -> tuple[Array, Array]:
@@ -179,6 +179,15 @@ def _cross(x: View, y: View) -> Array:
     if x.width < y.width:
         return _cross(y, x).mT
     return x.covariances(y.columns()).mT
+
+
+def _times(weights: Array, cross: Array) -> Array:
+    """Sparse weights need only a few rows of a long X'Y."""
+    if cross.shape[1] > WIDER * cross.shape[2] and cross.size > SMALL_CROSS:
+        used = np.flatnonzero((weights != 0).any(axis=(0, 1)))
+        if WIDER * used.size < cross.shape[1]:
+            return weights[..., used] @ cross[:, used]
+    return product(weights, cross)
 
 
 def _subtract_product(matrix: Array, left: Array, right: Array, result: Array) -> None:

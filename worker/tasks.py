@@ -1,8 +1,10 @@
 """The Celery entry: claim a task, run it, commit."""
 
+import ctypes
 import errno
 import logging
 import threading
+import time
 
 import pyarrow as pa
 from sqlalchemy.exc import OperationalError
@@ -16,6 +18,7 @@ from worker.cores import Cores
 from worker.heartbeat import Heartbeat
 from worker.stages import analyse, read
 
+LONG_TASK_SECONDS = 0.25
 OUT_OF_MEMORY = Notice(
     code="out_of_memory",
     message="The worker ran out of memory. Use fewer features or a larger machine.",
@@ -42,9 +45,10 @@ def consume(name: str, pool_size: int, database_ready: threading.Event) -> None:
     backend, cores = Backend(Settings()), Cores(pool_size)
 
     def deliver(task_id: str) -> None:
+        start = time.monotonic()
         run_task(backend, task_id, name, cores)
-        # Arrow would keep what reading a large file needed.
-        pa.default_memory_pool().release_unused()
+        if time.monotonic() - start > LONG_TASK_SECONDS:
+            _give_memory_back()
 
     celery = backend.broker.celery
     celery.task(name=TASK_NAME)(deliver)
@@ -82,6 +86,13 @@ def run_task(backend: Backend, task_id: str, worker: str, cores: Cores) -> None:
     else:
         if not commit():
             queue.discard(backend, attempt)
+
+
+def _give_memory_back() -> None:
+    """Arrow and glibc both keep what a large task has freed."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _notice(error: Exception, attempt: queue.Attempt) -> Notice:

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import gc
 import logging
 import threading
 import time
@@ -89,7 +90,8 @@ def run_task(backend: Backend, task_id: str, worker: str, cores: Cores) -> None:
 
 
 def _give_memory_back() -> None:
-    """Arrow and glibc both keep what a large task has freed."""
+    """Reference cycles, Arrow and glibc would all keep what a large task is done with."""
+    gc.collect()
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from engine.passes import FEW_VECTORS, chunks, each_part, padded, product
+from engine.passes import chunks, each_part, padded, product, times_part
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
@@ -93,8 +93,8 @@ class Block:
         else:
 
             def work(rows: slice) -> Array:
-                part = self.values[rows]
-                return np.array([_times_rows(weights, part), _times_rows(weights, np.square(part))])
+                part = self.values[rows].T
+                return np.array([times_part(weights, part), times_part(weights, np.square(part))])
 
             sums, squares = np.concatenate(each_part(work, *self.values.shape), axis=2)
         if fills:
@@ -137,11 +137,6 @@ class Block:
             return self.values[rows]
         guesses = fills.loadings[member, :, rows].T @ fills.scores[member]
         return np.where(self.gaps[rows], guesses, self.values[rows])
-
-
-def _times_rows(vectors: Array, part: Array) -> Array:
-    few = len(vectors) <= FEW_VECTORS
-    return (vectors[:, None] @ part.T)[:, 0] if few else vectors @ part.T
 
 
 def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:

@@ -102,6 +102,13 @@ def padded(vectors: Array) -> Array:
     return np.vstack([vectors, np.zeros((-len(vectors) % 4, vectors.shape[1]))])
 
 
+def times_part(vectors: Array, part: Array, out: Array | None = None) -> Array:
+    """`vectors` (k, n) times a `part` (n, m) that fits in cache."""
+    if len(vectors) > FEW_VECTORS:
+        return np.matmul(vectors, part, out=out)
+    return np.matmul(vectors[:, None], part, out=None if out is None else out[:, None])[:, 0]
+
+
 def _summed_over_parts(vectors: Array, matrix: Array | Mask) -> Array:
     # Unlike matmul, dot lets go of the GIL however few its results.
     def work(rows: slice) -> Array:
@@ -115,16 +122,11 @@ def _summed_over_parts(vectors: Array, matrix: Array | Mask) -> Array:
 
 
 def _filled_by_parts(vectors: Array, matrix: Array | Mask) -> Array:
-    few = len(vectors) <= FEW_VECTORS
     factor = padded(vectors)
     result = np.empty((len(factor), matrix.shape[1]))
 
     def work(columns: slice) -> None:
-        part = np.asarray(matrix[:, columns], dtype=np.float64)
-        if few:
-            np.matmul(factor[:, None], part, out=result[:, None, columns])
-        else:
-            np.matmul(factor, part, out=result[:, columns])
+        times_part(factor, np.asarray(matrix[:, columns], dtype=np.float64), result[:, columns])
 
     each_part(work, *matrix.T.shape)
     return result[: len(vectors)]

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import Orientation
 from app.specs.notices import InputError, quoted
 from app.store.datafiles import StoredMatrix, load_groups, load_matrix, load_values
-from engine.algebra import Array
+from engine.algebra import Array, Indices
+from engine.passes import chunks
 from worker.analyses.ids import match_ids
 from worker.analyses.inputs import BlockName, Input
 from worker.analyses.ledger import Ledger, some
 
+COPIED_CELLS = 1 << 21
 # Two matrices can share both kinds of id, such as samples and a few gene names. The samples are
 # evident when this share of them is common and no other pairing of sides comes near.
 MOST, FEW = 0.5, 0.25
@@ -47,6 +50,14 @@ class Oriented:
         """Samples x features, newly mapped: its memory is given back when it is dropped."""
         values = load_values(self.source.folder)
         return values if self.samples_in == "rows" else values.T
+
+    def copied(self, rows: Indices, columns: Indices) -> Array:
+        """Some samples x features, each feature contiguous."""
+        by_feature = np.empty((columns.size, rows.size))
+        for part in chunks(columns.size, len(self.sample_ids), COPIED_CELLS):
+            # Mapped anew for each part, so that the file and its copy are never both in memory.
+            np.take(self.values().T[columns[part]], rows, axis=1, out=by_feature[part], mode="clip")
+        return by_feature.T
 
 
 def orient(

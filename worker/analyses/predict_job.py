@@ -15,7 +15,6 @@ from app.store.results import Wide
 from engine.algebra import Array, Indices, Mask
 from engine.errors import LARGEST_VALUE
 from engine.filters import compact
-from engine.passes import chunks
 from engine.prediction import StudyPredictor, project
 from worker.analyses.features import Features
 from worker.analyses.ids import ABSENT, match_ids, report_rewritten
@@ -25,7 +24,7 @@ from worker.analyses.orientation import Oriented, orient_by_features
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
 from worker.analyses.pairing import Samples, pair_samples
 from worker.analyses.preparation import replay
-from worker.analyses.problem import COPIED_CELLS, NamedBlock
+from worker.analyses.problem import NamedBlock
 from worker.analyses.sheet import Levels, Sheet
 from worker.analyses.stored_model import stored_predictors
 from worker.analyses.tables import by_component
@@ -135,10 +134,8 @@ def _features(
     ids, filename = unpack_ids(arrays["x_ids"]), matrix.source.filename
     match = match_ids(ids, matrix.feature_ids)
     report_rewritten(ledger, match, ids, matrix.feature_ids, ("the model", filename))
-    absent, rows = match.places == ABSENT, samples.places["x"]
-    by_feature = np.empty((len(ids), rows.size))
-    for part in chunks(len(ids), len(matrix.sample_ids), COPIED_CELLS):
-        by_feature[part] = matrix.values().T[match.places[part]][:, rows]
+    absent = match.places == ABSENT
+    by_feature = matrix.copied(samples.places["x"], match.places).T
     by_feature[absent] = np.nan
     if max(np.fmax.reduce(by_feature, None), -np.fmin.reduce(by_feature, None)) > LARGEST_VALUE:
         raise InputError(

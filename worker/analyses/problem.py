@@ -18,7 +18,6 @@ from engine.blocks import Block
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from engine.filters import compact
 from engine.model import Data
-from engine.passes import chunks
 from engine.views import runs
 from worker.analyses.design import Design, read_design
 from worker.analyses.features import Features
@@ -30,8 +29,6 @@ from worker.analyses.pairing import pair_samples, unmeasured
 from worker.analyses.preparation import prepare_block, warn_of_raw_counts
 from worker.analyses.sheet import Sheet
 from worker.analyses.work import Work, nested, under
-
-COPIED_CELLS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -178,8 +175,4 @@ def _cells(matrix: Oriented, rows: Indices, columns: Indices) -> Array:
     values = matrix.values()
     if columns.size == values.shape[1] and np.array_equal(rows, np.arange(len(values))):
         return values
-    by_feature = np.empty((columns.size, rows.size))
-    for part in chunks(columns.size, len(values), COPIED_CELLS):
-        # Mapped anew for each part, so that the file and its copy are never both in memory.
-        np.take(matrix.values().T[columns[part]], rows, axis=1, out=by_feature[part], mode="clip")
-    return by_feature.T
+    return matrix.copied(rows, columns)

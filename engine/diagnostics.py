@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.algebra import Array, Indices, orthonormal_basis, reciprocal, unit
+from engine.algebra import Array, Indices, orthonormal_basis, project_out, reciprocal, unit
 from engine.passes import chunks, each_part, on_all_cores
 from engine.views import CONSTANT, View
 
@@ -47,6 +47,35 @@ def correlations(view: View, features: Indices, scores: Array) -> Array:
     chosen = view.only(features)
     products = chosen.covariances(unit(scores)[None])[0]
     return np.clip(products * reciprocal(np.sqrt(chosen.squares[0])), -1, 1)
+
+
+def observed_correlations(x: View, y: View) -> tuple[Array, Indices]:
+    """(p, q), for two narrow batches of one: each pair's correlation, and its samples.
+
+    Filled cells would pull it towards 0. With under three samples it is NaN.
+    """
+    (a, has_a), (b, has_b) = _observed_residuals(x), _observed_residuals(y)
+    counts, a_sums, b_sums = has_a @ has_b.T, a @ has_b.T, has_a @ b.T
+    per_sample = reciprocal(counts)
+    a_squares, b_squares = a**2 @ has_b.T, has_a @ b.T**2
+    a_left, b_left = a_squares - a_sums**2 * per_sample, b_squares - b_sums**2 * per_sample
+    varies = (a_left > CONSTANT * a_squares) & (b_left > CONSTANT * b_squares)
+    spreads = np.sqrt(np.where(varies, a_left * b_left, 0))
+    values = np.clip((a @ b.T - a_sums * b_sums * per_sample) * reciprocal(spreads), -1, 1)
+    return np.where(counts < 3, np.nan, values), counts.astype(np.intp)
+
+
+def _observed_residuals(view: View) -> tuple[Array, Array]:
+    """Features (p, N) less the studies and covariates, with 0 in the gaps; and 1 where observed."""
+    values, observed = view.columns()[0], np.ones((view.width, view.samples))
+    for study in view.studies:
+        if study.block.gaps is not None:
+            observed[:, study.samples] = ~study.block.gaps
+    for feature in np.flatnonzero(~observed.all(axis=1)):
+        weights = observed[None, feature]
+        basis = orthonormal_basis(view.basis, weights)
+        values[feature] = project_out(values[None, None, feature], basis, weights)
+    return unit(values * observed), observed
 
 
 def _residual_squares(view: View) -> Array:

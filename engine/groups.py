@@ -47,3 +47,8 @@ class Groups:
         owners = np.repeat(np.arange(chosen.size), sizes)
         offsets = self.starts[chosen] - (np.cumsum(sizes) - sizes)
         return owners, self.members[np.arange(owners.size) + offsets[owners]]
+
+    def only(self, chosen: Indices) -> Self:
+        """The `chosen` groups, in that order."""
+        sizes = self.sizes[chosen]
+        return type(self)(self.expand(chosen)[1], np.cumsum(sizes) - sizes, sizes)

@@ -18,7 +18,10 @@ from engine.passes import on_all_cores
 from engine.penalties import Penalty
 from engine.pls import PlsPath
 from engine.signs import oriented
+from engine.starts import Starts
 from engine.views import View, runs, standardise
+
+ORTHOGONAL_PARTS: Sequence[Part] = ("x_orthogonal", "y_orthogonal")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Settings:
     scale: bool = True
     per_study: bool = False  # joint-sgPLS: each study has its own loadings
     low_rank: bool = False  # fill gaps from a few components, not by the mean
+    starts: Starts | None = None  # None: each component starts from the dense one, as in the papers
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,11 @@ class Data:
         studies = zip(self.x, self.y, runs([block.samples for block in self.x]), strict=True)
         return [(view([x], run), view([y], run)) for x, y, run in studies]
 
+    def standardised(self, weights: Array) -> tuple[View, View]:
+        """The blocks as tests see them, whatever the model: scaled, with the mean in each gap."""
+        x, y = (standardise(own, self.covariates, weights, scale=True) for own in (self.x, self.y))
+        return x, y
+
     def pairs(self, weights: Array, settings: Settings) -> list[Pair]:
         views = self.views(weights, settings)
         whole = len(weights) == 1 and np.all(weights == 1) and not settings.low_rank
@@ -114,13 +123,18 @@ def start_path(
 
     With `overwrite`, the pairs' cross-products are deflated in place: walk the path only once.
     """
+    x_groups, y_groups = (penalty.groups for penalty in settings.penalties[0])
+    starts = settings.starts
     if settings.family != "o2pls":
         none = Orthogonal.none(len(pairs[0].x.weights), sum(pair.x.samples for pair in pairs))
+        canonical = settings.family == "canonical"
         return none, PlsPath.of(
-            pairs, canonical=settings.family == "canonical", overwrite=overwrite
+            pairs, starts, y_groups, 0, canonical=canonical, overwrite=overwrite
         )
     orthogonal, filtered = _filter(pairs[0], settings, overwrite=overwrite)
-    return orthogonal, O2plsPath.of(filtered, len(settings.penalties), overwrite=overwrite)
+    return orthogonal, O2plsPath.of(
+        filtered, len(settings.penalties), starts, x_groups, overwrite=overwrite
+    )
 
 
 def fit_batch(
@@ -153,8 +167,9 @@ def fit(data: Data, settings: Settings) -> Model:
     pairs = data.pairs(np.ones((1, data.samples)), settings)
     _check_dimensions([(pair.x, pair.y) for pair in pairs], settings)
     orthogonal, found = fit_batch(pairs, settings)
-    _check_found("x_orthogonal", orthogonal.x_scores[0])
-    _check_found("y_orthogonal", orthogonal.y_scores[0])
+    for part, scores in zip(ORTHOGONAL_PARTS, orthogonal, strict=False):
+        if not scores[0].any(axis=1).all():
+            raise _too_many_orthogonal(part, pairs[0], settings, len(scores[0]) - 1)
     components: list[Component] = []
     for component in found:
         if not (component.x.weights.any() and component.y.weights.any()):
@@ -186,18 +201,26 @@ def _check_dimensions(views: Sequence[tuple[View, View]], settings: Settings) ->
     joint = len(settings.penalties)
     if joint > room:
         raise TooManyComponentsError("components", room)
-    if joint + settings.x_orthogonal > room:
-        raise TooManyComponentsError("x_orthogonal", room - joint)
-    if joint + settings.y_orthogonal > room:
-        raise TooManyComponentsError("y_orthogonal", room - joint)
+    for part in ORTHOGONAL_PARTS:
+        if joint + getattr(settings, part) > room:
+            raise _too_many_orthogonal(part, Pair.of(*views[0]), settings, room - joint)
+
+
+def _too_many_orthogonal(
+    part: Part, pair: Pair, settings: Settings, most: int
+) -> TooManyComponentsError:
+    """With the most that works. Each also widens the joint part, which leaves less beside it."""
+    side, joint = ORTHOGONAL_PARTS.index(part), len(settings.penalties)
+    room = min(pair.x.width, pair.y.width, pair.x.free_samples) - joint
+    counts = [min(getattr(settings, each), room) for each in ORTHOGONAL_PARTS]
+    for count in range(most, 0, -1):
+        counts[side] = count
+        if find_orthogonal(pair, joint, *counts)[side][0].any(axis=1).all():
+            return TooManyComponentsError(part, counts[side])
+    return TooManyComponentsError(part, 0)
 
 
 def _dimensions(x: View, y: View, settings: Settings) -> int:
     # Regression deflates Y on X's scores, which does not use up Y's own dimensions.
     views = [x] if settings.family == "regression" else [x, y]
     return min(x.free_samples, *(int(np.count_nonzero(view.squares)) for view in views))
-
-
-def _check_found(part: Part, scores: Array) -> None:
-    if (found := int(scores.any(axis=1).sum())) < len(scores):
-        raise TooManyComponentsError(part, found)

@@ -1,7 +1,7 @@
 """The O2PLS family: o2pls, so2pls and go2pls (Gu et al. 2021), in OmicsPLS's variant."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,10 +17,12 @@ from engine.algebra import (
     unit,
 )
 from engine.components import Component, Precision, Solution
+from engine.groups import Groups
 from engine.pairs import Pair
 from engine.penalties import Penalty
 from engine.screening import solve
 from engine.shrinkage import Direction, shrink
+from engine.starts import Starts
 from engine.views import View
 
 
@@ -88,40 +90,65 @@ def dense_components(
 
 @dataclass(frozen=True)
 class O2plsPath:
-    """Sparse components of the filtered blocks. Each starts from its dense counterpart."""
+    """Sparse components of the filtered blocks, from sparse starts or their dense counterparts."""
 
     pair: Pair
-    starts: Array  # (B, K, p)
+    start: Array  # (B, 1, 1, p): the next component's
+    dense: Array  # (B, K, p); empty if the sparse starts are enough
+    starts: Starts | None
+    x_groups: Groups | None
     x_earlier: Array  # (B, k, p): the weights of the components taken so far
     y_earlier: Array
     overwrite: bool
 
     @classmethod
-    def of(cls, filtered: Pair, components: int, *, overwrite: bool) -> Self:
-        w, c = filtered.leading(components)
-        return cls(Pair(filtered.x, filtered.y, filtered.cross), w, w[:, :0], c[:, :0], overwrite)
+    def of(
+        cls,
+        filtered: Pair,
+        components: int,
+        starts: Starts | None,
+        x_groups: Groups | None,
+        *,
+        overwrite: bool,
+    ) -> Self:
+        w, c = (np.empty((len(view.weights), 0, view.width)) for view in (filtered.x, filtered.y))
+        dense = (
+            w if starts and len(starts.x_scores) >= components else filtered.leading(components)[0]
+        )
+        pair = Pair(filtered.x, filtered.y, filtered.cross)
+        return cls(pair, w, dense, starts, x_groups, w, c, overwrite)._started()
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
-        start = self.starts[:, self.x_earlier.shape[1], None, None]
         # Y is updated first. The problem has local optima, and the order decides which is reached.
-        swapped = solve([self.pair.swapped()], start, (y_penalty, x_penalty), precision)
+        swapped = solve([self.pair.swapped()], self.start, (y_penalty, x_penalty), precision)
         x, y = _orthogonal_to(swapped.y, self.x_earlier), _orthogonal_to(swapped.x, self.y_earlier)
         return Component.scored(swapped._replace(x=x, y=y), [self.pair])
 
     def after(self, component: Component) -> Self:
-        return type(self)(
-            self.pair.deflated(
-                component.x_scores[0], component.y_scores[0], overwrite=self.overwrite
-            ),
-            self.starts,
-            np.hstack([self.x_earlier, component.x.weights[:, 0]]),
-            np.hstack([self.y_earlier, component.y.weights[:, 0]]),
-            self.overwrite,
-        )
+        t, u = component.x_scores[0], component.y_scores[0]
+        return replace(
+            self,
+            pair=self.pair.deflated(t, u, overwrite=self.overwrite),
+            x_earlier=np.hstack([self.x_earlier, component.x.weights[:, 0]]),
+            y_earlier=np.hstack([self.y_earlier, component.y.weights[:, 0]]),
+        )._started()
 
     def take(self, members: Members) -> Self:
-        arrays = self.starts[members], self.x_earlier[members], self.y_earlier[members]
-        return type(self)(self.pair.take(members), *arrays, self.overwrite)
+        return replace(
+            self,
+            pair=self.pair.take(members),
+            start=self.start[members],
+            dense=self.dense[members],
+            x_earlier=self.x_earlier[members],
+            y_earlier=self.y_earlier[members],
+        )
+
+    def _started(self) -> Self:
+        taken = self.x_earlier.shape[1]
+        if self.starts and taken < len(self.starts.x_scores):
+            start = self.starts.swapped().y_weights([self.pair.y], [self.pair.x], self.x_groups)
+            return replace(self, start=start)
+        return replace(self, start=self.dense[:, taken, None, None])
 
 
 def _orthogonal_to(direction: Direction, earlier: Array) -> Direction:

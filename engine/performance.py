@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.algebra import Array, Indices, Mask, lengths, orthonormal_basis, reciprocal
+from engine.algebra import Array, Mask, lengths, orthonormal_basis, reciprocal
 from engine.components import ROUGH
 from engine.heldout import explained_squares, units
+from engine.inference.dimensions import Principal
 from engine.model import Data, fit_batch
 from engine.passes import on_all_cores
 from engine.resampling import Folds, Layout
@@ -16,7 +17,7 @@ from engine.tuning.search import Search
 from engine.tuning.tune import tune
 
 # The rows of `held_out`; a row for each class follows, with X's part of its prediction.
-_T, _U, _SQUARES, _EXPLAINED, _GUESS, _BLIND_GUESS, _CLASSES = range(7)
+_T, _U, _SQUARES, _EXPLAINED, _GUESS, _CLASSES = range(6)
 
 
 class Performance(NamedTuple):
@@ -29,7 +30,14 @@ class Performance(NamedTuple):
 
 
 @on_all_cores()
-def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds) -> Array:
+def held_out(
+    data: Data,
+    layout: Layout,
+    search: Search,
+    seed: int,
+    folds: Folds,
+    principal: Principal | None = None,
+) -> Array:
     """Tune and fit without the samples of `folds`, and return figures for each of those.
 
     The results of all folds add up to the input of `performance`. Several folds may be given at
@@ -37,7 +45,7 @@ def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds
     """
     # One fold fewer inside, so that the inner folds are as large as the outer ones.
     inner = replace(search, folds=max(search.folds - 1, min(search.folds, 3)))
-    choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0).choice
+    choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0, principal=principal).choice
     settings = search.settings(choice)
     pairs = data.pairs(folds.weights, settings)
     orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
@@ -58,11 +66,7 @@ def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds
             basis = orthonormal_basis(scores, pair.y.weights)
             means, spreads = units([pair.y])
             effects = filtered.covariances(basis).mT @ basis * spreads
-            rows += [
-                (means + effects).argmax(axis=1),
-                means.argmax(axis=1),
-                *effects.swapaxes(0, 1),
-            ]
+            rows += [(means + effects).argmax(axis=1), *effects.swapaxes(0, 1)]
         parts.append(np.stack(rows, axis=1))
     figures = np.concatenate(parts, axis=2)
     # Folds may have chosen differently, so their scores are put on one scale before pooling.
@@ -71,7 +75,7 @@ def held_out(data: Data, layout: Layout, search: Search, seed: int, folds: Folds
     return np.sum(figures * folds.tests[:, None], axis=0)
 
 
-def performance(figures: Array, classes: Indices) -> Performance:
+def performance(figures: Array, layout: Layout) -> Performance:
     t, u = figures[_T], figures[_U]
     result = Performance(
         q2=float(figures[_EXPLAINED].sum() * reciprocal(figures[_SQUARES].sum())),
@@ -79,10 +83,12 @@ def performance(figures: Array, classes: Indices) -> Performance:
     )
     if len(figures) <= _GUESS:
         return result
+    classes = layout.classes
     wrong = figures[_GUESS] != classes
+    commonest = layout.class_counts(layout.studies).max(axis=1)
     return result._replace(
         error_rate=float(wrong.mean()),
-        baseline_error=float(np.mean(figures[_BLIND_GUESS] != classes)),
+        baseline_error=float(1 - commonest.sum() / classes.size),
         balanced_error=float(np.mean(np.bincount(classes, wrong) / np.bincount(classes))),
         auc=float(
             np.mean([_auc(row, classes == code) for code, row in enumerate(figures[_CLASSES:])])

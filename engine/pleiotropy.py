@@ -10,7 +10,7 @@ from engine.algebra import Array, Indices, lengths, project_out, reciprocal, uni
 from engine.groups import Groups
 from engine.pairs import Pair
 from engine.passes import chunks
-from engine.signs import first_largest, largest_sign
+from engine.signs import first_largest, largest_sign, shared_direction
 from engine.views import View
 
 PATTERNS = ("unclear", "one_study", "same", "opposite")
@@ -38,7 +38,7 @@ def outcome_scores(pairs: Sequence[Pair], y_loadings: Array) -> tuple[list[Array
     With several outcomes the studies weigh them differently, so their signs say nothing about each
     other. All are therefore scored along the direction that they share most.
     """
-    shared = np.linalg.svd(y_loadings, full_matrices=False)[2][0]
+    shared = shared_direction(y_loadings)
     leading = int(first_largest(shared))
     shared = shared * np.sign(shared[leading])
     return [unit(pair.y.scores(shared[None, None]))[0, 0] for pair in pairs], leading

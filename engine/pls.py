@@ -8,9 +8,11 @@ import numpy as np
 
 from engine.algebra import Array, Members
 from engine.components import Component, Precision
+from engine.groups import Groups
 from engine.pairs import Pair
 from engine.penalties import Penalty
 from engine.screening import solve
+from engine.starts import Starts
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,31 @@ class PlsPath:
     """X is deflated on its scores; Y on X's too or, if `canonical`, on its own."""
 
     pairs: Sequence[Pair]  # several give joint-sgPLS
-    start: Array  # (B, 1, S, q): the leading singular vector
+    start: Array  # (B, 1, S, q): the next component's
+    starts: Starts | None
+    y_groups: Groups | None
+    taken: int
     canonical: bool
     overwrite: bool
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], *, canonical: bool, overwrite: bool) -> Self:
-        return cls(
-            pairs, np.stack([pair.leading_y(1) for pair in pairs], axis=2), canonical, overwrite
-        )
+    def of(
+        cls,
+        pairs: Sequence[Pair],
+        starts: Starts | None,
+        y_groups: Groups | None,
+        taken: int,
+        *,
+        canonical: bool,
+        overwrite: bool,
+    ) -> Self:
+        if starts and taken < len(starts.x_scores):
+            start = starts.y_weights(
+                [pair.x for pair in pairs], [pair.y for pair in pairs], y_groups
+            )
+        else:
+            start = np.stack([pair.leading_y(1) for pair in pairs], axis=2)
+        return cls(pairs, start, starts, y_groups, taken, canonical, overwrite)
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         solution = solve(self.pairs, self.start, (x_penalty, y_penalty), precision)
@@ -38,7 +56,14 @@ class PlsPath:
             pair.deflated(t, u if self.canonical else t, overwrite=self.overwrite)
             for pair, t, u in scores
         ]
-        return self.of(pairs, canonical=self.canonical, overwrite=self.overwrite)
+        return self.of(
+            pairs,
+            self.starts,
+            self.y_groups,
+            self.taken + 1,
+            canonical=self.canonical,
+            overwrite=self.overwrite,
+        )
 
     def take(self, members: Members) -> Self:
         pairs = [pair.take(members) for pair in self.pairs]

@@ -1,5 +1,6 @@
 """Folds, bootstrap resamples and permutations. Each depends on the seed and its number alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,6 +91,29 @@ class Layout:
     def exchangeable(self) -> Indices:
         """A label (N,) that subjects share if they have as many samples in each study."""
         return self._kinds(self._counts(self.studies))[self.subjects]
+
+    def class_counts(self, labels: Indices) -> Indices:
+        """(labels, classes): how many samples with each of the `labels` (N,) are in each class."""
+        counts = np.zeros((labels.max() + 1, self.classes.max() + 1), dtype=np.intp)
+        np.add.at(counts, (labels, self.classes), 1)
+        return counts
+
+    def smallest_p(self, *, of_classes: bool) -> float:
+        """What no permutation test can go below: one over the number of different arrangements."""
+
+        def log_orders(counts: Indices) -> float:
+            return sum(math.lgamma(count + 1) for count in counts.ravel().tolist())
+
+        sizes, kinds = np.bincount(self.subjects), np.zeros(self.subject_count, np.intp)
+        kinds[self.subjects] = self.exchangeable()
+        logarithm = log_orders(np.bincount(kinds)) + log_orders(sizes)
+        if of_classes:
+            by_subject = self.class_counts(self.subjects)
+            alike = np.bincount(self._kinds(np.column_stack([kinds, by_subject])))
+            # Classes of the same sizes in every study can change names, and look no different.
+            twins = np.bincount(self._kinds(self.class_counts(self.studies).T))
+            logarithm -= log_orders(alike) + log_orders(by_subject) + log_orders(twins)
+        return math.exp(-max(logarithm, 0))
 
     @cached_property
     def _strata(self) -> Indices:

@@ -13,12 +13,15 @@ from engine.shrinkage import TIE, Direction
 def oriented(component: Component, pairs: Sequence[Pair]) -> Component:
     """Make the largest X loading positive, and cov(t, u) too.
 
-    With loadings per study, the largest Y loading is made positive instead, so that opposite
-    effects show as opposite X loadings.
+    With loadings per study, each study's Y loadings are turned towards the direction that they
+    share instead, so that equal effects show as equal X loadings, and opposite ones as opposite.
     """
     agree = covariance_signs(component, pairs)
     if len(pairs) > 1:
-        x_signs = _first_largest_sign(component.y.weights) * agree
+        weights = component.y.weights
+        shared = shared_direction(weights)
+        shared *= _first_largest_sign(shared)[..., None]
+        x_signs = np.where(np.vecdot(weights, shared[..., None, :]) < 0, -1.0, 1.0) * agree
     else:
         x_signs = largest_sign(component.x.weights)
     y_signs = x_signs * agree
@@ -28,6 +31,12 @@ def oriented(component: Component, pairs: Sequence[Pair]) -> Component:
         x_scores=[t * x_signs[..., study, None] for study, t in enumerate(component.x_scores)],
         y_scores=[u * y_signs[..., study, None] for study, u in enumerate(component.y_scores)],
     )
+
+
+def shared_direction(loadings: Array) -> Array:
+    """(…, S, q) -> (…, q): what the studies' loadings share, whatever their signs; with theirs."""
+    shared = np.linalg.svd(loadings, full_matrices=False)[2][..., 0, :]
+    return shared * np.where(np.vecdot(loadings.sum(axis=-2), shared) < 0, -1, 1)[..., None]
 
 
 def covariance_signs(component: Component, pairs: Sequence[Pair]) -> Array:

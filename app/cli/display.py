@@ -1,14 +1,12 @@
 """What `jointpls run` shows: progress while it works, and a summary afterwards."""
 
-import csv
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from app.cli.terminal import harmless
+from app.specs.summary import joint_shares, p_in_words
 
 ShowProgress = Callable[[str, int, int], None]
 
@@ -39,7 +37,7 @@ def progress_bar() -> Iterator[ShowProgress]:
         yield show
 
 
-def summary_lines(summary: dict[str, Any], results: Path) -> Iterator[str]:
+def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     settings, (x, y) = summary["settings"], summary["features"].values()
     data = f"{summary['samples']['used']:,} samples, with {x['used']:,} features of x"
     data += f" and {y['used']:,} of y" if y else ""
@@ -53,32 +51,20 @@ def summary_lines(summary: dict[str, Any], results: Path) -> Iterator[str]:
     orthogonal = "{x_orthogonal} + {y_orthogonal} orthogonal components; ".format(**settings)
     yield f"{settings['method']} on {data}"
     for component in summary["components"]:
+        p = "" if component["p_value"] is None else f", {p_in_words(component['p_value'])}"
         yield (
-            f"  {component['component']}: correlation {component['correlation']:.3f}; "
+            f"  {component['component']}: correlation {component['correlation']:.3f}{p}; "
             f"selected {_selected(component, 'x')} and {_selected(component, 'y')}"
         )
-        if settings["outcome"] and (meaning := _directions(results, component["component"])):
-            yield f"    {meaning}"
-    variance = "joint variance {x_joint:.1%} of x, {y_joint:.1%} of y".format(**summary["variance"])
+        if component["x_listed"]:
+            yield f"    up genes of x are {component['up']}"
+    variance = "joint variance {:.1%} of x, {:.1%} of y".format(*joint_shares(summary))
     yield f"  {'' if settings['mode'] else orthogonal}{variance}"
     if held_out := summary["performance"]:
-        names = ("q2", "correlation", "error_rate", "auc")
+        names = ("q2", "correlation", "error_rate", "baseline_error", "auc")
         figures = (f"{name} {held_out[name]:.3f}" for name in names if held_out[name] is not None)
         yield f"  held out: {', '.join(figures)}"
     yield summary["verdict"]
-
-
-def _directions(results: Path, component: str) -> str:
-    """What the up and down lists mean: the classes or measurements at the component's ends."""
-    loadings: dict[str, float] = defaultdict(float)
-    with (results / "y_loadings.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):  # With studies, there may be a row for each.
-            loadings[row["feature"]] += float(row[component])
-    ranked = sorted(loadings, key=loadings.__getitem__)
-    ends = [("up", ranked[-1], 1), ("down", ranked[0], -1)]
-    return "; ".join(
-        f"{side} genes rise with {name}" for side, name, sign in ends if sign * loadings[name] > 0
-    )
 
 
 def _selected(component: dict[str, Any], block: str) -> str:

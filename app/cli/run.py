@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
     if job["state"] != "succeeded":
         raise CommandError(job["error"]["message"] if job["error"] else "The job was cancelled.")
     files = unpack(archive, out)
-    for line in summary_lines(job["summary"], out):
+    for line in summary_lines(job["summary"]):
         say(line)
     say(f"Wrote {len(files)} files to {out}" + (f", from job {job['id']}" if settings.url else ""))
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.report.sheet import Colouring, colourings
+from app.specs.summary import LEVEL
 from app.store.results import load_table
 
 
@@ -52,6 +53,18 @@ class Finished:
         if self.kind == "predict":
             return self.table("x_scores.csv").column_names[1:]
         return [each["component"] for each in self.summary.get("components", [])]
+
+    @property
+    def lists_are_tested(self) -> bool:
+        return self.settings.get("lists") == "tested"
+
+    def component(self, name: str) -> Mapping[str, Any]:
+        return self.summary["components"][self.components.index(name)]
+
+    def passes(self, component: str) -> bool:
+        """Whether a component passed its own test."""
+        p = self.component(component).get("p_value")
+        return p is not None and p <= LEVEL
 
     def block_title(self, block: str) -> str:
         if block not in self.measured:

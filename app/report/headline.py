@@ -1,11 +1,11 @@
 """The verdict and the few numbers that go with it, in plain words."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.report.finished import Finished
 from app.report.wording import counted, decimal, listed, percent
+from app.specs.summary import p_in_words
 
 # A heading, and the tone that goes with it.
 TRUST = {
@@ -27,7 +27,6 @@ class Headline(NamedTuple):
     tone: str
     sentence: str
     facts: list[Fact]
-    gloss: str = ""
 
 
 def headline(job: Finished) -> Headline:
@@ -45,14 +44,7 @@ def headline(job: Finished) -> Headline:
         sentence = f"The files were matched and prepared, leaving {samples}. Nothing was fitted."
         return Headline("The data have been checked", "info", sentence, [*_sizes(job), memory])
     facts = _association_facts(job) if job.kind == "association" else _fit_facts(job)
-    return Headline(*TRUST[summary["trust"]], summary["verdict"], list(facts), _gloss(job))
-
-
-def _gloss(job: Finished) -> str:
-    """The verdict names lists as their files do."""
-    named = re.findall(r'"([xy])_comp(\d+)"', job.summary["verdict"])
-    meanings = [f"{b}_comp{n} is component {n} of {job.block_title(b)}" for b, n in named[:2]]
-    return f"Here {listed(meanings)}." if meanings else ""
+    return Headline(*TRUST[summary["trust"]], summary["verdict"], list(facts))
 
 
 def _sizes(job: Finished) -> Iterator[Fact]:
@@ -67,11 +59,14 @@ def _sizes(job: Finished) -> Iterator[Fact]:
 
 
 def _fit_facts(job: Finished) -> Iterator[Fact]:
+    if job.lists_are_tested:
+        meaning = "On average, at most this share of each list is there by chance."
+        yield Fact("False discovery rate", f"{100 * job.settings['fdr']:g}%", meaning)
     if (p := job.summary["p_value"]) is not None:
         shuffles = job.settings["permutations"]
         reached = round(p * (shuffles + 1)) - 1
         meaning = f"{reached or 'None'} of {counted(shuffles, 'random shuffle')} did as well."
-        yield Fact("Could it be chance?", f"p = {p:.2g}", meaning)
+        yield Fact("Could it be chance?", p_in_words(p, shuffles), meaning)
     if not (held := job.summary["performance"]):
         yield Fact("On unseen samples", "Not measured", "That takes cross-validation.")
     elif held["error_rate"] is not None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.report.finished import Finished
+from app.specs.summary import LEVEL
 
 
 class Listing(NamedTuple):
@@ -20,14 +21,20 @@ RATE = (
     "Rate is the share of resamples that selected it again; stable means that it beat everything "
     "left out."
 )
-Q = "q is the p-value adjusted for the many tests: up to 0.05 counts as a finding."
+_Q = "q is the p-value adjusted for the many tests: up to {:g} counts as a finding."
+Q = _Q.format(LEVEL)
 
 
 def listings(job: Finished) -> list[Listing]:
     stored = (
         each for each in _candidates(job) if job.has(each.path.replace("selection", "selected.csv"))
     )
-    return [each for each in stored if each.path != "left_out.csv" or len(job.table(each.path))]
+    may_be_empty = ("left_out.csv", "enrichment.csv", "set_ranks.csv", "annotations.csv")
+    return [each for each in stored if each.path not in may_be_empty or len(job.table(each.path))]
+
+
+def _q(job: Finished) -> str:
+    return _Q.format(job.settings.get("fdr", LEVEL))
 
 
 def _candidates(job: Finished) -> Iterator[Listing]:
@@ -35,6 +42,13 @@ def _candidates(job: Finished) -> Iterator[Listing]:
     rate = RATE if job.has("x_stability.csv") else ""
     for block in job.measured:
         title, omit = job.block_title(block), (*single, "selected")
+        yield Listing(
+            block,
+            "Every test",
+            f"{block}_genes.csv",
+            f"Effect is the strongest feature's correlation with the other side's score. {_q(job)}",
+            omit=single + ("rate",) * (not rate),
+        )
         meaning = f"Size counts a group's members, and importance is what ranks it. {rate}"
         for what, name in (("genes or groups", "groups"), ("outer groups", "outer_groups")):
             path = f"{block}_{name}.csv"
@@ -52,9 +66,25 @@ def _candidates(job: Finished) -> Iterator[Listing]:
         "enrichment",
         "All gene sets tested",
         "enrichment.csv",
-        f"Overlap counts a set's selected genes, and size those that were measured. {Q}",
+        f"Overlap counts a set's listed genes, and size those that were measured. {_q(job)}",
         sort="p",
-        omit=single + ("block",) * (len(job.measured) == 1),
+        omit=(of_sets := single + ("block",) * (len(job.measured) == 1)),
+    )
+    yield Listing(
+        "enrichment",
+        "All gene sets, by their ranks",
+        "set_ranks.csv",
+        f"Direction says towards which end of the ranking a set's genes lie. {_q(job)}",
+        sort="p",
+        omit=of_sets,
+    )
+    yield Listing(
+        "samples",
+        "Each score against each column of the sheet",
+        "annotations.csv",
+        f"R2 is the share of the score that the column explains. {Q}",
+        sort="p",
+        omit=single,
     )
     yield Listing(
         "studies",

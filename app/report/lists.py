@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.report.finished import Finished
-from app.report.wording import component_title, counted, listed
-from app.specs.summary import FEWEST_BOOTSTRAPS, MOSTLY
+from app.report.wording import component_title, counted
+from app.specs.summary import FEWEST_BOOTSTRAPS, MOSTLY, p_in_words
 
 SHOWN = 18
 
@@ -17,6 +17,7 @@ class Gene(NamedTuple):
     name: str
     rate: float | None = None
     firm: bool | None = None
+    in_signature: bool = False
 
 
 class Copy(NamedTuple):
@@ -44,7 +45,7 @@ class BlockLists(NamedTuple):
 def gene_lists(job: Finished) -> list[BlockLists]:
     blocks = []
     for block in job.measured if job.kind in ("fit", "association") else []:
-        lists = _tested(job) if job.kind == "association" else _selected(job, block)
+        lists = _of_association(job) if job.kind == "association" else _of_fit(job, block)
         background = _copies(job, {"Copy background": f"{block}_background"})
         blocks.append(BlockLists(block, job.block_title(block), list(lists), background))
     return blocks
@@ -56,26 +57,59 @@ def noun(job: Finished, block: str) -> str:
     return "gene" if grouped or job.settings[f"{block}_genes"] else "feature"
 
 
-def _selected(job: Finished, block: str) -> Iterator[GeneList]:
+def _of_fit(job: Finished, block: str) -> Iterator[GeneList]:
     total = len(job.table(f"gene_lists/{block}_background.txt"))
     for component in job.components:
-        stem, title = f"{block}_{component}", component_title(component)
+        stem = f"{block}_{component}"
         names = job.table(f"gene_lists/{stem}.txt")["gene"]
         copies = _copies(
             job, {"Copy list": stem, "Copy up": f"{stem}_up", "Copy down": f"{stem}_down"}
         )
-        genes = [Gene(name) for name in names[:SHOWN].to_pylist()]
-        summary = f"{len(names):,} of {counted(total, noun(job, block))}"
-        if len(names) == total:
-            summary = f"All {counted(total, noun(job, block))} were kept"
-        elif (rates := _rates(job, block, component, names)) is not None:
-            genes, held = _rated(job, genes, rates)
-            summary += held
-        up = _up(job, component) if block == "x" else "“Up” goes with the other side's “up” list."
+        share = f"{len(names):,} of {counted(total, noun(job, block))}"
+        describe = _passing if job.lists_are_tested else _selected
+        genes, summary = describe(job, block, component, names, share)
+        up = _up(job, block, component) if len(names) else ""
         if neither := len(names) - sum(copy.size for copy in copies[1:]):
             up += f" Neither up nor down, as the signs disagree: {neither:,}."
+        copies += _copies(job, {"Copy signature": f"{stem}_signature"})
+        title = component_title(component)
         yield GeneList(title, summary, genes, len(names) - len(genes), copies, up)
-        yield from _outer(job, block, component)
+        if job.passes(component) or not job.lists_are_tested:
+            yield from _outer(job, block, component)
+
+
+def _passing(
+    job: Finished, block: str, component: str, names: pa.ChunkedArray, share: str
+) -> tuple[list[Gene], str]:
+    """The names shown of a tested list, and a line about it."""
+    if not job.passes(component):
+        p = p_in_words(job.component(component)["p_value"])
+        return (
+            [],
+            f"No list: it does not pass its test ({p})",
+        )
+    signature = job.table(f"gene_lists/{block}_{component}_signature.txt")["gene"]
+    marks = pc.is_in(names[:SHOWN], signature).to_pylist()
+    genes = [
+        Gene(name, in_signature=mark)
+        for name, mark in zip(names[:SHOWN].to_pylist(), marks, strict=True)
+    ]
+    return genes, share + f"; {len(signature):,} in the signature" * bool(genes)
+
+
+def _selected(
+    job: Finished, block: str, component: str, names: pa.ChunkedArray, share: str
+) -> tuple[list[Gene], str]:
+    """The same for the model's selection."""
+    genes = [Gene(name) for name in names[:SHOWN].to_pylist()]
+    if len(names) == len(job.table(f"gene_lists/{block}_background.txt")):
+        share = f"All {counted(len(names), noun(job, block))} were kept"
+    elif (rates := _rates(job, block, component, names)) is not None:
+        genes, held = _rated(job, genes, rates)
+        share += held
+    if (confirmed := job.component(component).get(f"{block}_signature")) is not None:
+        share += f"; the test confirms {confirmed:,}"
+    return genes, share
 
 
 def _outer(job: Finished, block: str, component: str) -> Iterator[GeneList]:
@@ -102,7 +136,7 @@ def _rated(job: Finished, genes: list[Gene], rates: pa.Table) -> tuple[list[Gene
         return genes, "; too few resamples to say which hold up"
     firm = pc.and_(rates["stable"], pc.greater_equal(rates["rate"], MOSTLY))
     shown = rates["rate"][:SHOWN].to_pylist(), firm[:SHOWN].to_pylist()
-    rated = [Gene(gene.name, *more) for gene, *more in zip(genes, *shown, strict=True)]
+    rated = [Gene(gene.name, rate, own) for gene, rate, own in zip(genes, *shown, strict=True)]
     return rated, f"; {pc.sum(firm, min_count=0).as_py():,} held up in resamples"
 
 
@@ -120,24 +154,14 @@ def _rates(job: Finished, block: str, component: str, names: pa.ChunkedArray) ->
     return None
 
 
-def _up(job: Finished, component: str) -> str:
-    """A component's sign is a convention, so say what its "up" goes with."""
-    table = job.table("y_selected.csv", component=component)
-    if "study" in table.column_names:
-        rising = table.filter(pc.greater(table["loading"], 0))["feature"].unique()
-        if pc.any(pc.is_in(rising, table.filter(pc.less(table["loading"], 0))["feature"])).as_py():
-            return "What “up” goes with differs between the studies: see the effects in each study."
-    later = ", once the earlier components are taken out" * (component != job.components[0])
-    for word, meets in (("higher", pc.greater), ("lower", pc.less)):
-        if names := table.filter(meets(table["loading"], 0))["feature"].unique()[:3].to_pylist():
-            classes = len(job.outcomes) == 1 and names[0].casefold() != job.outcomes[0].casefold()
-            if classes:
-                return f"“Up” means {word} where {job.outcomes[0]} is {' or '.join(names)}{later}."
-            return f"“Up” means {word} in samples with more {listed(names)}{later}."
-    return ""
+def _up(job: Finished, block: str, component: str) -> str:
+    if block == "y":
+        return "“Up” goes with the other side's “up” list."
+    up = job.component(component).get("up", "rising with what has a positive loading in Y")
+    return f"“Up” means {up}."
 
 
-def _tested(job: Finished) -> Iterator[GeneList]:
+def _of_association(job: Finished) -> Iterator[GeneList]:
     names, tested = (
         job.table(f"gene_lists/x_{each}.txt")["gene"] for each in ("significant", "background")
     )

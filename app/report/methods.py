@@ -7,7 +7,8 @@ from app.report import references as cite
 from app.report.finished import Finished
 from app.report.lists import noun
 from app.report.wording import counted, decimal, listed
-from app.specs.jobs import O2PLS_FAMILY
+from app.specs.jobs import O2PLS_FAMILY, outer_folds
+from app.specs.summary import p_in_words
 
 METHODS = {
     "pls": "partial least squares (PLS)",
@@ -24,8 +25,14 @@ CRITERIA = {
     "score_r2": "the held-out R² between the two blocks' scores",
     "covariance": "the held-out covariance of the scores",
     "relative_error": "the held-out prediction error",
+    "brier_score": "the held-out Brier score with classes weighted equally",
     "error_rate": "the held-out misclassification rate",
     "stability": "the agreement of the selection between folds",
+}
+REPAIRS = {
+    "wild_cells": "Values far outside the range of their variable were treated as missing.",
+    "failed_specimens": "Samples that were outlying in nearly all features were excluded.",
+    "numbered_classes": "Covariates that number groups were treated as categorical.",
 }
 FILLS = {"mean": "the feature's mean", "low_rank": "a low-rank model of their block"}
 
@@ -40,16 +47,17 @@ def paragraph(job: Finished) -> str:
         )
     sentences = list(_data(job))
     if job.kind == "fit":
-        sentences += [*_standardising(job), *_model(job), *_tuning(job), *_evidence(job)]
+        sentences += [
+            *_repairs(job),
+            *_standardising(job),
+            *_model(job),
+            *_tuning(job),
+            *_evidence(job),
+            *_tests(job),
+        ]
     elif job.kind == "association":
         sentences += _association(job)
-    if job.has("enrichment.csv") and len(job.table("enrichment.csv")):
-        mapped = any(noun(job, block) == "gene" for block in job.measured)
-        strata = " stratified by the number of features per gene" * mapped
-        sentences.append(
-            "Gene lists were tested for over-representation against the measured genes by a "
-            f"hypergeometric test{strata}, with Benjamini-Hochberg adjustment."
-        )
+    sentences += _enrichment(job)
     seed = f" (random seed {job.settings['seed']})" if job.kind == "fit" else ""
     return " ".join([*sentences, f"All computations used jointpls {version}{seed}."])
 
@@ -111,6 +119,13 @@ def _step(step: Mapping[str, Any]) -> str:
     return f"filtered to features with {listed(met)}"
 
 
+def _repairs(job: Finished) -> Iterator[str]:
+    codes, repair = {each["code"] for each in job.warnings}, job.settings.get("repair")
+    yield from (text for code, text in REPAIRS.items() if repair == "all" and code in codes)
+    if "duplicate_samples" in codes and repair != "none":
+        yield "Samples that were near copies of one another were treated as one subject."
+
+
 def _standardising(job: Finished) -> Iterator[str]:
     settings = job.settings
     if any(job.summary["features"][block]["missing_cells"] for block in "xy"):
@@ -164,8 +179,16 @@ def _retained(job: Finished, block: str, level: int) -> list[int]:
 def _tuning(job: Finished) -> Iterator[str]:
     cv = job.settings["cv"]
     chosen: dict[str, list[str]] = {}
+    counts = "the number of components"
+    if job.settings.get("start") == "sparse":
+        yield (
+            "A sequential test found the dimensions that the two sides share, and a component was "
+            "started from each."
+        )
+        if job.settings["method"] in O2PLS_FAMILY:
+            counts = "the numbers of orthogonal components"
     for path, what in (
-        ("cv_components.csv", "the number of components"),
+        ("cv_components.csv", counts),
         ("cv_sparsity.csv", "the sparsity"),
     ):
         if job.has(path):
@@ -173,6 +196,8 @@ def _tuning(job: Finished) -> Iterator[str]:
     if chosen:
         repeats = f", repeated {cv['repeats']} times," if cv["repeats"] > 1 else ""
         folds = f"Cross-validation with {cv['folds']} folds{repeats}"
+        if cv["folds"] == job.summary["samples"]["used"]:
+            folds = "Leave-one-out cross-validation"
         rule = job.has("cv_sparsity.csv") and cv["rule"] == "one_se"
         sparsest = ", taking the sparsest model within one standard error of the best" * rule
         choices = (f"{listed(what)} by {criterion}" for criterion, what in chosen.items())
@@ -183,14 +208,16 @@ def _tuning(job: Finished) -> Iterator[str]:
             f"r = {decimal(held['correlation'])} between the first scores",
         ]
         if held["error_rate"] is not None:
-            figures.append(f"an error rate of {held['error_rate']:.1%}")
+            figures.append(
+                f"an error rate of {held['error_rate']:.1%} "
+                f"(against {held['baseline_error']:.1%} for the commonest class)"
+            )
         if held["auc"] is not None:
             figures.append(f"AUC = {decimal(held['auc'])}")
-        how = (
-            "Nested cross-validation, which repeated the tuning in each fold,"
-            if chosen
-            else "Cross-validation"
-        )
+        how = "Cross-validation"
+        if chosen:
+            folds = f"{outer_folds(cv['folds'])} folds"
+            how = f"Nested cross-validation, which repeated the tuning in each of {folds},"
         yield f"{how} gave {listed(figures)}."
 
 
@@ -200,15 +227,65 @@ def _evidence(job: Finished) -> Iterator[str]:
         resamples = counted(settings["bootstraps"], "bootstrap resample")
         yield f"Stability was assessed from {resamples} ({cite.BROC})."
     if settings["permutations"]:
+        p = p_in_words(job.summary["p_value"], settings["permutations"])
         yield (
             f"The association between X and Y was tested with "
             f"{counted(settings['permutations'], 'permutation')}, using a statistic that does not "
-            f"depend on the tuned settings (p = {job.summary['p_value']:.2g})."
+            f"depend on the tuned settings ({p})."
         )
     if settings["subject"] and (
         settings["cv"] or settings["bootstraps"] or settings["permutations"]
     ):
         yield f"Samples with the same {settings['subject']} were kept together in resampling."
+
+
+def _tests(job: Finished) -> Iterator[str]:
+    if not job.has("x_genes.csv"):
+        return
+    settings, what = job.settings, "gene" if _has_genes(job) else "feature"
+    score = "the other block's cross-validated score"
+    if len(job.outcomes) == 1:
+        score = (
+            "the outcome"
+            if len(job.table("y_vip.csv")) <= 2
+            else "the component's contrast of the classes"
+        )
+    joined = ", combining its features' sum of squares with its best feature" * (what == "gene")
+    subjects = ", between and within subjects" * bool(settings["subject"])
+    yield (
+        f"Each {what} was tested for correlation with {score}{subjects}{joined}, and p-values were "
+        f"adjusted within each component ({cite.BENJAMINI})."
+    )
+    passing = (
+        f"{sum(map(job.passes, job.components))} of {counted(len(job.components), 'component')}"
+    )
+    rate = f"a false discovery rate of {100 * settings['fdr']:g}%"
+    yield f"Given the earlier ones, {passing} passed a test at the 5% level."
+    if job.lists_are_tested:
+        yield f"Their {what}s at {rate} were listed; those also selected form the signature."
+    else:
+        yield f"The selected {what}s were listed; those confirmed at {rate} form the signature."
+
+
+def _enrichment(job: Finished) -> Iterator[str]:
+    sizes = "gene sets"
+    if "set_sizes" in job.settings:
+        sizes = "gene sets of {:,} to {:,} measured genes".format(*job.settings["set_sizes"])
+    if job.has("enrichment.csv") and len(job.table("enrichment.csv")):
+        strata = " stratified by the number of features per gene" * _has_genes(job)
+        yield (
+            f"Gene lists were tested for over-representation in {sizes} by a hypergeometric "
+            f"test{strata}, against the measured genes and with Benjamini-Hochberg adjustment."
+        )
+    if job.has("set_ranks.csv") and len(job.table("set_ranks.csv")):
+        yield (
+            f"All genes' statistics were compared between each of the {sizes} and the other genes "
+            f"by a rank-sum test that allows for correlation within the set (after {cite.WU})."
+        )
+
+
+def _has_genes(job: Finished) -> bool:
+    return any(noun(job, block) == "gene" for block in job.measured)
 
 
 def _association(job: Finished) -> Iterator[str]:

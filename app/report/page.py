@@ -20,7 +20,7 @@ from app.store.results import REPORT
 PARTS = {
     "enrichment": (
         "Enrichment",
-        "Whether the selected genes gather in known pathways or other gene sets.",
+        "Whether the genes gather in known pathways or other gene sets.",
     ),
     "genome": ("Across the genome", "Every test at once, and a check that the p-values behave."),
     "studies": (

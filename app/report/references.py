@@ -3,8 +3,12 @@
 GU, BROC = "Gu et al., 2021", "Broc et al., 2021"
 TRYGG, LE_CAO, LIQUET = "Trygg and Wold, 2003", "Lê Cao et al., 2008", "Liquet et al., 2016"
 BHATTACHARJEE, LEE = "Bhattacharjee et al., 2012", "Lee et al., 2013"
+BENJAMINI, WU = "Benjamini and Hochberg, 1995", "Wu and Smyth, 2012"
 
 REFERENCES = {
+    BENJAMINI: "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical "
+    "and powerful approach to multiple testing. Journal of the Royal Statistical Society B "
+    "57:289-300.",
     BHATTACHARJEE: "Bhattacharjee S, Rajaraman P, Jacobs KB, et al. (2012). A subset-based "
     "approach improves power and interpretation for the combined analysis of genetic association "
     "studies of heterogeneous traits. American Journal of Human Genetics 90:821-835. "
@@ -23,6 +27,8 @@ REFERENCES = {
     "partial least square approaches applied in genomics context. Bioinformatics 32:35-42.",
     TRYGG: "Trygg J, Wold S (2003). O2-PLS, a two-block (X-Y) latent variable regression (LVR) "
     "method with an integral OSC filter. Journal of Chemometrics 17:53-64. doi:10.1002/cem.775",
+    WU: "Wu D, Smyth GK (2012). Camera: a competitive gene set test accounting for inter-gene "
+    "correlation. Nucleic Acids Research 40:e133. doi:10.1093/nar/gks461",
 }
 
 

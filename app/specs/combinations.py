@@ -10,7 +10,7 @@ from app.specs.jobs import (
     TAKES_GROUPS,
     TUNED,
     JobSpec,
-    Keep,
+    shrinks,
 )
 
 PREDICT_FIELDS = {"kind", "name", "model", "x", "samples"}
@@ -59,7 +59,9 @@ def _inputs(spec: JobSpec) -> Iterator[str]:
                 f'Column "{column}" is named twice among outcome, study, subject and covariates. '
                 "Give it one role."
             )
-    if spec.outcome and _shrinks(spec.keep_y):
+    if spec.set_sizes[0] > spec.set_sizes[1]:
+        yield "set_sizes gives the least size first, and then the most. Turn them round."
+    if spec.outcome and shrinks(spec.keep_y):
         yield "An outcome is never shrunk. Leave out keep_y."
     if not spec.y and (spec.y_groups or spec.y_genes or spec.y_prepare):
         yield "y_groups, y_genes and y_prepare describe a second matrix. Give y, or leave them out."
@@ -79,11 +81,13 @@ def _method(spec: JobSpec) -> Iterator[str]:
         yield f"mode belongs to the PLS family, not to {method}. Leave it out."
     if method not in O2PLS_FAMILY and (spec.x_orthogonal or spec.y_orthogonal):
         yield f"{method} has no orthogonal components. Use o2pls, so2pls or go2pls."
-    if method in DENSE and (_shrinks(spec.keep_x) or _shrinks(spec.keep_y)):
+    if method in DENSE and (shrinks(spec.keep_x) or shrinks(spec.keep_y)):
         yield (
             f"{method} keeps every feature. Leave out keep_x and keep_y, or use a sparse method "
             "such as spls or so2pls."
         )
+    if method in DENSE and spec.start == "sparse":
+        yield f"{method} has one solution, wherever it starts. Leave out start."
     if method in NEEDS_GROUPS and not grouped:
         yield f"{method} selects groups. Give x_groups or y_groups."
     if method not in TAKES_GROUPS and grouped:
@@ -121,7 +125,3 @@ def _tuning(spec: JobSpec) -> Iterator[str]:
                 f"cv lists candidates for {field}, which the request fixes or which "
                 f"{spec.chosen_method} on these inputs does not have. Leave out one of the two."
             )
-
-
-def _shrinks(keep: Keep | None) -> bool:
-    return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))

@@ -20,12 +20,14 @@ MAX_COMPONENTS = 50
 MAX_CANDIDATES = 100
 MAX_GRID = 2500
 MAX_LEVELS = 4
+FOLDS, MAX_OUTER_FOLDS = 5, 10
 TUNED = (
     *("components", "x_orthogonal", "y_orthogonal"),
     *("keep_x", "keep_y", "keep_x_outer", "keep_y_outer", "alpha"),
 )
 
 Method = Literal["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
+Repair = Literal["all", "copies", "none"]
 O2PLS_FAMILY = frozenset({"o2pls", "so2pls", "go2pls"})
 DENSE = frozenset({"pls", "o2pls"})
 NEEDS_GROUPS = frozenset({"gpls", "sgpls", "go2pls"})
@@ -67,6 +69,9 @@ Steps = Annotated[list[Step], Field(max_length=20)]
 BetaParameters = Annotated[
     list[Annotated[float, Field(ge=0.01, le=1000)]], Field(min_length=2, max_length=2)
 ]
+SetSizes = Annotated[
+    list[Annotated[int, Field(strict=True, ge=1, le=10**9)]], Field(min_length=2, max_length=2)
+]
 Outcome = Annotated[
     Column | Annotated[Columns, Field(min_length=1)],
     _expecting("a column of the sample sheet, or a list of columns"),
@@ -82,9 +87,11 @@ class CrossValidation(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    folds: int | None = Field(None, ge=2, le=1000, description="Left out: 5, or fewer if need be.")
+    folds: int | None = Field(
+        None, ge=2, le=1000, description="Left out: 5, or in a small study one for each subject."
+    )
     repeats: int | None = Field(
-        None, ge=1, le=100, description="Left out: 3 for few samples and features, else 1."
+        None, ge=1, le=100, description="Left out: 3 for a small study's folds, else 1."
     )
     rule: Literal["one_se", "best", "stability"] | None = Field(
         None, description="Chooses the sparsity. Left out: one_se with y, best with an outcome."
@@ -156,10 +163,24 @@ class JobSpec(BaseModel):
     )
     y_genes: DatasetId | None = Field(None, description="The same for y.")
     gene_sets: DatasetId | None = Field(None, description="Test the gene lists against this GMT.")
+    set_sizes: SetSizes = Field(
+        [5, 500], description="The least and most background genes of a set that is tested."
+    )
+    fdr: float = Field(0.05, gt=0, lt=1, description="The gene lists' false discovery rate.")
+    lists: Literal["tested", "selected"] | None = Field(
+        None,
+        description="The genes that pass the test, or the model's selection. Left out: tested, "
+        "unless a number to keep is given.",
+    )
     x_prepare: Steps = Field([], description="Steps that normalise and filter x, in order.")
     y_prepare: Steps = Field([], description="The same for y.")
     missing: Literal["mean", "low_rank"] = Field("mean", description="What fills a missing cell.")
     scale: bool = Field(True, description="Divide each feature by its standard deviation.")
+    repair: Repair | None = Field(
+        None,
+        description="Which accidents in the data are mended. Left out: all; but with every setting "
+        "given only copies, which leaves the fit as it is.",
+    )
     method: Method | None = Field(None, description="Left out, it follows from the inputs.")
     mode: Literal["regression", "canonical"] | None = Field(
         None, description="PLS family: deflate y on x's scores (regression) or on its own."
@@ -176,6 +197,10 @@ class JobSpec(BaseModel):
     )
     keep_y_outer: OuterKeeps | None = Field(None, description="The same for y.")
     alpha: Alpha | None = Field(None, description="Sparsity inside groups.")
+    start: Literal["dense", "sparse"] | None = Field(
+        None,
+        description="Where components start. Left out: sparse if anything is tuned, else dense.",
+    )
     cv: Annotated[CrossValidation | Literal[False], WrapValidator(_object_or_switch)] = Field(
         CrossValidation(), description="Cross-validation; false when nothing is left to tune."
     )
@@ -242,6 +267,18 @@ class JobSpec(BaseModel):
         return "sgpls" if self.x_groups else "spls"
 
     @property
+    def fixes_a_number_to_keep(self) -> bool:
+        return any(map(shrinks, self.keeps))
+
+    @property
+    def chosen_lists(self) -> Literal["tested", "selected"]:
+        return self.lists or ("selected" if self.fixes_a_number_to_keep else "tested")
+
+    @property
+    def chosen_repair(self) -> Repair:
+        return self.repair or ("all" if self.tunable and (self.y or self.outcome) else "copies")
+
+    @property
     def tunable(self) -> list[str]:
         """The fields that its method has, and that the request leaves open."""
         method, grouped = self.chosen_method, bool(self.x_groups or self.y_groups)
@@ -270,6 +307,15 @@ class JobSpec(BaseModel):
         if fault := first_fault(self):
             raise ValueError(fault)
         return self
+
+
+def outer_folds(folds: int) -> int:
+    """Those that measure performance. Each repeats the tuning, so many would be costly."""
+    return folds if folds <= MAX_OUTER_FOLDS else FOLDS
+
+
+def shrinks(keep: Keep | None) -> bool:
+    return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))
 
 
 DATASET_FIELDS: dict[str, DatasetKind] = {

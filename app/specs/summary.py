@@ -1,6 +1,7 @@
 """What a job reports: its progress, and its summary once it has succeeded."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +11,10 @@ from app.specs.jobs import JobSpec
 Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 # A selection holds if this share of the resamples repeat it, and there are enough to tell.
 MOSTLY, FEWEST_BOOTSTRAPS = 0.5, 20
+# A test passes up to this p-value. The engine has the same level, and a test keeps them equal.
+LEVEL = 0.05
+# The tails of the tests are approximations, which nothing has checked farther out.
+SMALLEST_SHOWN = 1e-6
 
 
 class Progress(BaseModel):
@@ -57,6 +62,12 @@ class Variance(BaseModel):
 class Component(BaseModel):
     component: str
     correlation: float = Field(description="Of the scores t and u, on the samples fitted.")
+    p_value: float | None = Field(description="Of its own test, given the earlier components.")
+    up: str = Field(description="What the genes of the up lists do, in words.")
+    x_listed: int = Field(description="The length of its gene list.")
+    y_listed: int | None
+    x_signature: int | None = Field(description="The selected genes that the test confirms.")
+    y_signature: int | None
     x_selected: int = Field(description="Features with a non-zero loading.")
     y_selected: int
     x_groups_selected: int | None
@@ -98,9 +109,23 @@ class CheckSummary(Summary):
 
 
 class FitSummary(Summary):
-    verdict: str = Field(description="One sentence on whether the selection deserves trust.")
+    verdict: str = Field(description="What was found, and how far it can be trusted.")
     trust: Trust = Field(description="The verdict, for programs.")
     p_value: float | None = Field(description="Of the permutation test.")
     performance: Performance | None
     variance: Variance
     components: list[Component]
+
+
+def p_in_words(p: float, permutations: int | None = None) -> str:
+    """A permutation test cannot go below 1 / (permutations + 1), so that is only a bound."""
+    if permutations and p <= 1.000001 / (permutations + 1):
+        return f"p ≤ {p:.2g}"
+    return f"p ≤ {SMALLEST_SHOWN:g}" if p <= SMALLEST_SHOWN else f"p = {p:.2g}"
+
+
+def joint_shares(summary: Mapping[str, Any]) -> tuple[float, float]:
+    """The shares of X and of Y that are quoted as joint, from a fit's stored summary."""
+    # In regression Y's own scores can hold all of it, so what counts is what X's explain.
+    of_y = "y_predicted" if summary["settings"]["mode"] == "regression" else "y_explained"
+    return summary["variance"]["x_explained"], summary["variance"][of_y]

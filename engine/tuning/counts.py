@@ -3,9 +3,13 @@
 A candidate scores the held-out R² with which each of its joint components is predicted from the
 other block's, averaged over the two directions and summed over the components. A real component
 adds to that, a spurious one takes from it, and so does orthogonal variation left in the scores.
+
+A component with a sparse start is scored by the features that follow that start. Its dense
+counterpart may be blind to it, and would then not mind a filter that removes it.
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +27,9 @@ from engine.o2pls import specific_part
 from engine.pairs import Pair
 from engine.passes import chunks, each
 from engine.resampling import Folds
+from engine.starts import sparse_or_dense, supported_weights
 from engine.tuning.search import MOST_COMPONENTS, Search, Trials
-from engine.views import View
+from engine.views import View, runs
 
 FIRST_GRID = (range(1, 4), range(3), range(3))
 EXTENSION = 2
@@ -39,26 +44,49 @@ BATCH_CELLS = 1 << 19
 REDUCED_CELLS = 1 << 21
 
 
+class _Problem(NamedTuple):
+    """The folds in few features, and perhaps few samples."""
+
+    dense: Pair
+    sparse: Pair | None  # a feature a side for each sparse start
+    folds: Folds
+
+
 def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Array]:
     """The chosen (joint, x, y) counts, and a row of COMPONENT_COLUMNS for every candidate."""
-    given = search.components, search.x_orthogonal, search.y_orthogonal
+    joint = search.components or ([search.fewest_components] if search.count_is_tested else None)
+    given = joint, search.x_orthogonal, search.y_orthogonal
     axes = [list(own or default) for own, default in zip(given, FIRST_GRID, strict=True)]
+    sparse = _sparse_scores(pair, search)
     if not pair.compact and pair.x.samples <= CHEAP_GRAM_SAMPLES:
         pair = Pair.explicit(pair.x.condensed(), pair.y.condensed())
-    pair, small, reach = pair.compact or pair, (pair, folds), 0
+    pair, small, reach = pair.compact or pair, _Problem(pair, None, folds), 0
     results: dict[tuple[int, ...], Array] = {}
     while fresh := [triple for triple in product(*axes) if triple not in results]:
         if (needed := max(axes[0]) + max(axes[1] + axes[2])) > reach:
-            small, reach = _shortened(*_reduced(pair, needed), folds), needed
-        results.update(zip(fresh, _evaluate(*small, np.array(fresh)), strict=True))
+            small, reach = _shortened([*_reduced(pair, needed), *sparse], folds), needed
+        results.update(zip(fresh, _evaluate(small, np.array(fresh)), strict=True))
         triples = np.array(sorted(results))
         losses = np.array([results[tuple(triple)] for triple in triples.tolist()])
         trials = Trials(triples, losses, search.folds)
-        chosen = trials.choose(triples @ [100, 1, 1], slack="none")
+        enough = trials.with_enough(triples[:, 0], search.fewest_components)
+        chosen = enough.choose(triples @ [100, 1, 1], paired_errors=0)
         for axis, own, count in zip(axes, given, triples[chosen], strict=True):
             if own is None and count == axis[-1]:
                 axis += range(count + 1, min(count + EXTENSION, MOST_COMPONENTS) + 1)
     return triples[chosen], trials.table(chosen, gains=True)
+
+
+def _sparse_scores(pair: Pair, search: Search) -> list[View]:
+    """Each fold's scores for the sparse starts, as the features of X and of Y; or nothing."""
+    if not (starts := search.template.starts) or not len(starts.x_scores):
+        return []
+    sides = zip((pair.x, pair.y), starts.swapped(), search.template.penalties[0], strict=True)
+    views = []
+    for view, targets, penalty in sides:
+        weights = sparse_or_dense(*supported_weights([view], [targets[None]], penalty.groups))
+        views.append(view.with_features(Explicit(view.scores(weights[:, :, 0]))))
+    return views
 
 
 def _reduced(pair: Pair, reach: int) -> tuple[View, View]:
@@ -93,30 +121,32 @@ def _reduced(pair: Pair, reach: int) -> tuple[View, View]:
     return pair.x.with_features(x), pair.y.with_features(y)
 
 
-def _shortened(x: View, y: View, folds: Folds) -> tuple[Pair, Folds]:
+def _shortened(views: list[View], folds: Folds) -> _Problem:
     """The same problem in few samples, where it has many.
 
     Candidates are learnt from and judged by sums of products alone, so a fold's training samples
     can give way to a square root of theirs, and its held-out samples to another.
     """
-    width = x.width + y.width
-    if x.samples <= SHORTER * 2 * width:
-        return Pair.explicit(x, y), folds
-    columns = np.hstack([x.columns(), y.columns()])
-    # Held-out figures are means, now over `width` samples.
-    tests = folds.tests * width / folds.tests.sum(axis=1, keepdims=True)
-    parts = [columns * np.sqrt(each)[:, None] for each in (folds.weights, tests)]
-    roots = np.dstack([np.asarray(np.linalg.qr(part.mT, mode="r")).mT for part in parts])
-    weights = np.tile(np.repeat([1.0, 0.0], width), (len(roots), 1))
-    x, y = (
-        View(Explicit(own), weights, roots[:, :0], view.squares)
-        for view, own in zip((x, y), np.split(roots, [x.width], axis=1), strict=True)
-    )
-    return Pair.explicit(x, y), Folds(weights, 1 - weights)
+    widths = [view.width for view in views]
+    if views[0].samples > SHORTER * 2 * (width := sum(widths)):
+        columns = np.hstack([view.columns() for view in views])
+        # Held-out figures are means, now over `width` samples.
+        tests = folds.tests * width / folds.tests.sum(axis=1, keepdims=True)
+        parts = [columns * np.sqrt(each)[:, None] for each in (folds.weights, tests)]
+        roots = np.dstack([np.asarray(np.linalg.qr(part.mT, mode="r")).mT for part in parts])
+        weights = np.tile(np.repeat([1.0, 0.0], width), (len(roots), 1))
+        views = [
+            View(Explicit(roots[:, run]), weights, roots[:, :0], view.squares)
+            for view, run in zip(views, runs(widths), strict=True)
+        ]
+        folds = Folds(weights, 1 - weights)
+    x, y, *sparse = views
+    return _Problem(Pair.explicit(x, y), Pair.explicit(*sparse) if sparse else None, folds)
 
 
-def _evaluate(pair: Pair, folds: Folds, triples: Indices) -> Array:
+def _evaluate(problem: _Problem, triples: Indices) -> Array:
     """For each triple and fold, minus the score: (n, B)."""
+    pair, sparse, folds = problem
     batch, samples = folds.weights.shape
     sizes = triples[:, 0] + triples[:, 1:].max(axis=1)
     weights = pair.leading(int(sizes.max()))
@@ -137,13 +167,19 @@ def _evaluate(pair: Pair, folds: Folds, triples: Indices) -> Array:
     def side_by_side(rows: Indices) -> Array:
         members = np.tile(np.arange(batch), rows.size)
         x_on, y_on = (scores[rows].reshape(members.size, -1, samples) for scores in filters)
-        joint = np.repeat(triples[rows, 0], batch)
-        filtered = pair.take(members).deflated(x_on, y_on)
-        gains, squares = (
-            each.reshape(rows.size, batch, -1)
-            for each in _inner_fit(filtered, folds.take(members), joint)
-        )
-        return -np.sum(gains * reciprocal(squares.mean(axis=1, keepdims=True)), axis=2) / 2
+        joint, seen = np.repeat(triples[rows, 0], batch), sparse.x.width if sparse else 0
+
+        def r2(blocks: Pair, counts: Indices) -> Array:
+            filtered = blocks.take(members).deflated(x_on, y_on)
+            gains, squares = (
+                each.reshape(rows.size, batch, 2, -1)
+                for each in _inner_fit(filtered, folds.take(members), counts)
+            )
+            return np.mean(gains * reciprocal(squares.mean(axis=1, keepdims=True)), axis=2)
+
+        parts = [r2(sparse, joint.clip(max=seen))] if sparse else []
+        parts += [r2(pair, joint)[..., seen:]] if joint.max() > seen else []
+        return -np.dstack(parts).sum(axis=2)
 
     results, rows = np.full((len(triples), batch), np.nan), np.flatnonzero(possible)
     cells = batch * samples * (pair.x.width + pair.y.width)

@@ -31,14 +31,6 @@ class Covariance:
         """
         return float(np.sqrt(2 / np.sum(self.folds.weights[0] + self.folds.tests[0])))
 
-    def losses(self, component: Component, members: slice) -> Array:
-        signs = covariance_signs(component, [pair.take(members) for pair in self.pairs])
-        scores = enumerate(zip(component.x_scores, component.y_scores, strict=True))
-        products = np.concatenate(
-            [t * u * signs[..., study, None] for study, (t, u) in scores], axis=2
-        )
-        return -self.folds.take(members).held_out_means(products)
-
     def after(self, component: Component) -> Self:
         return replace(self, taken=[*self.taken, component])
 
@@ -57,7 +49,10 @@ class Covariance:
 
 @dataclass(frozen=True)
 class OutcomeError:
-    """Against an outcome: the held-out misclassification rate, or relative squared error."""
+    """Against an outcome: the held-out relative squared error or, for classes, the Brier score.
+
+    Every class counts alike in that. Unlike an error rate it is smooth, so candidates do not tie.
+    """
 
     pairs: Sequence[Pair]
     folds: Folds
@@ -92,13 +87,25 @@ class OutcomeError:
     def _losses(self, fitted: Array, members: slice) -> Array:
         folds = self.folds.take(members)
         if self.classes is not None:
-            guesses = (fitted * self.spreads[members, None] + self.means[members, None]).argmax(
-                axis=2
-            )
-            return folds.held_out_means((guesses != self.classes).astype(float))
+            chances = (fitted * self.spreads[members, None] + self.means[members, None]).clip(0, 1)
+            belongs = self.classes == np.arange(chances.shape[2])[:, None]
+            # Sizes over all folds, so that a fold which lacks a class does not weigh it otherwise.
+            sizes = belongs @ (folds.weights[0] + folds.tests[0])
+            balance = sizes.sum() * reciprocal(sizes * np.count_nonzero(sizes))[self.classes]
+            return folds.held_out_means(np.square(chances - belongs).sum(axis=2) * balance)
         outcome = np.concatenate([each[members] for each in self.columns], axis=2)
         errors = folds.held_out_means(np.square(fitted - outcome[:, None]).sum(axis=2))
         return errors * reciprocal(variance([pair.y for pair in self.pairs]))[members, None]
+
+
+def held_out_products(
+    component: Component, pairs: Sequence[Pair], folds: Folds, members: slice
+) -> Array:
+    """(3, B, C): the held-out means of t u, signed as in training, of t² and of u²."""
+    signs = covariance_signs(component, [pair.take(members) for pair in pairs])
+    t = np.dstack([own * signs[..., study, None] for study, own in enumerate(component.x_scores)])
+    u, own_folds = np.dstack(component.y_scores), folds.take(members)
+    return np.array([own_folds.held_out_means(product) for product in (t * u, t * t, u * u)])
 
 
 def instability(selected: Mask, group_size: float) -> Array:

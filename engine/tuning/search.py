@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from engine.algebra import Array, Indices, Mask
 from engine.model import Settings
 from engine.penalties import Keep, Penalty
+from engine.starts import Starts
 
 Rule = Literal["one_se", "best", "stability"]
 Target = Literal["block", "numbers", "classes"]
@@ -23,6 +24,7 @@ class Choice(NamedTuple):
     y_orthogonal: int
     alpha: float
     keeps: Indices  # (K, axes): groups or features of X and of Y, then of their outer levels
+    starts: Starts | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ class Search:
     rule: Rule = "one_se"
     folds: int = 5
     repeats: int = 1
+    sparse_starts: bool = False  # else the papers' start
+
+    def given(self, starts: Starts) -> Self:
+        """Once the dimensions that the blocks share have been found."""
+        return replace(self, template=replace(self.template, starts=starts))
+
+    @property
+    def fewest_components(self) -> int:
+        """One for each shared dimension: a dense score cannot see all that a sparse one can."""
+        return max(len(self.template.starts.x_scores), 1) if self.template.starts else 1
+
+    @property
+    def count_is_tested(self) -> bool:
+        """Whether those are all. More than an outcome has dimensions may predict it better."""
+        return self.template.starts is not None and self.target == "block"
 
     @property
     def axes(self) -> list[Sequence[Candidates]]:
@@ -64,6 +81,11 @@ class Search:
     def sparsity_is_fixed(self) -> bool:
         return all(map(is_fixed, (*chain(*self.axes), self.alphas)))
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the model takes nothing from the data but its fit."""
+        return self.counts_are_fixed and self.sparsity_is_fixed and not self.sparse_starts
+
     def first_choice(self, components: int | None = None) -> Choice:
         """Each setting's first candidate, which is the whole answer when all are fixed."""
 
@@ -73,7 +95,7 @@ class Search:
         count = components or first(self.components, 1)
         keeps = [[first(each, 1) for each in self.keeps(index)] for index in range(count)]
         orthogonal = first(self.x_orthogonal, 0), first(self.y_orthogonal, 0)
-        return Choice(*orthogonal, self.alphas[0], np.array(keeps))
+        return Choice(*orthogonal, self.alphas[0], np.array(keeps), self.template.starts)
 
     def settings(self, choice: Choice) -> Settings:
         return replace(
@@ -81,6 +103,7 @@ class Search:
             penalties=[self.penalties(keeps, choice.alpha) for keeps in choice.keeps.tolist()],
             x_orthogonal=choice.x_orthogonal,
             y_orthogonal=choice.y_orthogonal,
+            starts=choice.starts,
         )
 
 
@@ -100,19 +123,32 @@ class Trials(NamedTuple):
     def errors(self) -> Array:
         return np.maximum(self._standard_errors(self.losses), self.least_error * np.abs(self.means))
 
-    def choose(self, complexity: Array, *, slack: Literal["none", "se", "paired se"]) -> int:
-        """The least complex candidate that is as good as the best, give or take the slack."""
+    def choose(
+        self, complexity: Array, *, errors: float = 0, paired_errors: float = 0, share: float = 0
+    ) -> int:
+        """The least complex candidate that is as good as the best, give or take some slack.
+
+        That is the best's standard `errors`, or a `share` of its loss, or the standard errors of
+        each candidate's difference from it.
+        """
         means = np.nan_to_num(self.means, nan=np.inf)
         best = int(np.argmin(means))
         if means[best] == np.inf:
             return int(np.argmin(complexity))
-        allowed = np.full(means.size, means[best] + 1e-9 * abs(means[best]) + 1e-14)
-        if slack == "se":
-            allowed += self.errors[best]
-        elif slack == "paired se":
-            allowed += np.nan_to_num(self._standard_errors(self.losses - self.losses[best]))
-        good: Mask = means <= allowed
+        # Covariances come in the data's units, so rounding is judged by the losses' own size.
+        slack = 1e-9 * np.abs(self.losses[best]).max() + errors * self.errors[best]
+        paired = np.nan_to_num(self._standard_errors(self.losses - self.losses[best]))
+        good: Mask = means <= means[best] + slack + np.maximum(
+            paired_errors * paired, share * means[best]
+        )
         return int(np.lexsort((means, complexity, ~good))[0])
+
+    def only(self, admitted: Mask) -> Self:
+        return self._replace(losses=np.where(admitted[:, None], self.losses, np.nan))
+
+    def with_enough(self, joint: Indices, fewest: int) -> Self:
+        """Without those of under `fewest` joint components, unless no more could be fitted."""
+        return self.only(joint >= min(fewest, joint.max(where=np.isfinite(self.means), initial=0)))
 
     def table(self, chosen: int, *, gains: bool) -> Array:
         """Each candidate with its mean, standard error and whether it was chosen."""
@@ -139,7 +175,7 @@ COMPONENT_COLUMNS = (
     "se",
     "chosen",
 )
-SPARSITY_COLUMNS = ("component", "keep_x", "keep_y", "alpha", "mean", "se", "chosen")
+SPARSITY_COLUMNS = ("component", "keep_x", "keep_y", "alpha", "mean", "se", "chosen", "correlation")
 
 
 def is_fixed(candidates: Sequence[float] | None) -> bool:

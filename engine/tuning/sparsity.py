@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from engine.algebra import Array, Indices, Mask
+from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.components import ROUGH, Path
 from engine.passes import chunks, each
 from engine.screening import MANY_FEATURES, Penalties, shortlisted
-from engine.tuning.criteria import Covariance, OutcomeError, instability
+from engine.tuning.criteria import Covariance, OutcomeError, held_out_products, instability
 from engine.tuning.search import Search, Trials
 
 Criterion = Covariance | OutcomeError
@@ -21,6 +21,9 @@ Plane = tuple[int, int]  # two axes that are searched together
 # are then halved around the choice until neighbours differ by less than FINEST.
 COARSE_RATIO, MOST_STEPS = 5, 4
 FINEST = 1.12
+# Two strong, unrelated factors can covary more than a signal does, by chance. A candidate that has
+# drifted to them has under this share of the best held-out correlation, and is passed over.
+FAITHFUL = 0.85
 BATCH_CELLS = 1 << 18
 SHORTLISTED_CELLS = 1 << 20
 FEWEST_TOGETHER, SAMPLES_A_CANDIDATE = 3, 150
@@ -28,8 +31,8 @@ FEWEST_TOGETHER, SAMPLES_A_CANDIDATE = 3, 150
 
 def tune_sparsity(
     path: Path, criterion: Criterion, search: Search, component: int, alphas: Sequence[float]
-) -> tuple[Trials, int]:
-    """Every candidate tried, and the place of the chosen one.
+) -> tuple[Trials, int, Array]:
+    """Every candidate tried, the place of the chosen one, and their held-out correlations.
 
     X's and Y's counts are searched together, with every outer group kept. Then each outer level's
     count is searched together with its own block's. Refining goes through the same planes.
@@ -48,6 +51,8 @@ def tune_sparsity(
     ]
     least_error = 0 if search.rule == "stability" else criterion.least_error
     results: dict[Candidate, Array] = {}
+    starts = search.template.starts
+    is_guarded = search.target == "block" and component < len(starts.x_scores if starts else ())
 
     def add(wanted: Iterable[Candidate]) -> tuple[Trials, Candidate, Candidate]:
         """All trials so far, with the best and the chosen."""
@@ -57,15 +62,16 @@ def tune_sparsity(
                 results.update(zip(fresh, _losses(path, criterion, search, fresh), strict=True))
         tried = sorted(results)
         rows = np.array([(*keeps, alpha) for keeps, alpha in tried])
-        trials = Trials(
-            rows, np.array([results[each] for each in tried]), search.folds, least_error
-        )
+        losses, *products = np.stack([results[each] for each in tried], axis=1)
+        admitted = trials = Trials(rows, losses, search.folds, least_error)
+        if is_guarded and (correlations := _correlations(*products)).max() > 0:
+            admitted = trials.only(correlations >= FAITHFUL * correlations.max())
         keep_x, keep_y, *outer, thinning = rows.T
         # The fewest pairs of features; then of X; then of outer groups; then the most thinning.
         order = np.lexsort((-thinning, *outer, keep_x, keep_x * keep_y))
         complexity = order.argsort().astype(float)
-        best = trials.choose(complexity, slack="none")
-        chosen = trials.choose(complexity, slack="se") if search.rule == "one_se" else best
+        best = admitted.choose(complexity)
+        chosen = admitted.choose(complexity, errors=1) if search.rule == "one_se" else best
         return trials, tried[best], tried[chosen]
 
     centre = tuple(max(grid) for grid in grids)
@@ -82,7 +88,13 @@ def tune_sparsity(
         )
         # The best only sets the bar for the choice. In a wide block it is often dense, and slow.
         centres = [chosen] if max(widths) > MANY_FEATURES else [best, chosen]
-    return trials, sorted(results).index(chosen)
+    _, *products = np.stack([results[each] for each in sorted(results)], axis=1)
+    return trials, sorted(results).index(chosen), _correlations(*products)
+
+
+def _correlations(tu: Array, tt: Array, uu: Array) -> Array:
+    """(C,), from each fold's held-out mean products (C, B)."""
+    return tu.sum(axis=1) * reciprocal(np.sqrt(tt.sum(axis=1)) * np.sqrt(uu.sum(axis=1)))
 
 
 def _steps(limit: int) -> int:
@@ -105,14 +117,15 @@ def _across(
 
 
 def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[Candidate]) -> Array:
-    """(C, B), for candidates that share their alpha."""
+    """(C, 4, B): the loss, then the `held_out_products`, of candidates that share their alpha."""
     keeps = np.array([own for own, _ in candidates]).T
     x_penalty, y_penalty = penalties = search.penalties(list(keeps), candidates[0][1])
     pairs, (batch, samples) = criterion.pairs, criterion.folds.weights.shape
     widths = pairs[0].x.width, pairs[0].y.width
     cells = len(pairs) * sum(widths) + samples * min(widths[1], 4)
     cells += sum(level.groups.members.size for each in penalties for level in each.outer)
-    losses = np.empty((batch, len(candidates)))
+    results = np.empty((4, batch, len(candidates)))
+    losses = results[0]
     selections: list[Mask] = []
     if search.rule == "stability":
         selections = [np.empty((*losses.shape, width), dtype=bool) for width in widths]
@@ -120,7 +133,11 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
     def evaluate(part: tuple[slice, Indices]) -> None:
         members, own = part
         found = path.take(members).component(x_penalty.only(own), y_penalty.only(own), ROUGH)
-        losses[part] = criterion.losses(found, members)
+        products = held_out_products(found, criterion.pairs, criterion.folds, members)
+        results[1:, members, own] = products
+        losses[part] = (
+            -products[0] if isinstance(criterion, Covariance) else criterion.losses(found, members)
+        )
         for selected, direction in zip(selections, found[:2], strict=False):
             selected[part] = direction.weights.any(axis=2)
 
@@ -130,8 +147,8 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
             width / penalty.available(width)
             for penalty, width in zip(penalties, widths, strict=True)
         ]
-        return np.sum(list(map(instability, selections, sizes)), axis=0).T
-    return losses.T
+        losses[:] = np.sum(list(map(instability, selections, sizes)), axis=0)
+    return results.transpose(2, 0, 1)
 
 
 def _batches(

@@ -1,5 +1,6 @@
 """One resampling loop for all eight methods."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from engine.algebra import Array, Mask
 from engine.components import ROUGH
+from engine.inference import FOLD_INFLATION, ONE_SIDED_Z
+from engine.inference.dimensions import Principal, find_principal, shared_dimensions
 from engine.model import Data, start_path
 from engine.pairs import Pair
 from engine.passes import on_all_cores
@@ -24,12 +27,33 @@ from engine.tuning.search import (
 )
 from engine.tuning.sparsity import Criterion, tune_sparsity
 
+# The share of the error by which a tuned component must lower it.
+CLEAR_GAIN = 0.15
+
 
 @on_all_cores()
 def tune(
-    data: Data, layout: Layout, search: Search, seed: int, *, among: Mask | None = None
+    data: Data,
+    layout: Layout,
+    search: Search,
+    seed: int,
+    *,
+    among: Mask | None = None,
+    principal: Principal | None = None,
 ) -> Tuning:
-    """Choose the open settings from the samples `among`. All candidates share the same folds."""
+    """Choose the open settings from the samples `among`. All candidates share the same folds.
+
+    `principal` saves finding those scores again, which sparse starts need.
+    """
+    if search.sparse_starts:
+        weights = np.ones((1, data.samples)) if among is None else among[None].astype(float)
+        shared = shared_dimensions(
+            *(data, layout, search.template, weights, principal or find_principal(data, weights)),
+            genes=[penalty.groups for penalty in search.template.penalties[0]],
+            y_is_outcome=search.target != "block",
+            most=MOST_COMPONENTS,
+        )
+        search = search.given(shared.starts)
     tuning = Tuning(
         search.first_choice(),
         np.empty((0, len(COMPONENT_COLUMNS))),
@@ -40,17 +64,28 @@ def tune(
     subjects = np.unique(layout.subjects if among is None else layout.subjects[among]).size
     search = replace(search, folds=min(search.folds, subjects))
     folds = layout.folds(seed, search.folds, search.repeats, among=among)
-    pairs = data.pairs(folds.weights, search.template)
+    # A component of two blocks that falls short of this held-out correlation would fail its test.
+    is_open = search.count_is_tested and search.components is None
+    least = ONE_SIDED_Z * math.sqrt(FOLD_INFLATION / subjects) if is_open else -math.inf
 
-    if search.template.family == "o2pls":
-        if not search.counts_are_fixed:
+    def attempt(search: Search, tuning: Tuning, least: float) -> Tuning:
+        pairs = data.pairs(folds.weights, search.template)
+        if search.template.family == "o2pls" and not search.counts_are_fixed:
             counts, table = tune_counts(pairs[0], folds, search)
             joint, x_counts, y_counts = counts[:, None].tolist()
             search = replace(search, components=joint, x_orthogonal=x_counts, y_orthogonal=y_counts)
             tuning = tuning._replace(choice=search.first_choice(), components=table)
-        if search.sparsity_is_fixed:
+        if search.counts_are_fixed and search.sparsity_is_fixed:
             return tuning
-    return _component_by_component(pairs, _criterion(pairs, folds, layout, search), search, tuning)
+        criterion = _criterion(pairs, folds, layout, search)
+        return _component_by_component(pairs, criterion, search, tuning, least)
+
+    tuned = attempt(search, tuning, least)
+    count = len(tuned.choice.keeps)
+    if is_open and search.template.family == "o2pls" and count < search.fewest_components:
+        # The filter depends on the number of joint components.
+        return attempt(replace(search, components=[count]), tuning, -math.inf)
+    return tuned
 
 
 def _criterion(pairs: Sequence[Pair], folds: Folds, layout: Layout, search: Search) -> Criterion:
@@ -60,23 +95,32 @@ def _criterion(pairs: Sequence[Pair], folds: Folds, layout: Layout, search: Sear
 
 
 def _component_by_component(
-    pairs: Sequence[Pair], criterion: Criterion, search: Search, tuning: Tuning
+    pairs: Sequence[Pair], criterion: Criterion, search: Search, tuning: Tuning, least: float
 ) -> Tuning:
-    """Tune each component's sparsity given the earlier ones, and for PLS their number as well."""
-    most = max(search.components or [MOST_COMPONENTS])
+    """Tune each component's sparsity given the earlier ones, and for PLS their number as well.
+
+    A later component whose held-out correlation is under `least` ends the model.
+    """
+    most = max(
+        search.components
+        or [search.fewest_components if search.count_is_tested else MOST_COMPONENTS]
+    )
     choice = search.first_choice(most)
     _, path = start_path(pairs, search.settings(choice), overwrite=True)
     alphas, rows, losses, count = search.alphas, [tuning.sparsity], [], most
     for index in range(most):
         if not all(map(is_fixed, (*search.keeps(index), alphas))):
-            trials, chosen = tune_sparsity(path, criterion, search, index, alphas)
+            trials, chosen, correlations = tune_sparsity(path, criterion, search, index, alphas)
             *choice.keeps[index], alpha = trials.candidates[chosen]
             # The model has one alpha, which its first component settles.
             choice, alphas = choice._replace(alpha=float(alpha)), [float(alpha)]
             table = trials.table(
                 chosen, gains=search.target == "block" or search.rule == "stability"
             )
-            rows.append(np.insert(table, 0, index + 1, axis=1))
+            rows.append(np.column_stack([np.full(len(table), index + 1), table, correlations]))
+            if index and correlations[chosen] < least:
+                count = index
+                break
         if is_fixed(search.components) and index + 1 == most:
             break
         component = path.component(*search.settings(choice).penalties[index], ROUGH)
@@ -100,5 +144,8 @@ def _choose_count(losses: Array, search: Search) -> tuple[int, Array]:
     if search.components and (listed := np.isin(counts, search.components)).any():
         counts, losses = counts[listed], losses[listed]
     trials = Trials(np.outer(counts, [1.0, 0, 0]), losses, search.folds)
-    chosen = trials.choose(trials.candidates[:, 0], slack="paired se")
+    enough = trials.with_enough(counts, search.fewest_components)
+    # A component's loss is flattered if it is the least of many candidates'.
+    errors, share = (1, 0.0) if search.sparsity_is_fixed else (2, CLEAR_GAIN)
+    chosen = enough.choose(trials.candidates[:, 0], paired_errors=errors, share=share)
     return int(counts[chosen]), trials.table(chosen, gains=False)

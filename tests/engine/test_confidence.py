@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.validation import DENSE, NULLS, Null
+from benchmarks.validation.tuning import DENSE, NULLS, Null
 from engine.bootstrap import final_selection, pooled, resample, stability
 from engine.model import Data, Settings, fit
 from engine.penalties import Penalty

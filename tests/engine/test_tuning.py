@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.validation import CLEAR, NULLS, f1
+from benchmarks.validation.tuning import CLEAR, NULLS, f1
 from engine.groups import Groups
 from engine.model import Data, Settings, fit, fit_batch
 from engine.penalties import Penalty

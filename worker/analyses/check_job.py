@@ -15,13 +15,14 @@ from engine.filters import extremes
 from engine.normalisation import find_cells
 from engine.passes import on_all_cores
 from engine.views import CONSTANT
+from worker.analyses.accidents import check_for_accidents
 from worker.analyses.diagnostics import sheet_table
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
 from worker.analyses.problem import pair_inputs
 from worker.analyses.settings import can_cross_validate
-from worker.analyses.summary import note_constants
+from worker.analyses.summary import note_constants, note_gaps
 from worker.analyses.work import Work
 
 
@@ -29,7 +30,7 @@ def run_check(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome
     ledger, tables = Ledger(), Tables()
     usage: dict[str, Any] = {"y": None}
     with work.stage("prepare"), on_all_cores():
-        paired = pair_inputs(spec, inputs, ledger, work)
+        paired = check_for_accidents(pair_inputs(spec, inputs, ledger, work), spec, ledger, work)
         samples = paired.design.samples
         if "y" in paired.blocks:
             can_cross_validate(spec, paired.design, ledger)
@@ -41,6 +42,7 @@ def run_check(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome
             varies = high - low > np.sqrt(CONSTANT) * np.abs(high)
             gaps, _, _ = find_cells(values.T, np.isnan)
             note_constants(block, varies, ledger)
+            note_gaps(spec, block, gaps, len(samples), ledger)
             usage[name] = block.usage(ledger, varies, gaps)
             tables[f"{name}_prepared.csv"] = Wide(samples.ids, ids, values, order)
             if groups := block.features.groups:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.specs.jobs import TUNED, JobSpec
+from app.specs.notices import InputError
 from engine.algebra import Array
 from engine.tuning.search import (
     COMPONENT_COLUMNS,
@@ -22,7 +23,7 @@ SHOWN = 5
 
 
 def cv_tables(search: Search, tuning: Tuning) -> Iterator[tuple[str, pa.Table]]:
-    error = "error_rate" if search.target == "classes" else "relative_error"
+    error = "brier_score" if search.target == "classes" else "relative_error"
     by_count = "score_r2" if search.template.family == "o2pls" else error
     by_keep = "covariance" if search.target == "block" else error
     is_outer = np.isin(np.arange(tuning.sparsity.shape[1]) - 3, range(len(search.keep_outer)))
@@ -53,10 +54,14 @@ def _outer_columns(search: Search, counts: Array) -> dict[str, pa.Array]:
     }
 
 
-def note_tuning(spec: JobSpec, problem: Problem, tuning: Tuning, ledger: Ledger) -> None:
+def note_tuning(
+    spec: JobSpec, problem: Problem, search: Search, tuning: Tuning, ledger: Ledger
+) -> None:
     means = tuning.components[:, COMPONENT_COLUMNS.index("mean")]
     impossible = tuning.components[np.isnan(means), :3].astype(int).tolist()
     if impossible and any(map(spec.listed, TUNED[:3])):
+        if len(impossible) == means.size:
+            raise _none_fits(spec, problem, search)
         listed = ", ".join("+".join(map(str, counts)) for counts in impossible[:SHOWN])
         ledger.warn(
             "candidates_skipped",
@@ -85,8 +90,23 @@ def note_tuning(spec: JobSpec, problem: Problem, tuning: Tuning, ledger: Ledger)
             )
 
 
+def _none_fits(spec: JobSpec, problem: Problem, search: Search) -> InputError:
+    design = problem.design
+    learnt_from = int(design.layout.folds(spec.seed, search.folds).weights.sum(axis=1).min())
+    fitted = (design.layout.studies.max() + 1) * (1 + design.covariates.shape[1])
+    most = min(learnt_from - fitted, *(len(own.features.ids) for own in problem.measured))
+    return InputError(
+        "too_many_components",
+        f"No candidate in cv fits in the folds. One of the {search.folds} learns from "
+        f"{counted(learnt_from, 'sample')}, which allow at most {max(most, 0)} components, "
+        "joint and orthogonal together. List fewer components, or use more folds.",
+    )
+
+
 def _typed(name: str, values: Array) -> pa.Array:
     if name == "component":
         return pa.array([f"comp{number:.0f}" for number in values])
-    kind = {"alpha": float, "mean": float, "se": float, "chosen": bool}.get(name, int)
+    kind = {"alpha": float, "mean": float, "se": float, "correlation": float, "chosen": bool}.get(
+        name, int
+    )
     return pa.array(values.astype(kind))

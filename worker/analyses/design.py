@@ -13,11 +13,13 @@ from app.specs.notices import InputError, quoted
 from engine.algebra import Array, Indices
 from engine.resampling import Layout
 from engine.views import runs
+from worker.analyses.columns import could_be_labels
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.pairing import Samples
 from worker.analyses.sheet import Classes, Levels, Sheet
 
 MIN_SAMPLES = 3
+MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,16 @@ class Response:
     values: Array
     levels: Levels
     classes: Indices | None  # each sample's combination of classes
+
+    @property
+    def class_names(self) -> list[str]:
+        """If the outcome is one column of classes."""
+        first, *others = self.levels.values()
+        return [] if others else first or []
+
+    @property
+    def dimensions(self) -> int:
+        return sum(len(names) - 1 if names else 1 for names in self.levels.values())
 
 
 @dataclass(frozen=True)
@@ -41,8 +53,13 @@ class Design:
     covariate_levels: Levels = field(default_factory=dict)
 
 
-def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Ledger) -> Design:
-    """Leave out the samples that the sheet does not describe, and order the rest by study."""
+def read_design(
+    spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Ledger, labels: Sequence[str] = ()
+) -> Design:
+    """Leave out the samples that the sheet does not describe, and order the rest by study.
+
+    The covariates named in `labels` are classes, although they hold numbers.
+    """
     if sheet is None:
         _require_enough(len(samples), "The files have", ledger)
         layout = Layout.of(len(samples), ranks=_ranks(samples))
@@ -69,6 +86,8 @@ def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Le
             _require_enough(size, f"Study {quoted(name)} of {sheet.filename} has", ledger)
     rows = samples.places["samples"]
     response = _response(sheet, outcomes, measured, rows, studies) if outcomes else None
+    for column in measured:
+        _note_numbered_outcome(sheet, column, rows, ledger)
     layout = Layout.of(
         len(samples),
         studies=studies.codes if studies else None,
@@ -77,6 +96,7 @@ def read_design(spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Le
         ranks=_ranks(samples),
     )
     levels = sheet.levels(covariates, rows)
+    levels |= {column: sheet.classes(column, rows).names for column in labels}
     return Design(samples, studies, sheet.covariates(levels, rows), response, layout, study, levels)
 
 
@@ -135,6 +155,18 @@ def _response(
         _require_variation(values, studies, sheet)
     combined = np.unique(codes, axis=1, return_inverse=True)[1] if codes else None
     return Response(pa.array(names), values, levels, combined)
+
+
+def _note_numbered_outcome(sheet: Sheet, column: str, rows: Indices, ledger: Ledger) -> None:
+    numbers = sheet.numbers(column, rows)
+    values = np.unique(numbers := numbers[~np.isnan(numbers)])
+    if could_be_labels(numbers) and values[0] in (0, 1) and values[-1] <= MOST_NUMBERED_CLASSES:
+        ledger.warn(
+            "outcome_as_measurement",
+            f"{sheet.filename}, column {quoted(column)} holds only the whole numbers "
+            f"{values[0]:g} to {values[-1]:g}, and was taken for a measurement, such as a grade. "
+            "If they number classes that have no order, give each class a name.",
+        )
 
 
 def _require_variation(values: Array, studies: Classes, sheet: Sheet) -> None:

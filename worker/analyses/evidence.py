@@ -1,21 +1,26 @@
-"""The stages that resample: tuning with its nested folds, the bootstrap and the permutations."""
+"""The stages that resample: nested tuning, held-out scores, bootstraps and permutations."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from app.specs.jobs import outer_folds
 from app.store.models import Arrays
 from engine import bootstrap, permutation
 from engine.algebra import Array
+from engine.inference.components import held_out_scores
+from engine.inference.dimensions import Principal, find_principal
 from engine.model import Settings
 from engine.performance import Performance, held_out, performance
+from engine.starts import Starts
 from engine.tuning.search import Choice, Search, Tuning
 from engine.tuning.tune import tune
 from worker.analyses.problem import Problem
 from worker.analyses.work import Work, nested, under
 
-MOST_OUTER_FOLDS = 10
+SCORE_FOLDS, MOST_FITS, REPEATING_SECONDS = 10, 50, 0.15
 # Roughly how many candidates a search tries, over all components.
 TYPICAL_CANDIDATES = 60
 
@@ -33,37 +38,65 @@ def cross_validate(
 ) -> tuple[Tuning, Performance | None]:
     """Piece 0 tunes on all samples. Each further one does so without a fold, and tests on it."""
     data, layout = problem.data, problem.design.layout
-    outer = layout.folds(seed, min(search.folds, MOST_OUTER_FOLDS))
+    repeated = replace(search, folds=outer_folds(search.folds))
+    outer = layout.folds(seed, repeated.folds)
     count, inner = len(outer.weights), search.folds * search.repeats
     passes, rounds = _fit_seconds(problem, 1)
-    if search.counts_are_fixed and search.sparsity_is_fixed:
+    principal = principal_scores(problem, work) if search.sparse_starts else None
+    if search.is_fixed:
         members, sizes, seconds = [slice(None)], [0, count], 0.0
     else:
         members = [slice(fold, fold + 1) for fold in range(count)]
-        sizes = [inner] + [inner + 1] * count
+        sizes = [inner] + [repeated.folds * repeated.repeats] * count
         seconds = sum(sizes) * (2 * passes + TYPICAL_CANDIDATES * rounds)
 
     def piece(number: int) -> Arrays:
         if number:
-            return {
-                "figures": held_out(data, layout, search, seed, outer.take(members[number - 1]))
-            }
-        choice, components, sparsity = tune(data, layout, search, seed)
-        scalars = np.array(choice[:3], dtype=float)
+            own = outer.take(members[number - 1])
+            return {"figures": held_out(data, layout, repeated, seed, own, principal)}
+        choice, *tables = tune(data, layout, search, seed, principal=principal)
         return {
-            "scalars": scalars,
+            "scalars": np.array(choice[:3], dtype=float),
             "keeps": choice.keeps,
-            "components": components,
-            "sparsity": sparsity,
+            **dict(zip(Tuning._fields[1:], tables, strict=True)),
+            **({"starts": np.array(choice.starts)} if choice.starts else {}),
         }
 
     first, *folds = work.gather("cv", sizes if measure else [inner], seconds, piece)
     x_count, y_count, alpha = first["scalars"].tolist()
-    choice = Choice(int(x_count), int(y_count), alpha, first["keeps"])
-    tuning = Tuning(choice, first["components"], first["sparsity"])
+    starts = Starts(*first["starts"]) if "starts" in first else None
+    choice = Choice(int(x_count), int(y_count), alpha, first["keeps"], starts)
+    tuning = Tuning(choice, *(first[field] for field in Tuning._fields[1:]))
     if not folds:
         return tuning, None
-    return tuning, performance(np.sum([each["figures"] for each in folds], axis=0), layout.classes)
+    return tuning, performance(np.sum([each["figures"] for each in folds], axis=0), layout)
+
+
+def principal_scores(problem: Problem, work: Work) -> Principal:
+    weights = np.ones((1, problem.data.samples))
+    return Principal(
+        **work.once("principal", lambda: find_principal(problem.data, weights)._asdict())
+    )
+
+
+def cross_fit(
+    problem: Problem, settings: Settings, loadings: tuple[Array, Array], seed: int, work: Work
+) -> Array:
+    """(2, K, N): each sample's scores in X and in Y, from fits that did not see it."""
+    layout, seconds = problem.design.layout, sum(_fit_seconds(problem, len(settings.penalties)))
+    # Where it is cheap, more splits make it matter less which were drawn; one for each, not at all.
+    fits = int(np.clip(REPEATING_SECONDS / seconds, SCORE_FOLDS, MOST_FITS))
+    if layout.subject_count <= fits:
+        folds = layout.folds(seed, layout.subject_count)
+    else:
+        folds = layout.folds(seed, SCORE_FOLDS, fits // SCORE_FOLDS)
+
+    def piece(numbers: range) -> Arrays:
+        own = folds.take(slice(numbers.start, numbers.stop))
+        return {"scores": held_out_scores(problem.data, settings, own, loadings)}
+
+    pieces = work.gather_numbered("scores", len(folds.weights), seconds, piece)
+    return np.sum([each["scores"] for each in pieces], axis=0)
 
 
 def resample(

@@ -12,41 +12,63 @@ from app.specs.notices import InputError
 from engine.description import Model
 from engine.errors import NoVariationError, TooManyComponentsError
 from engine.model import Settings, check_dimensions, fit
+from worker.analyses.accidents import check_for_accidents
 from worker.analyses.cv_tables import cv_tables, note_tuning
 from worker.analyses.diagnostics import diagnostic_tables, sheet_table
-from worker.analyses.enrichment import enrichment_table
-from worker.analyses.evidence import Evidence, cross_validate, permute, resample, stability
-from worker.analyses.gene_lists import gene_list_tables
+from worker.analyses.evidence import (
+    Evidence,
+    cross_fit,
+    cross_validate,
+    permute,
+    resample,
+    stability,
+)
+from worker.analyses.findings.annotations import Followed, annotations
+from worker.analyses.findings.components import (
+    ComponentTests,
+    needs_held_out_scores,
+    run_component_tests,
+)
+from worker.analyses.findings.directions import directed
+from worker.analyses.findings.enrichment import enrichment_tables
+from worker.analyses.findings.gene_lists import gene_tables, note_geneless
+from worker.analyses.findings.genes import BlockGenes
+from worker.analyses.findings.verdict import Findings
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
 from worker.analyses.pleiotropy import pleiotropy_table
-from worker.analyses.problem import Problem, build_problem, pair_inputs
+from worker.analyses.problem import Paired, Problem, build_problem, pair_inputs
 from worker.analyses.settings import can_cross_validate, plan_search, resolved
 from worker.analyses.stored_model import store_model
 from worker.analyses.summary import note_caveats, summarise
 from worker.analyses.tables import block_tables, edges_table
 from worker.analyses.work import Work
 
+# Beyond this, tests would take several times as long as a single fit that asks for none.
+ALWAYS_TESTED_CELLS = 10_000_000
+
 
 def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
     """Write the results, or raise InputError or HandOn. `inputs` are by request field."""
     ledger, tables = Ledger(), Tables()
     with work.stage("prepare", repeated=True):
-        problem = build_problem(pair_inputs(spec, inputs, ledger, work), work)
+        paired = pair_inputs(spec, inputs, ledger, work)
+        if (is_tested := _is_tested(spec, paired)) or spec.chosen_repair == "all":
+            paired = check_for_accidents(paired, spec, ledger, work)
+        problem = build_problem(paired, work)
         search = plan_search(spec, problem, ledger)
 
     choice, performance = search.first_choice(), None
-    if can_cross_validate(spec, problem.design, ledger) and spec.cv:
+    if (validates := can_cross_validate(spec, problem.design, ledger)) or search.sparse_starts:
         # What even the simplest candidate cannot do fails now, not after the tuning.
         with _explained(spec, problem, simplest := search.settings(choice)):
             check_dimensions(problem.data, simplest)
-        tuning, performance = cross_validate(
-            problem, search, spec.seed, work, measure=spec.cv.performance
-        )
+        measure = bool(validates and spec.cv and spec.cv.performance)
+        tuning, performance = cross_validate(problem, search, spec.seed, work, measure=measure)
         choice = tuning.choice
         tables.update(cv_tables(search, tuning))
-        note_tuning(spec, problem, tuning, ledger)
+        note_tuning(spec, problem, search, tuning, ledger)
     settings = search.settings(choice)
 
     @cache
@@ -55,7 +77,9 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
             return fit(problem.data, settings)
 
     full = work.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
-    loadings, seed = (full["x"], full["y"]), spec.seed
+    loadings, seed, held_out = (full["x"], full["y"]), spec.seed, None
+    if is_tested and needs_held_out_scores(problem):
+        held_out = cross_fit(problem, settings, loadings, seed, work)
     pieces = (
         resample(problem, settings, loadings, spec.bootstraps, seed, work)
         if spec.bootstraps
@@ -64,13 +88,56 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
     test = permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
 
     fitted, request = model(), resolved(spec, problem, search, choice)
+    evidence = Evidence(performance, stability(pieces, loadings), test)
+    note_caveats(request, problem, fitted, ledger)
+    with work.stage("tests"):
+        components = None
+        if is_tested:
+            components = run_component_tests(problem, settings, fitted, held_out, ledger, work)
+        findings, found = _findings(request, problem, fitted, evidence, components, inputs, ledger)
     with work.stage("tables"):
-        evidence = Evidence(performance, stability(pieces, loadings), test)
-        note_caveats(request, problem, fitted, ledger)
-        tables |= _tables(problem, fitted, evidence, inputs, ledger, per_study=settings.per_study)
+        tables |= found | _tables(problem, fitted, evidence, inputs, per_study=settings.per_study)
         store_model(spec, problem, settings, fitted, work.folder)
-    summary = summarise(request, problem, fitted, evidence, ledger, provenance(inputs, work))
+    summary = summarise(
+        request, problem, fitted, evidence, findings, ledger, provenance(inputs, work)
+    )
     return conclude(summary, tables, ledger, work)
+
+
+def _is_tested(spec: JobSpec, paired: Paired) -> bool:
+    features = sum(len(block.features.ids) for block in paired.blocks.values())
+    is_large = features * len(paired.design.samples) > ALWAYS_TESTED_CELLS
+    return (
+        spec.chosen_lists == "tested" or bool(spec.permutations or spec.gene_sets) or not is_large
+    )
+
+
+def _findings(
+    request: JobSpec,
+    problem: Problem,
+    model: Model,
+    evidence: Evidence,
+    components: ComponentTests | None,
+    inputs: Mapping[str, Input],
+    ledger: Ledger,
+) -> tuple[Findings, Tables]:
+    genes = []
+    for block, side, rates in zip(
+        problem.measured, (model.x, model.y), evidence.stability, strict=False
+    ):
+        genes.append(BlockGenes.of(request, block, side, rates, components))
+        note_geneless(block, side, ledger)
+    up, genes[0] = directed(request, problem, model, components, genes[0])
+    tables, followed, shifted = Tables(gene_tables(genes)), list[Followed](), 0
+    if components and problem.sheet:
+        tables["annotations.csv"], followed = annotations(request, problem, model, components)
+    if components and "gene_sets" in inputs:
+        found = enrichment_tables(request, genes, components, inputs["gene_sets"], ledger)
+        shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
+        tables |= found
+    return Findings(
+        components.p_values if components else None, genes, up, followed, shifted
+    ), tables
 
 
 def _tables(
@@ -78,7 +145,6 @@ def _tables(
     model: Model,
     evidence: Evidence,
     inputs: Mapping[str, Input],
-    ledger: Ledger,
     *,
     per_study: bool,
 ) -> Tables:
@@ -88,8 +154,6 @@ def _tables(
         for (block, side), rates in zip(blocks, evidence.stability, strict=True)
         for name, table in block_tables(block, side, rates, problem.design, per_study=per_study)
     }
-    measured = [(block, side) for block, side in blocks if not block.is_outcome]
-    tables |= {f"gene_lists/{name}": table for name, table in gene_list_tables(measured, ledger)}
     tables["edges.csv"] = edges_table(problem, model)
     if per_study:
         tables["pleiotropy.csv"] = pleiotropy_table(problem, model, evidence.stability[0])
@@ -98,8 +162,6 @@ def _tables(
     tables.update(diagnostic_tables(problem, model, outliers=is_checked))
     if "samples" in inputs:
         tables["samples.csv"] = sheet_table(inputs["samples"], problem.design.samples)
-    if "gene_sets" in inputs:
-        tables["enrichment.csv"] = enrichment_table(measured, inputs["gene_sets"], ledger)
     if evidence.test:
         observed, *null = evidence.test.statistics
         columns = {"permutation": np.arange(1, len(null) + 1), "statistic": null}

@@ -1,7 +1,7 @@
 """A job's files, paired, mapped and prepared into arrays that the engine can fit."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -64,6 +64,7 @@ class Paired:
     design: Design
     blocks: Mapping[str, NamedBlock]
     values: Mapping[str, Callable[[], Array]]  # each block's, for the first task to ask once
+    sheet: Sheet | None
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ class Problem:
     y: NamedBlock
     design: Design
     data: Data
+    sheet: Sheet | None
+
+    @property
+    def measured(self) -> list[NamedBlock]:
+        return [block for block in (self.x, self.y) if not block.is_outcome]
 
 
 def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work: Work) -> Paired:
@@ -88,10 +94,16 @@ def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work
     values: dict[str, Callable[[], Array]] = {}
     for name, matrix in matrices.items():
         blocks[name], values[name] = _block(Maps(name, spec, inputs, ledger), matrix, design, work)
-    if response := design.response:
-        features = Features(response.ids, np.arange(len(response.ids)))
-        blocks["y"], values["y"] = NamedBlock("y", "the outcome", features), response.values.copy
-    return Paired(design, blocks, values)
+    return with_outcome(Paired(design, blocks, values, sheet))
+
+
+def with_outcome(paired: Paired) -> Paired:
+    """With the design's outcome, if it has one, as the block y."""
+    if not (response := paired.design.response):
+        return paired
+    block = NamedBlock("y", "the outcome", Features(response.ids, np.arange(len(response.ids))))
+    blocks, values = {**paired.blocks, "y": block}, {**paired.values, "y": response.values.copy}
+    return replace(paired, blocks=blocks, values=values)
 
 
 def build_problem(paired: Paired, work: Work) -> Problem:
@@ -132,7 +144,7 @@ def build_problem(paired: Paired, work: Work) -> Problem:
         ]
         return [Block(values[run].T, **part) for run, part in zip(runs(sizes), parts, strict=True)]
 
-    return Problem(x, y, design, Data(blocks("x"), blocks("y"), design.covariates))
+    return Problem(x, y, design, Data(blocks("x"), blocks("y"), design.covariates), paired.sheet)
 
 
 def _block(

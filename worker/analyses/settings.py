@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.specs.jobs import O2PLS_FAMILY, CrossValidation, JobSpec, Keep
+from app.specs.jobs import DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, JobSpec, Keep
 from app.specs.notices import InputError, examples, quoted
 from engine.model import Settings
 from engine.penalties import Level, Penalty
@@ -14,9 +14,9 @@ from worker.analyses.ledger import Ledger, counted
 from worker.analyses.problem import Problem
 
 ALPHAS = (0.1, 0.5, 0.9)  # Broc et al.'s
-FOLDS = 5
 FEWEST_SUBJECTS = 6
-# With few samples one split is noisy, and with few features more splits are cheap.
+# With few samples the split would decide the model, and with few features more splits are cheap.
+# Each subject is then held out in turn, which draws nothing; or a given split is repeated.
 FEW_SAMPLES, FEW_FEATURES, REPEATS = 50, 5000, 3
 
 
@@ -72,6 +72,10 @@ def plan_search(spec: JobSpec, problem: Problem, ledger: Ledger) -> Search:
     )
     width = len(problem.x.features.ids) + len(problem.y.features.ids)
     small = len(problem.design.samples) < FEW_SAMPLES and width < FEW_FEATURES
+    subjects = problem.design.layout.subject_count
+    # Folds that differ by one subject would all select alike.
+    in_turn = small and not (cv.folds or cv.repeats or cv.rule == "stability")
+    folds = max(subjects, 2) if in_turn else _folds(cv, subjects, ledger)
     return Search(
         template,
         target=_target(problem.design),
@@ -83,8 +87,9 @@ def plan_search(spec: JobSpec, problem: Problem, ledger: Ledger) -> Search:
         keep_outer=keep_outer,
         alphas=sorted(set(cv.alpha or ALPHAS)) if "alpha" in spec.tunable else [spec.alpha or 0.0],
         rule=cv.rule or ("one_se" if spec.y else "best"),
-        folds=_folds(cv, problem.design.layout.subject_count, ledger),
-        repeats=cv.repeats or (REPEATS if small else 1),
+        folds=folds,
+        repeats=cv.repeats or (REPEATS if small and folds < subjects else 1),
+        sparse_starts=_needs_sparse_starts(spec, problem),
     )
 
 
@@ -127,6 +132,9 @@ def resolved(spec: JobSpec, problem: Problem, search: Search, choice: Choice) ->
             "y_orthogonal": choice.y_orthogonal,
             **keeps,
             "alpha": choice.alpha,
+            "start": "sparse" if choice.starts and len(choice.starts.x_scores) else "dense",
+            "lists": spec.chosen_lists,
+            "repair": spec.chosen_repair,
             "cv": cv,
         }
     )
@@ -147,11 +155,18 @@ def _keeps(spec: JobSpec, axis: Axis, ledger: Ledger) -> list[Candidates]:
     return [sorted({count for count in counts if count <= most}) or [most]]
 
 
+def _needs_sparse_starts(spec: JobSpec, problem: Problem) -> bool:
+    """With one outcome, or two classes, a component has one solution wherever it starts."""
+    response = problem.design.response
+    if spec.chosen_method in DENSE or (response and response.dimensions == 1):
+        return False
+    return spec.start == "sparse" if spec.start else bool(spec.tunable)
+
+
 def _target(design: Design) -> Target:
     if design.response is None:
         return "block"
-    levels = list(design.response.levels.values())
-    return "classes" if len(levels) == 1 and levels[0] else "numbers"
+    return "classes" if design.response.class_names else "numbers"
 
 
 def _folds(cv: CrossValidation, subjects: int, ledger: Ledger) -> int:

@@ -41,9 +41,13 @@ class Sheet:
         self._ledger = ledger
         self.ids: pa.Array = self._table["sample"].chunk(0)
 
+    @property
+    def columns(self) -> list[str]:
+        return self._table.column_names[1:]
+
     def column_name(self, asked: str) -> str:
         """The sheet's own spelling of a column."""
-        names = self._table.column_names[1:]
+        names = self.columns
         alike = [name for name in names if name.casefold() == asked.strip().casefold()]
         if asked in names or len(alike) == 1:
             return asked if asked in names else alike[0]
@@ -100,6 +104,17 @@ class Sheet:
                 self._merge(column, variants, safe=numeric or len(variants[0]) > 2)
         codes = {cell: code for code, variants in enumerate(classes) for cell in variants}
         return Classes([each[0] for each in classes], np.array([codes[cell] for cell in cells]))
+
+    def as_found(self, column: str, rows: Indices) -> tuple[Array, Indices]:
+        """Any column, refusing nothing: each cell's number or NaN, and its class or -1."""
+        cells = self._table[column].take(rows).combine_chunks().dictionary_encode()
+        texts, places = cells.dictionary.to_pylist(), cells.indices.fill_null(-1).to_numpy()
+        numeric = all(map(_is_number, texts))
+        # As in `classes`, short labels that differ by letter case are different.
+        keys = [_key(text, numeric) if numeric or len(text) > 2 else (0, text) for text in texts]
+        codes = {key: code for code, key in enumerate(sorted(set(keys)))}
+        numbers = [_number(text) if _is_number(text) else math.nan for text in texts]
+        return np.array([*numbers, math.nan])[places], np.array([*map(codes.get, keys), -1])[places]
 
     def levels(self, columns: Sequence[str], rows: Indices) -> Levels:
         return {

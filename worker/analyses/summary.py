@@ -10,10 +10,10 @@ from engine.algebra import Mask
 from engine.bootstrap import Stability, final_selection
 from engine.description import Model, Side
 from worker.analyses.evidence import Evidence
+from worker.analyses.findings.verdict import Findings, give_verdict
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.problem import NamedBlock, Problem
 from worker.analyses.tables import component_names
-from worker.analyses.verdict import give_verdict
 
 FILLED_BY = {"mean": "with the feature's mean.", "low_rank": "from the sample's other features."}
 
@@ -23,11 +23,17 @@ def summarise(
     problem: Problem,
     model: Model,
     evidence: Evidence,
+    findings: Findings,
     ledger: Ledger,
     provenance: Provenance,
 ) -> FitSummary:
     shares: dict[str, float] = {}
-    counts: dict[str, Any] = {}
+    counts: dict[str, Any] = dict.fromkeys(["y_listed", "y_signature"])
+    for genes in findings.genes:
+        for what, chosen in (("listed", genes.listed), ("signature", genes.signature)):
+            counts[f"{genes.block.name}_{what}"] = (
+                None if chosen is None else chosen.sum(1).tolist()
+            )
     usage = {}
     for block, side, rates in zip(
         (problem.x, problem.y), (model.x, model.y), evidence.stability, strict=True
@@ -41,13 +47,15 @@ def summarise(
         Component(
             component=name,
             correlation=model.correlations[index],
+            p_value=None if findings.p_values is None else findings.p_values[index],
+            up=findings.up[index],
             converged=bool(model.converged[index]),
             iterations=model.iterations[index],
             **{what: each and each[index] for what, each in counts.items()},
         )
         for index, name in enumerate(component_names(len(model.correlations)))
     ]
-    trust, verdict = give_verdict(settings, problem, model, evidence)
+    trust, verdict = give_verdict(settings, problem, model, evidence, findings, ledger)
     return FitSummary(
         settings=settings,
         samples=ledger.sample_usage(len(problem.design.samples)),
@@ -79,13 +87,7 @@ def note_caveats(settings: JobSpec, problem: Problem, model: Model, ledger: Ledg
         (problem.y, model.y, settings.keep_y),
     ):
         note_constants(block, side.varies, ledger)
-        if gaps := _missing_cells(problem, block):
-            share = gaps / (len(block.features.ids) * len(problem.design.samples))
-            ledger.warn(
-                "missing_values",
-                f"Filled {counted(gaps, 'missing cell')} of {block.title} ({100 * share:.2g}%) "
-                + FILLED_BY[settings.missing],
-            )
+        note_gaps(settings, block, _missing_cells(problem, block), problem.data.samples, ledger)
         counts = keep if isinstance(keep, list) else []
         for name, asked, kept in zip(names, counts, side.kept.sum(axis=1), strict=False):
             # Outer levels are meant to drop some.
@@ -110,6 +112,17 @@ def note_constants(block: NamedBlock, varies: Mask, ledger: Ledger) -> None:
             "constant_features",
             f"No variation in {counted(len(constant), 'feature')} of {block.title}: "
             f"{some(constant)}. Such features have a loading of 0 and are never selected.",
+        )
+
+
+def note_gaps(spec: JobSpec, block: NamedBlock, gaps: int, samples: int, ledger: Ledger) -> None:
+    if gaps:
+        share = gaps / (len(block.features.ids) * samples)
+        ledger.warn(
+            "missing_values",
+            f"{'A fit would fill' if spec.check_only else 'Filled'} "
+            f"{counted(gaps, 'missing cell')} of {block.title} ({100 * share:.2g}%) "
+            + FILLED_BY[spec.missing],
         )
 
 

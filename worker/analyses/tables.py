@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from engine.algebra import Array, Indices, Mask, unit
+from engine.algebra import Array, Indices, Mask
 from engine.bootstrap import Stability, final_selection
 from engine.description import Model, Side
+from engine.diagnostics import observed_correlations
 from engine.views import runs
 from worker.analyses.design import Design
 from worker.analyses.features import Features, NamedGroups
@@ -139,16 +140,16 @@ def edges_table(problem: Problem, model: Model) -> pa.Table:
             strongest(side.loadings[index], EDGE_FEATURES) for side in (model.x, model.y)
         )
         for study, pair in enumerate(model.pairs):
-            x, y = unit(pair.x.only(x_rows).columns()[0]), unit(pair.y.only(y_rows).columns()[0])
+            values, counts = observed_correlations(pair.x.only(x_rows), pair.y.only(y_rows))
             columns = {
-                "component": labelled(name, len(x) * len(y)),
-                "x_feature": problem.x.features.ids.take(np.repeat(x_rows, len(y))),
-                "y_feature": problem.y.features.ids.take(np.tile(y_rows, len(x))),
-                "correlation": np.clip(x @ y.T, -1, 1).ravel(),
+                "component": labelled(name, values.size),
+                "x_feature": problem.x.features.ids.take(np.repeat(x_rows, y_rows.size)),
+                "y_feature": problem.y.features.ids.take(np.tile(y_rows, x_rows.size)),
+                "correlation": pa.array(values.ravel(), from_pandas=True),
             }
             if studies and len(model.pairs) > 1:
-                columns["study"] = pa.repeat(studies.names[study], len(x) * len(y))
-            parts.append(pa.table(columns))
+                columns["study"] = pa.repeat(studies.names[study], values.size)
+            parts.append(pa.table(columns | {"n": counts.ravel()}))
     return pa.concat_tables(parts)
 
 

@@ -7,6 +7,7 @@ from app.report import tables
 from app.report.figures import (
     checks,
     enrichment,
+    findings,
     genome,
     links,
     predictions,
@@ -22,12 +23,12 @@ from app.specs.results import BadParameter
 
 # By the part of the page that shows them.
 PARTS: dict[str, list[Figure]] = {
-    "genes": [selection.GROUPS, selection.LOADINGS, selection.RATES],
-    "enrichment": [enrichment.ENRICHMENT],
+    "genes": [findings.GENE_TESTS, selection.GROUPS, selection.LOADINGS, selection.RATES],
+    "enrichment": [enrichment.ENRICHMENT, enrichment.SET_RANKS],
     "genome": [genome.MANHATTAN, genome.QQ],
     "studies": [studies.EFFECTS],
     "predictions": [predictions.PREDICTIONS],
-    "samples": [samples.SCORES, samples.T_AGAINST_U, samples.OUTLIERS],
+    "samples": [samples.SCORES, findings.ANNOTATIONS, samples.T_AGAINST_U, samples.OUTLIERS],
     "links": [links.HEAT_MAP, links.CIRCLE, links.VARIANCE],
     "checks": [checks.PERMUTATION, checks.CV_COMPONENTS, checks.CV_SPARSITY],
 }

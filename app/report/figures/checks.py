@@ -10,15 +10,17 @@ from app.report.figures import style
 from app.report.figures.definition import Chosen, Drawing, Figure, Option, Plotly, block_option
 from app.report.finished import Finished
 from app.report.wording import component_title
+from app.specs.summary import p_in_words
 
 BINS = 30
-RESULT_COLUMNS = ("mean", "se", "chosen", "criterion")
+RESULT_COLUMNS = ("mean", "se", "chosen", "correlation", "criterion")
 # Each criterion's name, and which way is better.
 CRITERIA = {
     "score_r2": ("Held-out R² of the scores", "Higher"),
     "covariance": ("Held-out covariance", "Higher"),
     "stability": ("Agreement between folds", "Higher"),
     "relative_error": ("Held-out relative error", "Lower"),
+    "brier_score": ("Held-out Brier score, classes balanced", "Lower"),
     "error_rate": ("Held-out error rate", "Lower"),
 }
 
@@ -57,7 +59,8 @@ def _permutation(job: Finished, _: Chosen) -> Drawing:
     }
     p_value = job.summary["p_value"]
     reached = round(p_value * (null.size + 1)) - 1
-    note = f"{reached:,} of {null.size:,} shuffles did as well as your data: p = {p_value:.2g}."
+    p = p_in_words(p_value, null.size)
+    note = f"{reached:,} of {null.size:,} shuffles did as well as your data: {p}."
     return Drawing([trace], layout, pa.table(drawn), note)
 
 
@@ -113,7 +116,11 @@ def _components(job: Finished, _: Chosen) -> Drawing:
     title = (
         "Components" if along == "components" else f"Orthogonal components of {along[0].upper()}"
     )
-    return _curve(table, along, style.axis(title, tickvals=table[along].unique().to_pylist()))
+    drawing = _curve(table, along, style.axis(title, tickvals=table[along].unique().to_pylist()))
+    if job.settings.get("start") != "sparse":
+        return drawing
+    tested = "There is a component for each dimension that a test finds the two sides to share."
+    return replace(drawing, note=f"{drawing.note} {tested}")
 
 
 def _sparsity_options(job: Finished) -> list[Option]:
@@ -155,6 +162,8 @@ def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
             "Of those within a standard error of the best, the choice has the fewest pairs of one "
             "from each side. So it may not be the shortest list on this side."
         )
+    if job.settings.get("start") == "sparse":
+        rule += " Those whose scores correlate poorly are passed over."
     return replace(drawing, note=f"{drawing.note} {rule}")
 
 

@@ -11,13 +11,13 @@ from app.report.figures import style
 from app.report.figures.definition import Chosen, Drawing, Figure, Option, Plotly
 from app.report.finished import Finished
 from app.report.sheet import natural_order
+from app.specs.summary import LEVEL
 
 Numbers = NDArray[np.float64]
 
 ALWAYS_DRAWN = 1000  # the smallest p-values
 CELLS_ACROSS, CELLS_UP = 250, 14
 QQ_POINTS = 600
-LEVEL = 0.05
 SNP_TESTS = {
     "two_sided": "SNPs: either direction (ASSET)",
     "one_sided": "SNPs: one direction (ASSET)",
@@ -54,7 +54,7 @@ def _manhattan(job: Finished, chosen: Chosen) -> Drawing:
         return Drawing([], style.empty_layout("Nothing could be tested."), table)
     x, bands, x_axis = _along_genome(table)
     heights = style.minus_log(table["p"].to_numpy())
-    rows = _visible(x, heights)
+    rows = visible(x, heights)
     table, x, bands, heights = table.take(rows), x[rows], bands[rows], heights[rows]
     limit, names = -np.log10(LEVEL / total), table[0].to_pylist()
     passes = heights >= limit
@@ -113,7 +113,7 @@ def _along_genome(table: pa.Table) -> tuple[Numbers, NDArray[np.intp], Plotly]:
     return positions + (offsets - starts)[bands], bands, axis
 
 
-def _visible(x: Numbers, heights: Numbers) -> NDArray[np.intp]:
+def visible(x: Numbers, heights: Numbers) -> NDArray[np.intp]:
     """The highest points, and one of the others in each cell of a grid."""
     if x.size <= ALWAYS_DRAWN + CELLS_ACROSS * CELLS_UP // 2:
         return np.arange(x.size)

@@ -21,6 +21,7 @@ from app.report.figures.definition import (
 )
 from app.report.finished import Finished
 from app.report.wording import component_title, percent
+from app.specs.summary import joint_shares
 
 MOST_ROWS, MOST_COLUMNS = 16, 12
 NAMED_POINTS, UNCROWDED = 6, 30
@@ -28,9 +29,7 @@ NAMED_POINTS, UNCROWDED = 6, 30
 
 def _variance(job: Finished, _: Chosen) -> Drawing:
     shares = job.summary["variance"]
-    # In regression Y's own scores can hold all of it, so what counts is what X's explain.
-    y_joint = shares["y_predicted" if job.settings["mode"] == "regression" else "y_explained"]
-    joint = np.array([shares["x_explained"], y_joint])
+    joint = np.array(joint_shares(job.summary))
     orthogonal = np.array([shares["x_orthogonal"], shares["y_orthogonal"]])
     parts = {"joint": joint, "orthogonal": orthogonal, "residual": (1 - joint - orthogonal).clip(0)}
     names = [job.block_title(block) for block in "xy"]
@@ -67,7 +66,7 @@ def _variance(job: Finished, _: Chosen) -> Drawing:
 def _heat_map(job: Finished, chosen: Chosen) -> Drawing:
     table = job.table("edges.csv", component=chosen["component"], **of_study(chosen))
     rows, columns = table["x_feature"].unique(), table["y_feature"].unique()
-    values = table["correlation"].to_numpy().reshape(len(rows), len(columns))
+    values = table["correlation"].fill_null(0).to_numpy().reshape(len(rows), len(columns))
     values = values[:MOST_ROWS, :MOST_COLUMNS]
     # The leading singular vectors put features that behave alike next to each other.
     left, _, right = np.linalg.svd(values)

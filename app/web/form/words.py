@@ -75,7 +75,7 @@ MAIN_FIELDS = {
     "y_groups": Words("Genes of Y's features", "The same, for the second block."),
     "gene_sets": Words(
         "Pathways to test",
-        "A GMT file, as from Reactome or MSigDB. Shows which pathways the selected genes fall in.",
+        "A GMT file, as from Reactome or MSigDB. Shows which pathways the listed genes fall in.",
     ),
     "name": Words("Name", "To find this job again.", blank=""),
 }
@@ -95,6 +95,11 @@ ADVANCED = {
     "Data": {
         "scale": Words("Scale the features", "Gives each the same weight, whatever its units."),
         "missing": Words("Missing values", "What fills an empty cell."),
+        "repair": Words(
+            "Mend accidents",
+            "Wild cells, failed specimens, copies of a sample and numbered plates.",
+            "Automatic",
+        ),
         "check_only": Words("Only prepare the data", "Gives the prepared tables, with no model."),
     },
     "Genes": {
@@ -143,12 +148,18 @@ ADVANCED = {
             "0 keeps all of a gene's features; near 1, only its strongest.",
             "Automatic",
         ),
+        "start": Words("Start from", "Where the search for each component begins.", "Automatic"),
         "weights": Words(
             "Weight of rare variants",
             "Two Beta parameters. 1, 25 favours rare variants; 1, 1 treats all alike.",
         ),
     },
     "Confidence": {
+        "fdr": Words("False discovery rate", "The share of a list that may be false, as in 0.05."),
+        "lists": Words(
+            "List the genes that", "Tested, unless you say how many to select.", "Automatic"
+        ),
+        "set_sizes": Words("Sizes of pathways to test", "The least and most measured genes."),
         "bootstraps": Words("Resamples", "Show how stable each selection is. 0 skips them."),
         "permutations": Words("Shuffles", "Give the p-value. 0 skips them."),
         "seed": Words("Random seed", "The same seed gives the same result."),
@@ -188,6 +199,13 @@ CHOICES = {
     "one_se": "Is smallest and nearly the best",
     "best": "Does best",
     "stability": "Repeats best",
+    "all": "All of them",
+    "copies": "Only copies",
+    "none": "None",
+    "tested": "Pass the test",
+    "selected": "The model selects",
+    "dense": "The dense solution, as in the papers",
+    "sparse": "Scores that are found to be related",
     "cpm": "Counts per million",
     "rpkm": "Per million and kilobase",
 }

@@ -149,7 +149,7 @@ class Null(NamedTuple):
             held_out(data, layout, search, seed, folds.take(slice(n, n + 1)))
             for n in range(search.folds)
         ]
-        return performance(np.sum(figures, axis=0), layout.classes)
+        return performance(np.sum(figures, axis=0), layout)
 
 
 NULLS = {

@@ -1,0 +1,1 @@
+"""The statistical checks of docs/validation.md. The tests run the same functions a few times."""

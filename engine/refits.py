@@ -1,0 +1,81 @@
+"""One model fitted again to folds or resamples, with the components matched to the full fit's."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from engine.algebra import Array, Indices
+from engine.components import ROUGH, Component
+from engine.model import Data, Settings, fit_batch
+from engine.o2pls import Orthogonal
+from engine.pairs import Pair, cross_pays
+from engine.passes import chunks, each
+from engine.shrinkage import Direction
+
+# A batch may take this many cells, or this share of the data.
+BATCH_CELLS, BATCH_SHARE = 1 << 24, 0.08
+WORTH_A_PASS = 10
+
+Digest = TypeVar("Digest")
+
+
+class Refits(NamedTuple):
+    members: slice
+    pairs: Sequence[Pair]  # only their views can still be used
+    orthogonal: Orthogonal
+    components: Sequence[Component]
+    places: tuple[Indices, Indices]  # index (B, K, …) into the order of the full fit
+    signs: Array  # (B, K, S), in that order
+
+
+def refit(
+    data: Data,
+    settings: Settings,
+    weights: Array,
+    loadings: tuple[Array, Array],
+    digest: Callable[[Refits], Digest],
+) -> list[Digest]:
+    """`digest` each batch of fits under `weights` (B, N).
+
+    `loadings` (K, S, width) are the full fit's.
+    """
+
+    def batch(members: slice) -> Digest:
+        pairs = data.pairs(weights[members], settings)
+        orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
+        components = list(found)
+        order, signs = _match(list(zip(*(own[:2] for own in components), strict=True)), loadings)
+        places = np.arange(len(order))[:, None], order
+        return digest(Refits(members, pairs, orthogonal, components, places, signs))
+
+    p, q = (block.shape[2] for block in loadings)
+    cells = (p + q) * 4 * loadings[0][..., 0].size
+    cells += p * q if cross_pays(data.samples, p, q) else 4 * min(data.samples, 1500) ** 2
+    # Two batches at least, for a second thread, unless the passes that they share would be thin.
+    room = max(BATCH_CELLS, int(BATCH_SHARE * data.samples * (p + q)))
+    largest = min(room, cells * max(-(-len(weights) // 2), WORTH_A_PASS))
+    return each(batch, chunks(len(weights), cells, largest))
+
+
+def _match(
+    sides: Sequence[Sequence[Direction]], loadings: Sequence[Array]
+) -> tuple[Indices, Array]:
+    """For each component of the full fit, its place (B, K) in the resample, and signs (B, K, S).
+
+    The most similar pair is matched first.
+    """
+    # (B, resampled, full, S): the cosines of X's and of Y's loadings, added.
+    cosines = sum(
+        np.stack([np.vecdot(direction.weights, full) for direction in side], axis=1)
+        for side, full in zip(sides, loadings, strict=True)
+    )
+    assert isinstance(cosines, np.ndarray)
+    similarity = np.abs(cosines).sum(axis=3)
+    batch, count = similarity.shape[:2]
+    members, order = np.arange(batch), np.empty((batch, count), dtype=np.intp)
+    for _ in range(count):
+        resampled, full = np.divmod(similarity.reshape(batch, -1).argmax(axis=1), count)
+        order[members, full] = resampled
+        similarity[members, resampled] = similarity[members, :, full] = -1
+    return order, np.where(cosines[members[:, None], order, np.arange(count)] < 0, -1.0, 1.0)

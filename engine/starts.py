@@ -1,0 +1,107 @@
+"""Where a sparse component starts.
+
+The papers start from the leading pair of X'Y, which a strong factor of one block can own although
+it is unrelated to the other. A sparse start comes from scores that are known to be related.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from engine.algebra import Array, Indices, project_out, reciprocal, unit
+from engine.groups import Groups
+from engine.views import View, runs
+
+# Weights predict best with a milder cut than a list of findings needs.
+FALSE_SHARE = 0.2
+
+
+class Starts(NamedTuple):
+    """Pairs of related scores, each (k, N). The first k components start from them."""
+
+    x_scores: Array
+    y_scores: Array
+
+    def swapped(self) -> Self:
+        return type(self)(self.y_scores, self.x_scores)
+
+    def y_weights(self, x: Sequence[View], y: Sequence[View], groups: Groups | None) -> Array:
+        """(B, 1, S, q), from the pair that covaries most in what is left of each member's views."""
+        t, u = [], []
+        for x_view, y_view, run in zip(x, y, runs([view.samples for view in x]), strict=True):
+            t.append(project_out(self.x_scores[None, :, run], x_view.basis, x_view.weights))
+            own = project_out(self.y_scores[None, :, run], y_view.basis, y_view.weights)
+            u.append(own * y_view.weights[:, None])
+        best = np.abs(np.vecdot(np.dstack(t), np.dstack(u))).argmax(axis=1)
+        chosen = [own[np.arange(best.size), best, None] for own in t]
+        return sparse_or_dense(*supported_weights(y, chosen, groups))
+
+
+def supported_weights(
+    views: Sequence[View], scores: Sequence[Array], groups: Groups | None
+) -> tuple[Array, Array]:
+    """Weights (B, k, S, p) for the features that follow `scores`, and their unshrunk covariances.
+
+    There is a view and its `scores` (B, k, n) for each study with weights of its own. Nothing is
+    tuned: Benjamini and Hochberg's cut is taken off by the non-negative garrote, for features and
+    for `groups`. The weights have length 1 in each study, or are zero if nothing passes.
+    """
+    covariances = np.stack([view.covariances(t) for view, t in zip(views, scores, strict=True)], 2)
+    statistics = chi_squares(views, scores, covariances)
+    factors = _garrote(chi_square_deviates(statistics, np.array(len(views))))
+    if groups is not None:
+        sums = groups.sums(groups.gather(statistics))
+        by_group = _garrote(chi_square_deviates(sums, groups.sizes * len(views)))
+        problem, group = np.divmod(np.flatnonzero(by_group), len(groups))
+        owners, members = groups.expand(group)
+        places = problem[owners] * factors.shape[2] + members
+        np.maximum.at(factors.ravel(), places, by_group[by_group > 0][owners])
+    return unit(covariances * factors[:, :, None]), covariances
+
+
+def supported_score(views: Sequence[View], score: Array, groups: Groups | None) -> Array:
+    """A batch of one's score (N,) from the features that follow `score`; zero if none does."""
+    parts = [score[None, None, run] for run in runs([view.samples for view in views])]
+    weights, _ = supported_weights(views, parts, groups)
+    scores = (view.scores(weights[:, :, n])[0, 0] * view.weights[0] for n, view in enumerate(views))
+    return np.concatenate(list(scores))
+
+
+def sparse_or_dense(sparse: Array, dense: Array) -> Array:
+    """Weights (B, k, S, p) of length 1: the `sparse` ones, wherever there are any."""
+    return np.where(sparse.any(axis=(2, 3), keepdims=True), sparse, unit(dense))
+
+
+def chi_squares(views: Sequence[View], scores: Sequence[Array], covariances: Array) -> Array:
+    """(B, k, p): the number of samples times each squared correlation, summed over the studies."""
+    total = np.zeros(covariances[:, :, 0].shape)
+    for study, (view, own) in enumerate(zip(views, scores, strict=True)):
+        residuals = project_out(own, view.basis, view.weights)
+        shares = view.weights * reciprocal(view.weights.sum(axis=1, keepdims=True))
+        variances = np.vecdot(residuals**2, shares[:, None])
+        scales = reciprocal(view.squares)[:, None] * reciprocal(variances)[..., None]
+        total += np.square(covariances[:, :, study]) * scales
+    return total
+
+
+def chi_square_deviates(statistics: Array, degrees: Indices) -> Array:
+    """Wilson and Hilferty's: the cube root of a chi-square is nearly normal."""
+    variances = 2 / (9 * degrees)
+    return (np.cbrt(statistics / degrees) - 1 + variances) / np.sqrt(variances)
+
+
+def _garrote(deviates: Array) -> Array:
+    bars = _bars(deviates.shape[2])
+    passing = np.sort(deviates) > bars
+    cuts = np.where(passing.any(axis=2), bars[passing.argmax(axis=2)], np.inf)[..., None]
+    return (1 - np.square(cuts / deviates.clip(bars[0]))).clip(0)
+
+
+@lru_cache(maxsize=8)
+def _bars(count: int) -> Array:
+    """What each of `count` sorted deviates must reach."""
+    from scipy.special import ndtri
+
+    return -ndtri(FALSE_SHARE * np.arange(count, 0, -1) / count)

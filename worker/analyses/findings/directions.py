@@ -1,0 +1,71 @@
+"""What "up" means for each component. Its sign is a convention, so that has to be said."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.specs.jobs import JobSpec
+from app.specs.notices import examples, quoted
+from engine.algebra import Array, reciprocal
+from engine.description import Model
+from engine.inference.genes import feature_values
+from engine.passes import chunks
+from engine.signs import shared_direction
+from worker.analyses.findings.components import ComponentTests
+from worker.analyses.findings.genes import BlockGenes
+from worker.analyses.problem import Problem
+
+# A feature of Y is named if its weight is this share of the largest.
+NAMED_SHARE = 0.5
+
+
+def directed(
+    spec: JobSpec, problem: Problem, model: Model, components: ComponentTests | None, x: BlockGenes
+) -> tuple[list[str], BlockGenes]:
+    """For each component, what X's up genes are; and `x`, with no direction that is not so."""
+    response, weights = problem.design.response, shared_direction(model.y.loadings)
+    classes = response.class_names if response else []
+    if not components or spec.chosen_lists == "selected":
+        words = [_between(classes, own) if classes else _with(problem, own) for own in weights]
+        later = ", once the earlier components are taken out"
+        return [own + later * bool(index) for index, own in enumerate(words)], x
+
+    comparison = components.comparisons["x"]
+    if not classes:
+        view = components.y_view
+        weights = view.covariances(comparison.scores[None])[0] * reciprocal(np.sqrt(view.squares))
+        return [_with(problem, own) for own in weights], x
+
+    assert response
+    assert x.tests
+    basis = comparison.view.basis[0]
+    indicators = response.values.T - (response.values.T @ basis.T) @ basis
+    # Each row gives a class's mean, within studies and after covariates, up to a constant.
+    means_of = np.linalg.pinv(indicators, rtol=1e-8).T
+    means, directions = comparison.scores @ means_of.T, x.directions.copy()
+    for index, own in enumerate(means if len(classes) > 2 else ()):
+        contrast, listed = (
+            means_of[own.argmax()] - means_of[own.argmin()],
+            np.flatnonzero(x.listed[index]),
+        )
+        for genes in (listed[run] for run in chunks(listed.size, contrast.size)):
+            differences = feature_values(comparison.view, x.tests.leads[index, genes]) @ contrast
+            directions[index, genes] *= directions[index, genes] * differences > 0
+    return [_between(classes, own) for own in means], replace(x, directions=directions)
+
+
+def _between(classes: list[str], weights: Array) -> str:
+    return (
+        f"higher in {quoted(classes[weights.argmax()])} than in {quoted(classes[weights.argmin()])}"
+    )
+
+
+def _with(problem: Problem, weights: Array) -> str:
+    leading = np.argsort(-np.abs(weights), kind="stable")[:3]
+    leading = leading[np.abs(weights[leading]) >= NAMED_SHARE * np.abs(weights).max()]
+    parts = [
+        f"{word} {examples(names)}"
+        for word, named in (("more", weights[leading] >= 0), ("less", weights[leading] < 0))
+        if (names := problem.y.features.ids.take(leading[named]).to_pylist())
+    ]
+    return f"higher in samples with {' and '.join(parts)}"

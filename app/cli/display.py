@@ -57,7 +57,13 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
             f"selected {_selected(component, 'x')} and {_selected(component, 'y')}"
         )
         if component["x_listed"]:
-            yield f"    up genes of x are {component['up']}"
+            ends = (
+                f"{end} genes rise with {', '.join(component[end])}"
+                for end in ("up", "down")
+                if component[end]
+            )
+            is_net = settings["lists"] == "selected" and component is not summary["components"][0]
+            yield f"    {'; '.join(ends)}{', given the earlier components' * is_net}"
     variance = "joint variance {:.1%} of x, {:.1%} of y".format(*joint_shares(summary))
     yield f"  {'' if settings['mode'] else orthogonal}{variance}"
     if held_out := summary["performance"]:

@@ -157,8 +157,16 @@ def _rates(job: Finished, block: str, component: str, names: pa.ChunkedArray) ->
 def _up(job: Finished, block: str, component: str) -> str:
     if block == "y":
         return "“Up” goes with the other side's “up” list."
-    up = job.component(component).get("up", "rising with what has a positive loading in Y")
-    return f"“Up” means {up}."
+    up, down = (job.component(component).get(end, []) for end in ("up", "down"))
+    if not (up or down):
+        return "“Up” goes with the positive loadings of the other side."
+    is_net = not job.lists_are_tested and component != job.components[0]
+    later = ", once the earlier components are taken out" * is_net
+    if len(job.outcomes) == 1 and up and down:
+        classes = f"{job.outcomes[0]} is {up[0]} than where it is {down[0]}"
+        return f"“Up” means higher where {classes}{later}."
+    ends = (f"{word} {listed(names)}" for word, names in (("more", up), ("less", down)) if names)
+    return f"“Up” means higher in samples with {', and '.join(ends)}{later}."
 
 
 def _of_association(job: Finished) -> Iterator[GeneList]:

@@ -63,7 +63,8 @@ class Component(BaseModel):
     component: str
     correlation: float = Field(description="Of the scores t and u, on the samples fitted.")
     p_value: float | None = Field(description="Of its own test, given the earlier components.")
-    up: str = Field(description="What the genes of the up lists do, in words.")
+    up: list[str] = Field(description="The class, or features of Y, that X's up genes rise with.")
+    down: list[str] = Field(description="And its down genes.")
     x_listed: int = Field(description="The length of its gene list.")
     y_listed: int | None
     x_signature: int | None = Field(description="The selected genes that the test confirms.")

@@ -1,10 +1,6 @@
-"""The statistical checks of docs/validation.md: `python -m benchmarks.validation [RUNS]`.
+"""The tuning against planted components, and the permutation test under the null."""
 
-The tests run the same functions a few times each.
-"""
-
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -33,7 +29,7 @@ class Planted:
     noise: float = 0.5
     orthogonal_strength: float = 1.0
 
-    def recovered(self, seed: int) -> tuple[bool, float, float]:
+    def recovered(self, seed: int, *, sparse_starts: bool = True) -> tuple[bool, float, float]:
         """Whether the default tuning finds the joint components, and its F1 in X and in Y."""
         x, y = blocks = simulate(
             np.random.default_rng(seed),
@@ -46,7 +42,10 @@ class Planted:
             for block, own in zip(blocks, (self.x, self.y), strict=True)
         )
         search = Search(
-            Settings("o2pls", [(x_penalty, y_penalty)]), x_orthogonal=None, y_orthogonal=None
+            Settings("o2pls", [(x_penalty, y_penalty)]),
+            x_orthogonal=None,
+            y_orthogonal=None,
+            sparse_starts=sparse_starts,
         )
         data = Data.of(x.values, y.values)
         choice = tune(data, Layout.of(self.samples), search, 0).choice
@@ -82,6 +81,15 @@ HARD = {
     ),
     "150 x 1000 x 300 in groups; 3+1+1": Planted(
         150, 3, BlockDesign(1000, 100, 5, 1), BlockDesign(300, 60, 4, 1)
+    ),
+    "100 x 600 x 300; 2+1+1, the last features' r 0.5 and 0.35": Planted(
+        100, 2, _plain(600, 30, 1), _plain(300, 30, 1), noise=0.925
+    ),
+    "100 x 600 x 300; 3+1+1, the last features' r 0.4": Planted(
+        100, 3, _plain(600, 30, 1), _plain(300, 30, 1), noise=0.895
+    ),
+    "100 x 600 x 300; 2+2+2, the last features' r 0.4 and 0.3": Planted(
+        100, 2, _plain(600, 30, 2), _plain(300, 30, 2), noise=0.92
     ),
     "60 x 2000 in groups x 20; 2+2+0, 70% noise": Planted(
         60, 2, BlockDesign(2000, 200, 8, 2), _plain(20, 6), noise=0.7
@@ -144,6 +152,7 @@ class Null(NamedTuple):
             if self.classes
             else Search(replace(settings, family="o2pls"), x_orthogonal=None, y_orthogonal=None)
         )
+        search = replace(search, sparse_starts=not self.classes)
         folds = layout.folds(seed, search.folds)
         figures = [
             held_out(data, layout, search, seed, folds.take(slice(n, n + 1)))
@@ -164,42 +173,19 @@ NULLS = {
 }
 
 
-def main(runs: int) -> None:
-    def table(header: str, rows: dict[str, Callable[[], list[str]]]) -> None:
-        print(f"\n| {header} |\n|{' --- |' * (header.count('|') + 1)}")
-        for name, cells in rows.items():
-            print(f"| {' | '.join([name, *cells()])} |", flush=True)
-
-    def recovery(design: Planted) -> Callable[[], list[str]]:
-        def cells() -> list[str]:
-            found, x, y = np.mean([design.recovered(seed) for seed in range(runs)], axis=0)
-            return [f"{found:.0%}", f"{x:.2f}", f"{y:.2f}"]
-
-        return cells
-
-    def calibration(null: Null) -> Callable[[], list[str]]:
-        def cells() -> list[str]:
-            p = np.array([null.p_value(seed) for seed in range(10 * runs)])
-            figures = np.array([null.performance(seed) for seed in range(runs)], dtype=float)
-            q2, correlation, error, _, _, auc = (
-                f"{each:.2f}".replace("nan", "") for each in figures.mean(axis=0)
-            )
-            return [
-                f"{np.mean(p <= 0.05):.1%}",
-                f"{np.mean(p <= 0.01):.1%}",
-                q2,
-                correlation,
-                error,
-                auc,
-            ]
-
-        return cells
-
-    designs = {name: recovery(design) for name, design in (CLEAR | HARD).items()}
-    table("design | joint components found | F1, X | F1, Y", designs)
-    nulls = {name: calibration(null) for name, null in NULLS.items()}
-    table("the blocks share | p ≤ 0.05 | p ≤ 0.01 | Q² | correlation | error rate | AUC", nulls)
+def recovery(runs: int) -> Iterator[list[str]]:
+    for name, design in (CLEAR | HARD).items():
+        found, x, y = np.mean([design.recovered(seed) for seed in range(runs)], axis=0)
+        dense = np.mean([design.recovered(seed, sparse_starts=False)[0] for seed in range(runs)])
+        yield [name, f"{found:.0%}", f"{x:.2f}", f"{y:.2f}", f"{dense:.0%}"]
 
 
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+def calibration(runs: int) -> Iterator[list[str]]:
+    for name, null in NULLS.items():
+        p = np.array([null.p_value(seed) for seed in range(10 * runs)])
+        figures = np.array([null.performance(seed) for seed in range(runs)], dtype=float)
+        q2, correlation, error, _, _, auc = (
+            f"{each:.2f}".replace("nan", "") for each in figures.mean(axis=0)
+        )
+        rates = (f"{np.mean(p <= level):.1%}" for level in (0.05, 0.01))
+        yield [name, *rates, q2, correlation, error, auc]

@@ -73,7 +73,7 @@ def test_progress_counts_up_through_each_stage_and_parts_go_at_the_end(backend, 
     while step(backend):
         progress = jobs.get(backend, user, job)["progress"]
         seen.setdefault(progress["stage"], []).append((progress["done"], progress["total"]))
-    assert list(seen) == ["cv", "bootstrap", "permutation", "tables"]
+    assert list(seen) == ["cv", "bootstrap", "permutation", "scores", "tables"]
     assert seen["bootstrap"] == seen["permutation"] == [(done, 6) for done in range(7)]
     assert seen["cv"] == sorted(set(seen["cv"]))
     assert seen["cv"][-1][0] == seen["cv"][-1][1]
@@ -162,7 +162,7 @@ def test_a_job_that_ends_in_mid_bootstrap_leaves_no_task_and_no_file(backend, us
 def test_a_small_job_overtakes_a_long_one(backend, user, submit):
     long = submit(bootstraps=1000)
     step(backend)
-    small = submit(bootstraps=0, permutations=0)
+    small = submit(check_only=True)
     for _ in range(2):
         step(backend)
     assert jobs.get(backend, user, small)["state"] == "succeeded"

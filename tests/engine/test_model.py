@@ -127,7 +127,7 @@ def test_duplicate_columns_share_one_fate():
         ((6, 30, 30), Settings("regression", [DENSE] * 6), "components", 5),
         ((40, 30, 3), Settings("canonical", [DENSE] * 4), "components", 3),
         ((40, 30, 3), Settings("o2pls", [DENSE] * 2, x_orthogonal=2), "x_orthogonal", 1),
-        ((40, 30, 3), Settings("o2pls", [DENSE], y_orthogonal=2), "y_orthogonal", 0),
+        ((40, 30, 3), Settings("o2pls", [DENSE], y_orthogonal=2), "y_orthogonal", 1),
     ],
 )
 def test_more_components_than_dimensions_are_refused(shape, settings, part, available):
@@ -136,6 +136,8 @@ def test_more_components_than_dimensions_are_refused(shape, settings, part, avai
     with pytest.raises(TooManyComponentsError) as error:
         fit(data, settings)
     assert (error.value.part, error.value.available) == (part, available)
+    if part != "components":
+        fit(data, replace(settings, **{part: available}))
 
 
 @pytest.mark.usefixtures("form")

@@ -35,7 +35,7 @@ def test_each_candidates_covariance_is_that_of_a_plain_loop_over_the_folds():
     x, y, data, layout = blocks()
     search = Search(PLS, components=[1], keep_x=[[5, 20, 200]], keep_y=[[10, 60]])
     folds = layout.folds(0, 5).tests > 0
-    for _, keep_x, keep_y, _, mean, _, _ in tune(data, layout, search, 0).sparsity:
+    for _, keep_x, keep_y, _, mean, *_ in tune(data, layout, search, 0).sparsity:
         settings = replace(PLS, penalties=[(Penalty(int(keep_x)), Penalty(int(keep_y)))])
         covariances = []
         for test in folds:
@@ -92,8 +92,26 @@ def test_every_rule_finds_the_planted_features(rule):
 def test_ties_and_near_ties_go_to_the_simpler_candidate():
     losses = np.array([[3.0, 3, 3], [1.1, 1.1, 1.1], [0, 1, 2], [0, 1, 2], [np.nan] * 3])
     trials, complexity = Trials(np.empty((5, 0)), losses, 3), np.array([1.0, 2, 4, 3, 0])
-    assert trials.choose(complexity, slack="none") == 3
-    assert trials.choose(complexity, slack="se") == 1
+    assert trials.choose(complexity) == 3
+    assert trials.choose(complexity, errors=1) == 1
+
+
+def test_the_units_of_the_data_do_not_decide_between_candidates():
+    x, y, _, layout = blocks()
+    search = Search(replace(O2PLS, scale=False), sparse_starts=True)
+    usual, tiny = (tune(Data.of(x.values * f, y.values * f), layout, search, 0) for f in (1, 1e-9))
+    assert tiny.choice.keeps.tolist() == usual.choice.keeps.tolist()
+    assert usual.choice.keeps.min() > 5
+
+
+def test_classes_count_alike_in_the_score_that_tunes_them():
+    classes = np.repeat([0, 1], [54, 6])
+    x = np.random.default_rng(0).standard_normal((60, 30))
+    search = Search(PLS, "classes", [1], keep_x=[[1, 5, 30]], keep_y=[[2]], rule="best")
+    table = tune(Data.of(x, np.eye(2)[classes]), Layout.of(60, classes=classes), search, 0).sparsity
+    # Guessing the shares scores 2 (0.1² + 0.9²) / 2 = 0.82; counted by sample, it would be 0.18.
+    assert table[:, 4] == pytest.approx(0.82, abs=0.2)
+    assert np.unique(table[:, 4]).size == 3
 
 
 def test_joint_sgpls_is_tuned_to_the_planted_genes_and_predicts_them():
@@ -114,7 +132,7 @@ def test_joint_sgpls_is_tuned_to_the_planted_genes_and_predicts_them():
     assert f1(model.x.loadings[0], cohort.effects) > 0.8
     folds = layout.folds(0, 3)
     figures = sum(held_out(data, layout, search, 0, folds.take([fold])) for fold in range(3))
-    assert performance(figures, classes).auc > 0.8
+    assert performance(figures, layout).auc > 0.8
 
 
 @pytest.mark.parametrize("low_rank", [False, True])

@@ -77,15 +77,16 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
             return fit(problem.data, settings)
 
     full = work.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
-    loadings, seed, held_out = (full["x"], full["y"]), spec.seed, None
-    if is_tested and needs_held_out_scores(problem):
-        held_out = cross_fit(problem, settings, loadings, seed, work)
+    loadings, seed = (full["x"], full["y"]), spec.seed
     pieces = (
         resample(problem, settings, loadings, spec.bootstraps, seed, work)
         if spec.bootstraps
         else ()
     )
     test = permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
+    held_out = None
+    if is_tested and needs_held_out_scores(problem):
+        held_out = cross_fit(problem, settings, loadings, seed, work)
 
     fitted, request = model(), resolved(spec, problem, search, choice)
     evidence = Evidence(performance, stability(pieces, loadings), test)
@@ -127,7 +128,7 @@ def _findings(
     ):
         genes.append(BlockGenes.of(request, block, side, rates, components))
         note_geneless(block, side, ledger)
-    up, genes[0] = directed(request, problem, model, components, genes[0])
+    ends, genes[0] = directed(request, problem, model, components, genes[0])
     tables, followed, shifted = Tables(gene_tables(genes)), list[Followed](), 0
     if components and problem.sheet:
         tables["annotations.csv"], followed = annotations(request, problem, model, components)
@@ -136,7 +137,7 @@ def _findings(
         shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
         tables |= found
     return Findings(
-        components.p_values if components else None, genes, up, followed, shifted
+        components.p_values if components else None, genes, ends, followed, shifted
     ), tables
 
 

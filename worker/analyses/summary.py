@@ -48,7 +48,7 @@ def summarise(
             component=name,
             correlation=model.correlations[index],
             p_value=None if findings.p_values is None else findings.p_values[index],
-            up=findings.up[index],
+            **findings.ends[index]._asdict(),
             converged=bool(model.converged[index]),
             iterations=model.iterations[index],
             **{what: each and each[index] for what, each in counts.items()},

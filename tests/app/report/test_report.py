@@ -100,11 +100,13 @@ def test_the_methods_give_the_resolved_settings_and_only_the_papers_they_cite(se
     assert "retained {} and {} groups of X".format(*settings["keep_x"]) in methods
     assert f"2 joint components, and {settings['x_orthogonal']} and 0 orthogonal" in methods
     assert "5 folds" in methods
-    assert f"p = {result.summary['p_value']:.2g}" in methods
+    assert f"p ≤ {result.summary['p_value']:.2g}" in methods
     assert re.findall(r"\((\d{4})\)\. (\S+)", methods) == [
+        ("1995", "Controlling"),
         ("2021", "Penalized"),
         ("2021", "Statistical"),
         ("2003", "O2-PLS,"),
+        ("2012", "Camera:"),
     ]
     assert f"within each study (given by {SITE})" in Report(example(service, "studies")).methods
     assert "60 features and 12 groups" in Report(example(service, "association")).methods

@@ -1,78 +1,134 @@
+"""Gene sets against the lists and the ranks."""
+
+from dataclasses import replace
 from math import comb
-from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
-from engine.groups import Groups
-from tests.worker.analyses.stored import Store, messages
-from worker.analyses.enrichment import SCHEMA, enrichment_table
-from worker.analyses.features import Features, NamedGroups
-from worker.analyses.ledger import Ledger
-from worker.analyses.problem import NamedBlock
+from benchmarks.validation.designs import Draw
+from benchmarks.validation.jobs import Lab, analyse
+from tests.worker.analyses.lab import FIT_ONLY, Matrix, as_csv, columns_csv, run
 
 GENES = [f"G{number}" for number in range(40)]
+SAMPLES = [f"S{number}" for number in range(60)]
+TRAIT = np.random.default_rng(0).standard_normal(60)
 
 
 @pytest.fixture
-def ledger():
-    return Ledger()
+def enriched(service):
+    """A job in which the `related` genes follow a trait, the higher numbers more closely."""
 
-
-@pytest.fixture
-def enriched(tmp_path, ledger):
-    """The rows for components that select these genes, the higher numbers more strongly."""
-
-    def enriched(lists, sets, sizes=1, constant=()):
+    def enriched(related, sets, sizes=1, constant=(), pairs=(), **request):
         owners = np.repeat(np.arange(40), sizes)
-        genes = NamedGroups(pa.array(GENES), Groups.from_labels(owners))
-        ids = pa.array([f"cg{n}" for n in range(owners.size)]) if sizes != 1 else genes.names
-        features = Features(ids, np.arange(len(ids)), genes=genes if sizes != 1 else None)
-        loadings = np.array([[np.isin(owners, chosen) * (owners + 1.0)] for chosen in lists])
-        varies = ~np.isin(owners, constant)
-        side = SimpleNamespace(loadings=loadings, associations=loadings, varies=varies)
-        pairs = [(gene, name) for name, members in sets.items() for gene in members]
-        gmt = Store(tmp_path).pairs(*zip(*pairs, strict=True), "gene_sets", "sets.gmt")
-        table = enrichment_table([(NamedBlock("x", "x.csv", features, "rows"), side)], gmt, ledger)
-        assert table.schema == SCHEMA
-        return table.to_pylist()
+        values = np.random.default_rng(1).standard_normal((60, owners.size))
+        values -= np.outer(TRAIT - TRAIT.mean(), np.polyfit(TRAIT, values, 1)[0])
+        values /= values.std(axis=0)
+        values += np.outer(TRAIT, np.isin(owners, related) * (1 + owners / 10))
+        values[:, np.isin(owners, constant)] = 1
+        features = [f"cg{n}" for n in range(owners.size)]
+        mapped = [*zip(features, np.array(GENES)[owners], strict=True), *pairs]
+        return run(
+            service,
+            x=Matrix(SAMPLES, features, values),
+            samples=columns_csv(sample=SAMPLES, trait=TRAIT),
+            x_genes=as_csv([["feature", "gene"], *mapped]),
+            gene_sets="".join(
+                "\t".join([name, "-", *own]) + "\n" for name, own in sets.items()
+            ).encode(),
+            **FIT_ONLY
+            | {"outcome": "trait", "method": "pls", "components": 1, "set_sizes": [1, 500]}
+            | request,
+        )
 
     return enriched
 
 
-def test_sets_are_tested_within_the_genes_that_could_be_selected(enriched, ledger):
+def test_sets_are_tested_within_the_genes_that_could_be_listed(enriched):
     sets = {"hit": [*GENES[:3], "G39", "OTHER"], "a miss": GENES[10:20], "absent": ["G39", "OTHER"]}
-    hit, miss, *second = enriched([[0, 1, 2, 3], [10]], sets, constant=[39])
+    hit, miss = enriched([0, 1, 2, 3], sets, constant=[39]).rows("enrichment.csv")
     p = comb(36, 1) / comb(39, 4)
-    expected = {"block": "x", "component": "comp1", "set": "hit", "overlap": 3, "size": 3}
-    assert hit == pytest.approx(expected | {"p": p, "q": 2 * p, "genes": "G2;G1;G0"})
-    assert [miss[column] for column in ("overlap", "p", "q", "genes")] == [0, 1, 1, ""]
-    assert [(row["component"], row["genes"]) for row in second] == [("comp2", "G10"), ("comp2", "")]
-    assert not ledger.warnings
+    assert [hit[name] for name in ("set", "overlap", "size", "genes")] == [
+        "hit",
+        "3",
+        "3",
+        "G2;G1;G0",
+    ]
+    assert (float(hit["p"]), float(hit["q"])) == pytest.approx((p, 2 * p))
+    assert (miss["overlap"], float(miss["p"]), miss["genes"]) == ("0", pytest.approx(1), "")
 
 
 def test_a_set_is_not_enriched_for_holding_large_genes(enriched):
-    lists, sets = [range(8)], {"large": GENES[:10]}
-    assert enriched(lists, sets)[0]["p"] < 1e-6
-    assert enriched(lists, sets, sizes=[20] * 10 + [2] * 30)[0]["p"] == pytest.approx(1)
+    def p(**more):
+        return float(
+            enriched(range(8), {"large": GENES[:10]}, **more).rows("enrichment.csv")[0]["p"]
+        )
+
+    assert p() < 1e-6
+    assert p(sizes=[20] * 10 + [2] * 30) == pytest.approx(1)
 
 
-def test_ids_match_across_letter_case_with_a_warning(enriched, ledger):
-    assert enriched([[1]], {"mouse": ["g1", "g2"]})[0]["genes"] == "G1"
-    assert '"g1" in sets.gmt was taken for "G1"' in messages(ledger)["ids_rewritten"]
+def test_genes_that_enter_a_list_through_one_feature_count_once(enriched):
+    cluster = [f"PCDH{number}" for number in range(8)]
+    result = enriched([0, 1], {"adhesion": cluster}, pairs=[("cg0", gene) for gene in cluster])
+    (row,) = result.rows("enrichment.csv")
+    assert set(result.genes("x_comp1")) == {"G0", "G1", *cluster}
+    assert (row["overlap"], row["size"], row["genes"].count(";")) == ("1", "8", 7)
+    assert float(row["p"]) == pytest.approx(2 / 40)
 
 
-@pytest.mark.parametrize("shared", [[], ["G1"]])
-def test_sets_with_other_ids_get_a_warning_with_examples_of_both(enriched, ledger, shared):
-    rows = enriched([[1]], {"ensembl": [f"ENSG{n}" for n in range(50)] + shared})
-    assert len(rows) == len(shared)
-    message = messages(ledger)["gene_sets_unmatched"]
-    assert 'The sets have "ENSG0"' in message
-    assert 'the lists "G0"' in message
+def test_only_sets_of_the_given_sizes_are_tested(enriched):
+    sets = {f"of {size}": GENES[:size] for size in (4, 5, 12, 13)}
+    for path in ("enrichment.csv", "set_ranks.csv"):
+        rows = enriched([0, 1], sets, set_sizes=[5, 12]).rows(path)
+        assert {row["set"] for row in rows} == {"of 5", "of 12"}
+    none = enriched([0, 1], sets, set_sizes=[20, 30])
+    assert "from 4 to 13" in none.warnings["enrichment_skipped"]
 
 
-def test_a_list_of_every_gene_is_skipped(enriched, ledger):
-    rows = enriched([range(39), [1]], {"set": GENES[:5]}, constant=[39])
-    assert [row["component"] for row in rows] == ["comp2"]
-    assert "comp1 of x.csv" in messages(ledger)["enrichment_skipped"]
+def test_ids_match_across_letter_case_with_a_warning(enriched):
+    result = enriched([1], {"mouse": ["g1", "g2"]})
+    assert result.rows("enrichment.csv")[0]["genes"] == "G1"
+    assert '"g1" in gene_sets.csv was taken for "G1"' in result.warnings["ids_rewritten"]
+
+
+@pytest.mark.parametrize("common", [[], ["G1"]])
+def test_sets_with_other_ids_get_a_warning_with_examples_of_both(enriched, common):
+    result = enriched([1], {"ensembl": [f"ENSG{n}" for n in range(50)] + common})
+    assert len(result.rows("enrichment.csv")) == len(common)
+    assert 'The sets have "ENSG0"' in result.warnings["gene_sets_unmatched"]
+    assert 'the lists "G0"' in result.warnings["gene_sets_unmatched"]
+
+
+def test_a_list_of_every_gene_still_has_its_ranks_tested(enriched):
+    result = enriched(range(40), {"top": GENES[30:]})
+    assert result.rows("enrichment.csv") == []
+    assert "comp1 of x.csv" in result.warnings["enrichment_skipped"]
+    assert [row["direction"] for row in result.rows("set_ranks.csv")] in (["up"], ["down"])
+
+
+def lab_with_sets(seed, shift):
+    """Fifty sets of 20 genes, correlated within each. The first follows the trait weakly."""
+    draw = Draw(seed)
+    x, trait = draw.modules(80, np.arange(1000) // 20, 0.05), draw.noise(80)
+    x[:, :20] += shift * trait[:, None]
+    sets = np.arange(1000).reshape(50, 20)
+    request = FIT_ONLY | {"outcome": "trait", "method": "pls", "components": 1}
+    return Lab(x, sheet={"trait": trait}, request=request, sets=list(sets))
+
+
+def test_the_ranks_find_a_set_that_no_list_would():
+    answers = [analyse(lab_with_sets(seed, 0.2)) for seed in range(6)]
+    assert np.mean([len(answer.listed("x")[0]) for answer in answers]) < 2
+    for answer in answers:
+        first = answer.tables["set_ranks.csv"].to_pylist()[0]
+        rises = answer.summary["components"][0]["up"] == ["trait"]
+        assert (first["set"], first["direction"]) == ("set0", "up" if rises else "down")
+    assert np.median([answer.tables["set_ranks.csv"]["q"][0].as_py() for answer in answers]) < 0.05
+
+
+def test_correlation_within_sets_does_not_pass_for_a_shift():
+    labs = (lab_with_sets(seed, 0) for seed in range(20))
+    strong = (replace(lab, x=lab.x + np.repeat(lab.x[:, ::20], 20, axis=1)) for lab in labs)
+    p = np.concatenate([analyse(lab).tables["set_ranks.csv"]["p"].to_numpy() for lab in strong])
+    assert 0.01 < np.mean(p <= 0.05) < 0.065

@@ -81,7 +81,7 @@ def test_ungrouped_features_are_left_out_or_kept_alone(fit):
     assert '"absent"' in dropped.warnings["map_features_unused"]
     assert "GHOST" not in dropped.genes("x_background")
 
-    kept = fit(x_groups=partial, keep_x="all", ungrouped="keep")
+    kept = fit(x_groups=partial, keep_x="all", ungrouped="keep", lists="selected")
     assert kept.summary["features"]["x"]["groups"] == 12 + 5
     assert set(kept.genes("x_comp1")) == set(GENES)
     assert '"cg00"' in kept.warnings["features_without_gene"]

@@ -72,7 +72,11 @@ def test_sets_that_are_given_as_genes_too_are_listed_with_a_warning(service, fit
 def test_enrichment_of_single_features_is_the_hypergeometric_test(fit):
     chosen = fit(keep_x=3).genes("x_comp1")
     others = sorted(set(X.columns) - set(chosen))
-    result = fit(keep_x=3, gene_sets=gmt({"hit": [*chosen, "unmeasured"], "miss": others[:9]}))
+    result = fit(
+        keep_x=3,
+        gene_sets=gmt({"hit": [*chosen, "unmeasured"], "miss": others[:9]}),
+        set_sizes=[3, 9],
+    )
     hit, miss = result.rows("enrichment.csv")
     assert (hit["set"], hit["overlap"], hit["size"]) == ("hit", "3", "3")
     assert hit["genes"].split(";") == chosen
@@ -119,7 +123,7 @@ def test_real_studies_are_tested_against_reactome(service, shared, study, files,
     assert {row["set"]: (int(row["overlap"]), int(row["size"])) for row in rows} == {
         name: (len(genes & chosen), len(genes & background))
         for name, genes in sets.items()
-        if genes & background
+        if 5 <= len(genes & background) <= 500
     }
     p, q = (np.array([float(row[name]) for row in rows]) for name in "pq")
     assert np.all((p > 0) & (p <= q + 1e-12) & (q <= 1))

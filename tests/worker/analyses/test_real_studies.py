@@ -40,6 +40,62 @@ def test_the_default_job_finds_the_known_relation(service, shared, name):
     assert result.summary["p_value"] <= 0.05
     assert result.summary["trust"] in ("supported", "partly_supported")
     assert result.genes("x_comp1")
+    assert not result.warnings.keys() & {"wild_cells", "failed_specimens", "duplicate_samples"}
+
+
+def test_the_genotype_of_mice_lists_the_genes_that_a_t_test_would(service, shared):
+    folder = shared / "data/nutrimouse"
+    result = run_on(service, folder, x="gene.csv", samples="samples.csv", outcome="genotype")
+    assert (len(result.genes("x_comp1")), result.summary["trust"]) == (35, "supported")
+
+
+@pytest.mark.parametrize(
+    ("name", "study"),
+    [
+        ("breast_tcga", {"x": "mrna.csv", "samples": "samples.csv", "outcome": "subtype"}),
+        ("nutrimouse", {"x": "gene.csv", "y": "lipid.csv"}),
+    ],
+)
+def test_the_seed_does_not_decide_the_lists(service, shared, name, study):
+    quick = {"cv": {"performance": False}, "bootstraps": 0, "permutations": 0}
+    results = [run_on(service, shared / "data" / name, **study, **quick, seed=n) for n in range(3)]
+    for stem in ("x_comp1", "x_comp2"):
+        lists = [set(result.genes(stem)) for result in results]
+        assert len(set.intersection(*lists)) >= 0.85 * len(set.union(*lists)) > 0
+
+
+def test_up_is_true_of_the_stem_cells_and_equal_effects_have_equal_signs(service, shared):
+    folder = shared / "data/stemcells"
+    result = run_on(service, folder, **STUDIES["stemcells"])
+    header, *rows = csv.reader((folder / "gene.csv").read_text().splitlines())
+    values = dict(zip(header[1:], np.array(rows)[:, 1:].astype(float).T, strict=True))
+    _, kinds, studies = np.array(
+        [*csv.reader((folder / "samples.csv").read_text().splitlines())][1:]
+    ).T
+
+    def differences(gene, first, second):
+        cells = [
+            [values[gene][(kinds == kind) & (studies == study)] for kind in (first, second)]
+            for study in "1234"
+        ]
+        return np.array([(a.mean() - b.mean()) / np.concatenate([a, b]).std() for a, b in cells])
+
+    for component in result.summary["components"][:2]:
+        name, ends = component["component"], (*component["up"], *component["down"])
+        for suffix, sign in (("up", 1), ("down", -1)):
+            genes = result.genes(f"x_{name}_{suffix}")
+            assert all(sign * differences(gene, *ends).mean() > 0 for gene in genes)
+        loadings = {}
+        for row in result.rows("x_loadings.csv"):
+            loadings.setdefault(row["feature"], []).append(float(row[name]))
+        clear = [
+            gene
+            for gene in result.genes(f"x_{name}")
+            if abs(differences(gene, *ends).sum()) > 4
+            and (np.ptp(np.sign(differences(gene, *ends))) == 0)
+        ]
+        assert clear
+        assert np.mean([np.ptp(np.sign(loadings[gene])) == 0 for gene in clear]) > 0.95
 
 
 def test_methylation_and_glycans_in_families_show_no_relation(service, shared):
@@ -49,7 +105,7 @@ def test_methylation_and_glycans_in_families_show_no_relation(service, shared):
     result = run_on(service, shared / "data/down_syndrome", **files, **design)
     assert_finite(result)
     assert (result.summary["samples"]["used"], result.summary["trust"]) == (85, "unsupported")
-    assert result.genes("x_comp1")
+    assert result.genes("x_comp1") == result.genes("y_comp1") == []
 
 
 def test_a_subtype_model_predicts_the_test_samples(service, shared):
@@ -88,7 +144,10 @@ def mice(service, shared):
 def test_an_albino_coat_leads_to_tyr(service, shared, mice):
     genes = service.upload(shared / "data/hs_mice/genes_grcm38.bed", "regions")
     result = run(service, **mice, x_groups=genes, x_window={"bases": 100_000})
-    assert (result.genes("x_comp1")[0], result.summary["trust"]) == ("Tyr", "supported")
+    assert result.summary["trust"] == "supported"
+    # Its two neighbours have a SNP in all but complete linkage with its own.
+    assert set(result.genes("x_comp1")[:3]) == {"Tyr", "Nox4", "Grm5"}
+    assert "Tyr" in result.genes("x_comp1_signature")
     first = result.rows("pleiotropy.csv")[0]
     assert (first["id"], first["directions"]) == ("Tyr", "same")
 

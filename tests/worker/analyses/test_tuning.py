@@ -139,7 +139,8 @@ def test_more_folds_than_samples_hold_each_out_in_turn(tune):
 
 
 def test_stable_features_are_selected_more_often_than_any_that_was_left_out(default):
-    selected, rows = set(default.genes("x_comp1")), default.rows("x_stability.csv")
+    selected = {row["feature"] for row in default.rows("x_selected.csv")}
+    rows = default.rows("x_stability.csv")
     assert [row["feature"] for row in rows] == X.columns
     bar = max(float(row["rate"]) for row in rows if row["feature"] not in selected)
     stable = [row for row in rows if row["stable"].lower() == "true"]
@@ -195,8 +196,9 @@ def test_resamples_of_one_subject_are_no_sign_of_stability(fit):
 def test_a_firm_component_does_not_cover_for_spurious_ones(fit):
     summary = fit(keep_x=[10, 1, 1], components=3, permutations=19, bootstraps=50).summary
     assert summary["trust"] == "partly_supported"
-    assert "x_comp3" in summary["verdict"]
-    assert "x_comp1" not in summary["verdict"]
+    assert "10 of 10 in component 1, 0 of 1 in component 2" in summary["verdict"]
+    assert "Components 2 and 3 do not pass their test" in summary["verdict"]
+    assert "x_comp" not in summary["verdict"]
 
 
 def test_up_means_higher_in_the_class_with_the_positive_loading(fit):

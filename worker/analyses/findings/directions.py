@@ -1,11 +1,11 @@
 """What "up" means for each component. Its sign is a convention, so that has to be said."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from app.specs.jobs import JobSpec
-from app.specs.notices import examples, quoted
 from engine.algebra import Array, reciprocal
 from engine.description import Model
 from engine.inference.genes import feature_values
@@ -16,19 +16,24 @@ from worker.analyses.findings.genes import BlockGenes
 from worker.analyses.problem import Problem
 
 # A feature of Y is named if its weight is this share of the largest.
-NAMED_SHARE = 0.5
+NAMED_SHARE, MOST_NAMED = 0.5, 3
+
+
+class Ends(NamedTuple):
+    """The class, or the features of Y, that up genes rise with; and down genes."""
+
+    up: list[str]
+    down: list[str]
 
 
 def directed(
     spec: JobSpec, problem: Problem, model: Model, components: ComponentTests | None, x: BlockGenes
-) -> tuple[list[str], BlockGenes]:
-    """For each component, what X's up genes are; and `x`, with no direction that is not so."""
+) -> tuple[list[Ends], BlockGenes]:
+    """For each component, its two ends; and `x`, with no direction that is not so."""
     response, weights = problem.design.response, shared_direction(model.y.loadings)
     classes = response.class_names if response else []
     if not components or spec.chosen_lists == "selected":
-        words = [_between(classes, own) if classes else _with(problem, own) for own in weights]
-        later = ", once the earlier components are taken out"
-        return [own + later * bool(index) for index, own in enumerate(words)], x
+        return [_between(classes, own) if classes else _with(problem, own) for own in weights], x
 
     comparison = components.comparisons["x"]
     if not classes:
@@ -54,18 +59,12 @@ def directed(
     return [_between(classes, own) for own in means], replace(x, directions=directions)
 
 
-def _between(classes: list[str], weights: Array) -> str:
-    return (
-        f"higher in {quoted(classes[weights.argmax()])} than in {quoted(classes[weights.argmin()])}"
-    )
+def _between(classes: list[str], weights: Array) -> Ends:
+    return Ends([classes[weights.argmax()]], [classes[weights.argmin()]])
 
 
-def _with(problem: Problem, weights: Array) -> str:
-    leading = np.argsort(-np.abs(weights), kind="stable")[:3]
+def _with(problem: Problem, weights: Array) -> Ends:
+    leading = np.argsort(-np.abs(weights), kind="stable")[:MOST_NAMED]
     leading = leading[np.abs(weights[leading]) >= NAMED_SHARE * np.abs(weights).max()]
-    parts = [
-        f"{word} {examples(names)}"
-        for word, named in (("more", weights[leading] >= 0), ("less", weights[leading] < 0))
-        if (names := problem.y.features.ids.take(leading[named]).to_pylist())
-    ]
-    return f"higher in samples with {' and '.join(parts)}"
+    rises, ids = weights[leading] >= 0, problem.y.features.ids
+    return Ends(ids.take(leading[rises]).to_pylist(), ids.take(leading[~rises]).to_pylist())

@@ -15,6 +15,7 @@ from engine.description import Model
 from engine.inference import LEVEL, ONE_SIDED_Z
 from worker.analyses.evidence import Evidence
 from worker.analyses.findings.annotations import Followed
+from worker.analyses.findings.directions import Ends
 from worker.analyses.findings.genes import BlockGenes
 from worker.analyses.ledger import Ledger, counted
 from worker.analyses.problem import Problem
@@ -40,7 +41,7 @@ Sentence = tuple[Trust, str]
 class Findings:
     p_values: Array | None  # of the components; None if nothing was tested
     genes: Sequence[BlockGenes]
-    up: Sequence[str]
+    ends: Sequence[Ends]
     followed: Sequence[Followed]
     shifted_sets: int  # that the rank test finds
 

@@ -1,0 +1,51 @@
+"""Print the tables of docs/validation.md."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from benchmarks.validation import camera, designs, lists, tuning
+
+PLANTED = "false share | recall | recall, plain test | papers' rule: false share | recall"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100, help="data sets for each row")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("tables", nargs="*", help="left out: all that need nothing else")
+    options = parser.parse_args()
+    runs, data = options.runs, options.data
+    chosen_on, held_back = designs.chosen_on(data), designs.held_back(data)
+    tables: dict[str, tuple[str, Callable[[], Iterable[lists.Row]]]] = {
+        "held-back": (f"design | {PLANTED}", lambda: lists.planted(held_back, runs)),
+        "chosen-on": (f"design | {PLANTED}", lambda: lists.planted(chosen_on, runs)),
+        "noise": (
+            "on noise | a component | any gene | any pathway | either",
+            lambda: lists.under_the_null(chosen_on | held_back, runs),
+        ),
+        "counts": (
+            "design | joint components found | F1, X | F1, Y | found from the dense start",
+            lambda: tuning.recovery(runs),
+        ),
+        "shuffles": (
+            "the blocks share | p ≤ 0.05 | p ≤ 0.01 | Q² | correlation | error rate | AUC",
+            lambda: tuning.calibration(runs),
+        ),
+        "real": (
+            "data | genes listed | overlap, all lists | first list | decoys",
+            lambda: lists.real(data, runs),
+        ),
+        "camera": (
+            "design | ours | camera | camera, correlation 0.01 | rank correlation of the p-values",
+            lambda: camera.beside_camera(runs),
+        ),
+    }
+    for name in options.tables or list(tables)[: 6 if data else 5]:
+        header, rows = tables[name]
+        print(f"\n| {header} |\n|{' --- |' * (header.count('|') + 1)}")
+        for row in rows():
+            print(f"| {' | '.join(row)} |", flush=True)
+
+
+main()

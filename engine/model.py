@@ -123,17 +123,15 @@ def start_path(
 
     With `overwrite`, the pairs' cross-products are deflated in place: walk the path only once.
     """
-    x_groups, y_groups = (penalty.groups for penalty in settings.penalties[0])
+    groups = [penalty.groups for penalty in settings.penalties[0]]
     starts = settings.starts
     if settings.family != "o2pls":
         none = Orthogonal.none(len(pairs[0].x.weights), sum(pair.x.samples for pair in pairs))
         canonical = settings.family == "canonical"
-        return none, PlsPath.of(
-            pairs, starts, y_groups, 0, canonical=canonical, overwrite=overwrite
-        )
+        return none, PlsPath.of(pairs, starts, groups, 0, canonical=canonical, overwrite=overwrite)
     orthogonal, filtered = _filter(pairs[0], settings, overwrite=overwrite)
     return orthogonal, O2plsPath.of(
-        filtered, len(settings.penalties), starts, x_groups, overwrite=overwrite
+        filtered, len(settings.penalties), starts, groups, overwrite=overwrite
     )
 
 

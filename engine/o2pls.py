@@ -96,7 +96,7 @@ class O2plsPath:
     start: Array  # (B, 1, 1, p): the next component's
     dense: Array  # (B, K, p); empty if the sparse starts are enough
     starts: Starts | None
-    x_groups: Groups | None
+    groups: Sequence[Groups | None]
     x_earlier: Array  # (B, k, p): the weights of the components taken so far
     y_earlier: Array
     overwrite: bool
@@ -107,7 +107,7 @@ class O2plsPath:
         filtered: Pair,
         components: int,
         starts: Starts | None,
-        x_groups: Groups | None,
+        groups: Sequence[Groups | None],
         *,
         overwrite: bool,
     ) -> Self:
@@ -116,7 +116,7 @@ class O2plsPath:
             w if starts and len(starts.x_scores) >= components else filtered.leading(components)[0]
         )
         pair = Pair(filtered.x, filtered.y, filtered.cross)
-        return cls(pair, w, dense, starts, x_groups, w, c, overwrite)._started()
+        return cls(pair, w, dense, starts, groups, w, c, overwrite)._started()
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         # Y is updated first. The problem has local optima, and the order decides which is reached.
@@ -146,7 +146,7 @@ class O2plsPath:
     def _started(self) -> Self:
         taken = self.x_earlier.shape[1]
         if self.starts and taken < len(self.starts.x_scores):
-            start = self.starts.swapped().y_weights([self.pair.y], [self.pair.x], self.x_groups)
+            start, _ = self.starts.leading([self.pair.x], [self.pair.y], self.groups)
             return replace(self, start=start)
         return replace(self, start=self.dense[:, taken, None, None])
 

@@ -22,7 +22,7 @@ class PlsPath:
     pairs: Sequence[Pair]  # several give joint-sgPLS
     start: Array  # (B, 1, S, q): the next component's
     starts: Starts | None
-    y_groups: Groups | None
+    groups: Sequence[Groups | None]
     taken: int
     canonical: bool
     overwrite: bool
@@ -32,19 +32,19 @@ class PlsPath:
         cls,
         pairs: Sequence[Pair],
         starts: Starts | None,
-        y_groups: Groups | None,
+        groups: Sequence[Groups | None],
         taken: int,
         *,
         canonical: bool,
         overwrite: bool,
     ) -> Self:
         if starts and taken < len(starts.x_scores):
-            start = starts.y_weights(
-                [pair.x for pair in pairs], [pair.y for pair in pairs], y_groups
+            _, start = starts.leading(
+                [pair.x for pair in pairs], [pair.y for pair in pairs], groups
             )
         else:
             start = np.stack([pair.leading_y(1) for pair in pairs], axis=2)
-        return cls(pairs, start, starts, y_groups, taken, canonical, overwrite)
+        return cls(pairs, start, starts, groups, taken, canonical, overwrite)
 
     def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
         solution = solve(self.pairs, self.start, (x_penalty, y_penalty), precision)
@@ -59,7 +59,7 @@ class PlsPath:
         return self.of(
             pairs,
             self.starts,
-            self.y_groups,
+            self.groups,
             self.taken + 1,
             canonical=self.canonical,
             overwrite=self.overwrite,

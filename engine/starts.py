@@ -6,7 +6,7 @@ it is unrelated to the other. A sparse start comes from scores that are known to
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from engine.views import View, runs
 
 # Weights predict best with a milder cut than a list of findings needs.
 FALSE_SHARE = 0.2
+# Weights that add less than this share to the others' span add nothing.
+DISTINCT = 1e-6
 
 
 class Starts(NamedTuple):
@@ -24,19 +26,31 @@ class Starts(NamedTuple):
     x_scores: Array
     y_scores: Array
 
-    def swapped(self) -> Self:
-        return type(self)(self.y_scores, self.x_scores)
+    def leading(
+        self, x: Sequence[View], y: Sequence[View], groups: Sequence[Groups | None]
+    ) -> tuple[Array, Array]:
+        """Weights (B, 1, S, width) for X and for Y, given a view for each study that has its own.
 
-    def y_weights(self, x: Sequence[View], y: Sequence[View], groups: Groups | None) -> Array:
-        """(B, 1, S, q), from the pair that covaries most in what is left of each member's views."""
-        t, u = [], []
-        for x_view, y_view, run in zip(x, y, runs([view.samples for view in x]), strict=True):
-            t.append(project_out(self.x_scores[None, :, run], x_view.basis, x_view.weights))
-            own = project_out(self.y_scores[None, :, run], y_view.basis, y_view.weights)
-            u.append(own * y_view.weights[:, None])
-        best = np.abs(np.vecdot(np.dstack(t), np.dstack(u))).argmax(axis=1)
-        chosen = [own[np.arange(best.size), best, None] for own in t]
-        return sparse_or_dense(*supported_weights(y, chosen, groups))
+        They are the leading pair of what is left of X'Y, among those that follow these scores.
+        """
+        parts, spans, scores = runs([view.samples for view in x]), [], []
+        for views, targets, own in zip((x, y), self[::-1], groups, strict=True):
+            sparse, dense = supported_weights(views, [targets[None, :, run] for run in parts], own)
+            weights = np.where(sparse.any(axis=(1, 2, 3), keepdims=True), sparse, unit(dense))
+            flat = weights.reshape(*weights.shape[:2], -1)
+            values, vectors = np.linalg.eigh(flat @ flat.mT)
+            whitening = vectors.mT * reciprocal(np.sqrt(values * (values > DISTINCT)))[..., None]
+            spans.append((whitening, flat, weights.shape[3]))
+            by_study = [view.scores(weights[:, :, study]) for study, view in enumerate(views)]
+            scores.append(whitening @ np.dstack(by_study))
+        left, _, right = np.linalg.svd(
+            scores[0] * np.hstack([view.weights for view in x])[:, None] @ scores[1].mT
+        )
+        w, c = (
+            unit((mixture[:, :1] @ whitening @ flat).reshape(len(flat), 1, -1, width))
+            for mixture, (whitening, flat, width) in zip((left.mT, right), spans, strict=True)
+        )
+        return w, c
 
 
 def supported_weights(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.report.finished import Finished
-from app.report.wording import component_title, counted
+from app.report.wording import component_title, counted, listed
 from app.specs.summary import FEWEST_BOOTSTRAPS, MOSTLY, p_in_words
 
 SHOWN = 18

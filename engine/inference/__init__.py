@@ -6,6 +6,5 @@ assumed of the features, which may be counts, rare alleles or copies of each oth
 
 # A component, or a column of the sheet, counts as a finding up to this p-value.
 LEVEL = 0.05
-ONE_SIDED_Z = 1.645  # at that level
 # Each fold is also learnt from by the others, which up to doubles a held-out statistic's variance.
 FOLD_INFLATION = 2

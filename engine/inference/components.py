@@ -26,6 +26,7 @@ class TestedComponents(NamedTuple):
     x_scores: Array  # (K, N): what Y's genes are tested against; empty for an outcome
     y_scores: Array  # and X's
     spikes: Mask  # (K, N): samples that a component rests on, and fails without
+    contrasts: Mask  # (K,): those with a contrast of the outcome's classes to themselves
 
 
 @on_all_cores()
@@ -83,7 +84,9 @@ def between_blocks(
         if p_values[index] <= LEVEL:
             earlier = [one.deflated(t[None, None]) for one, t in zip(earlier, pair, strict=True)]
             pooled = pooled.given(pair)
-    return TestedComponents(p_values, scores[0], scores[1], np.array(resting))
+    return TestedComponents(
+        p_values, scores[0], scores[1], np.array(resting), np.zeros(count, bool)
+    )
 
 
 def against_outcome(
@@ -97,6 +100,7 @@ def against_outcome(
     spreads = np.sqrt(sum(pair.y.squares[0] for pair in model.pairs))
     scores = unit(outcome.scores(shared_direction(model.y.loadings * spreads)[None])[0])
     p_values, columns = np.ones(len(scores)), outcome.columns()[0]
+    distinct = np.zeros(len(scores), dtype=bool)
     for index, score in enumerate(scores):
         if lengths(left := _residual(outcome, score)) <= ABSENT:
             continue
@@ -104,11 +108,11 @@ def against_outcome(
         if len(contrasts) > 1:
             follower = supported_score([pair.x for pair in model.pairs], left, genes)
             left = unit(follower @ contrasts.T @ contrasts) if follower.any() else left
-        scores[index], p_values[index] = left, _next(dimensions, p_values)
+        scores[index], p_values[index], distinct[index] = left, _next(dimensions, p_values), True
         outcome = outcome.deflated(left[None, None])
     if not are_classes:
         scores = spikes(scores, outcome.weights[0] > 0)[1]
-    return TestedComponents(p_values, scores[:0], scores, np.zeros(scores.shape, dtype=bool))
+    return TestedComponents(p_values, scores[:0], scores, np.zeros(scores.shape, bool), distinct)
 
 
 def _residual(view: View, score: Array) -> Array:

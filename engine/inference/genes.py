@@ -34,7 +34,7 @@ class GeneTests(NamedTuple):
     effects: Array  # the lead feature's correlation with the score
     p: Array
     leads: Indices  # the feature that follows the score most closely
-    directions: Array  # the effect's sign; 0 if it is clearly positive and negative in two studies
+    directions: Array  # the effect's sign; 0 if studies disagree, or leave it unclear
 
     @property
     def deviates(self) -> Array:
@@ -70,7 +70,8 @@ def related_genes(view: View, null: NullModel, scores: Array, genes: Groups | No
     if by_study:
         own = np.array([np.take_along_axis(part.features.deviates, leads, 1) for part in by_study])
         clear = np.where(normal_p(own) <= LEVEL / max(len(own) - 1, 1), np.sign(own), 0)
-        directions *= (clear * directions >= 0).all(axis=0)
+        overall = normal_p(np.take_along_axis(pooled.features.deviates, leads, 1)) <= LEVEL
+        directions *= overall & (clear * directions >= 0).all(axis=0)
     return GeneTests(effects, p, leads, directions)
 
 

@@ -81,7 +81,7 @@ def _sparse_scores(pair: Pair, search: Search) -> list[View]:
     """Each fold's scores for the sparse starts, as the features of X and of Y; or nothing."""
     if not (starts := search.template.starts) or not len(starts.x_scores):
         return []
-    sides = zip((pair.x, pair.y), starts.swapped(), search.template.penalties[0], strict=True)
+    sides = zip((pair.x, pair.y), starts[::-1], search.template.penalties[0], strict=True)
     views = []
     for view, targets, penalty in sides:
         weights = sparse_or_dense(*supported_weights([view], [targets[None]], penalty.groups))

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.algebra import Array, Mask
 from engine.components import ROUGH
-from engine.inference import FOLD_INFLATION, ONE_SIDED_Z
+from engine.inference import FOLD_INFLATION
 from engine.inference.dimensions import Principal, find_principal, shared_dimensions
 from engine.model import Data, start_path
 from engine.pairs import Pair
@@ -29,6 +29,8 @@ from engine.tuning.sparsity import Criterion, tune_sparsity
 
 # The share of the error by which a tuned component must lower it.
 CLEAR_GAIN = 0.15
+# A later component's held-out correlation must reach the 1% point, as tuning has flattered it.
+FLATTERED_Z = 2.33
 
 
 @on_all_cores()
@@ -64,9 +66,8 @@ def tune(
     subjects = np.unique(layout.subjects if among is None else layout.subjects[among]).size
     search = replace(search, folds=min(search.folds, subjects))
     folds = layout.folds(seed, search.folds, search.repeats, among=among)
-    # A component of two blocks that falls short of this held-out correlation would fail its test.
     is_open = search.count_is_tested and search.components is None
-    least = ONE_SIDED_Z * math.sqrt(FOLD_INFLATION / subjects) if is_open else -math.inf
+    least = FLATTERED_Z * math.sqrt(FOLD_INFLATION / subjects) if is_open else -math.inf
 
     def attempt(search: Search, tuning: Tuning, least: float) -> Tuning:
         pairs = data.pairs(folds.weights, search.template)

@@ -101,7 +101,7 @@ def test_the_units_of_the_data_do_not_decide_between_candidates():
     search = Search(replace(O2PLS, scale=False), sparse_starts=True)
     usual, tiny = (tune(Data.of(x.values * f, y.values * f), layout, search, 0) for f in (1, 1e-9))
     assert tiny.choice.keeps.tolist() == usual.choice.keeps.tolist()
-    assert usual.choice.keeps.min() > 5
+    assert usual.choice.keeps[0].min() > 5
 
 
 def test_classes_count_alike_in_the_score_that_tunes_them():

@@ -78,7 +78,9 @@ def test_up_is_true_of_the_stem_cells_and_equal_effects_have_equal_signs(service
             [values[gene][(kinds == kind) & (studies == study)] for kind in (first, second)]
             for study in "1234"
         ]
-        return np.array([(a.mean() - b.mean()) / np.concatenate([a, b]).std() for a, b in cells])
+        return np.array([a.mean() - b.mean() for a, b in cells]) / [
+            values[gene][studies == study].std() for study in "1234"
+        ]
 
     for component in result.summary["components"][:2]:
         name, ends = component["component"], (*component["up"], *component["down"])

@@ -190,7 +190,7 @@ def test_the_verdict_claims_no_more_than_was_tested(fit, resamples, trust):
 
 def test_resamples_of_one_subject_are_no_sign_of_stability(fit):
     design = {"samples": sheet(family=["Ada"] * 30), "subject": "family"}
-    assert fit(**design, permutations=19, bootstraps=20).summary["trust"] == "partly_supported"
+    assert fit(**design, permutations=19, bootstraps=20).summary["trust"] == "unsupported"
 
 
 def test_a_firm_component_does_not_cover_for_spurious_ones(fit):

@@ -1,14 +1,18 @@
 """The test of each component, and the scores that genes are then tested against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from engine.algebra import Array, Mask
 from engine.description import Model
+from engine.groups import Groups
 from engine.inference import LEVEL
 from engine.inference.components import TestedComponents, against_outcome, between_blocks
 from engine.inference.dimensions import shared_dimensions
+from engine.inference.genes import GeneTests, related_genes
 from engine.inference.strata import NullModel
 from engine.model import Settings
 from engine.views import View
@@ -23,8 +27,17 @@ class Comparison:
     """One measured block, and the other side's score for each component."""
 
     view: View
-    null: NullModel
     scores: Array  # (K, N)
+    nulls: Sequence[NullModel]  # for each
+
+    def tests(self, genes: Groups | None) -> GeneTests:
+        """Neighbours with the same null model share a pass over the block."""
+        by_null = groupby(range(len(self.scores)), lambda index: id(self.nulls[index]))
+        runs = (list(indices) for _, indices in by_null)
+        parts = [
+            related_genes(self.view, self.nulls[run[0]], self.scores[run], genes) for run in runs
+        ]
+        return GeneTests._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -74,9 +87,11 @@ def run_component_tests(
 
     def comparison(block: NamedBlock) -> Comparison:
         view, scores = (x_view, tested.y_scores) if block.name == "x" else (y_view, tested.x_scores)
-        return Comparison(
-            view, NullModel.of(view, layout, scores, per_study=settings.per_study), scores
-        )
+        nulls = [NullModel.of(view, layout, scores, per_study=settings.per_study)] * len(scores)
+        # As in an analysis of variance, what earlier contrasts explain of a gene is not its noise.
+        for index in np.flatnonzero(tested.contrasts)[1:]:
+            nulls[index] = nulls[0].given(scores[:index][tested.contrasts[:index]])
+        return Comparison(view, scores, nulls)
 
     comparisons = {str(block.name): comparison(block) for block in problem.measured}
     return ComponentTests(tested.p_values, comparisons, y_view)

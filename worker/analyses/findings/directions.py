@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from app.specs.jobs import JobSpec
-from engine.algebra import Array, reciprocal
+from engine.algebra import Array, Indices, reciprocal
 from engine.description import Model
 from engine.inference.genes import feature_values
 from engine.passes import chunks
 from engine.signs import shared_direction
+from engine.views import View
 from worker.analyses.findings.components import ComponentTests
 from worker.analyses.findings.genes import BlockGenes
 from worker.analyses.problem import Problem
@@ -43,20 +44,29 @@ def directed(
 
     assert response
     assert x.tests
-    basis = comparison.view.basis[0]
-    indicators = response.values.T - (response.values.T @ basis.T) @ basis
-    # Each row gives a class's mean, within studies and after covariates, up to a constant.
-    means_of = np.linalg.pinv(indicators, rtol=1e-8).T
-    means, directions = comparison.scores @ means_of.T, x.directions.copy()
+    means_of = _class_means(comparison.view, response.values, problem.design.layout.studies)
+    means, directions = comparison.scores @ means_of[0].T, x.directions.copy()
+    # A contrast of several classes can be positive while the two that it is named by say otherwise.
     for index, own in enumerate(means if len(classes) > 2 else ()):
-        contrast, listed = (
-            means_of[own.argmax()] - means_of[own.argmin()],
-            np.flatnonzero(x.listed[index]),
-        )
-        for genes in (listed[run] for run in chunks(listed.size, contrast.size)):
-            differences = feature_values(comparison.view, x.tests.leads[index, genes]) @ contrast
-            directions[index, genes] *= directions[index, genes] * differences > 0
+        contrasts = means_of[:, own.argmax()] - means_of[:, own.argmin()]
+        listed = np.flatnonzero(x.listed[index])
+        for genes in (listed[run] for run in chunks(listed.size, comparison.view.samples)):
+            differences = contrasts @ feature_values(comparison.view, x.tests.leads[index, genes]).T
+            directions[index, genes] *= (directions[index, genes] * differences > 0).all(axis=0)
     return [_between(classes, own) for own in means], replace(x, directions=directions)
+
+
+def _class_means(view: View, indicators: Array, studies: Indices) -> Array:
+    """(2, classes, N): rows that give each class's mean after covariates, up to a constant.
+
+    The first weighs the studies by their size, and the second alike.
+    """
+    basis = view.basis[0]
+    residuals = indicators.T - indicators.T @ basis.T @ basis
+    by_study = np.zeros_like(residuals)
+    for study in range(studies.max() + 1):
+        by_study[:, studies == study] = np.linalg.pinv(residuals[:, studies == study], rtol=1e-8).T
+    return np.array([np.linalg.pinv(residuals, rtol=1e-8).T, by_study])
 
 
 def _between(classes: list[str], weights: Array) -> Ends:

@@ -97,7 +97,7 @@ def _test_ranks(
     assert genes.tests
     comparison = components.comparisons[genes.block.name]
     directions, p = rank_sets(
-        *(comparison.view, comparison.null, comparison.scores[component]),
+        *(comparison.view, comparison.nulls[component], comparison.scores[component]),
         *(genes.tests.deviates[component], genes.tests.leads[component], sets.groups),
     )
     words = pa.array(np.where(directions > 0, "up", "down"))

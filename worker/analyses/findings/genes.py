@@ -11,7 +11,7 @@ from engine.algebra import Array, Indices, Mask
 from engine.bootstrap import Stability
 from engine.description import Side
 from engine.enrichment import benjamini_hochberg
-from engine.inference.genes import GeneTests, related_genes
+from engine.inference.genes import GeneTests
 from worker.analyses.features import Features, by_gene
 from worker.analyses.findings.components import ComponentTests
 from worker.analyses.problem import NamedBlock
@@ -51,9 +51,8 @@ class BlockGenes:
         rates = _rates(features, stability)[:, own] if stability else None
         listed, tests, q, confirmed = selected, None, None, None
         if components:
-            comparison = components.comparisons[block.name]
             genes = features.genes.groups if features.genes else None
-            every = related_genes(comparison.view, comparison.null, comparison.scores, genes)
+            every = components.comparisons[block.name].tests(genes)
             tests = GeneTests._make(each[:, own] for each in every)
             q = np.array([benjamini_hochberg(p) for p in tests.p])
             confirmed = (q <= spec.fdr) & components.passes[:, None]

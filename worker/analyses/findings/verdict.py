@@ -12,7 +12,7 @@ from app.specs.summary import FEWEST_BOOTSTRAPS, MOSTLY, Trust, p_in_words
 from engine.algebra import Array, Mask
 from engine.bootstrap import final_selection
 from engine.description import Model
-from engine.inference import LEVEL, ONE_SIDED_Z
+from engine.inference import LEVEL
 from worker.analyses.evidence import Evidence
 from worker.analyses.findings.annotations import Followed
 from worker.analyses.findings.directions import Ends
@@ -21,6 +21,7 @@ from worker.analyses.ledger import Ledger, counted
 from worker.analyses.problem import Problem
 from worker.analyses.settings import FEWEST_SUBJECTS
 
+ONE_SIDED_Z = 1.645
 # The share of a selection that the test must confirm, for the selection to stand as a list.
 WELL_CONFIRMED = 0.8
 # From the weakest claim up. A verdict claims no more than the weakest of its sentences allows.

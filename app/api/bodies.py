@@ -3,6 +3,7 @@
 FastAPI would read a body whole and before checking the token, so routes read theirs here.
 """
 
+import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from itertools import chain
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
 from app.api import problems
-from app.services.errors import Invalid, TooLarge
+from app.services.errors import Invalid, TooLarge, without_repeats
 from app.specs.views import MAX_JSON_BYTES
 
 PART_BYTES = 2**20
@@ -53,6 +54,7 @@ async def parsed(request: Request, model: type[Model]) -> Model:
         raise Invalid("invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(fields, dict):
         raise Invalid("invalid_json", 'The body must be a JSON object, as in {"x": ID, "y": ID}.')
+    json.loads(body, object_pairs_hook=without_repeats)
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from app.cli.parser import StrictParser
 from app.cli.scenarios import add_scenarios
 from app.cli.terminal import CommandError, complain
 
@@ -30,7 +31,7 @@ def main() -> int:
 
 def build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
     """The parser for these words. Only `run` pays for loading the models behind its flags."""
-    parser = argparse.ArgumentParser(
+    parser = StrictParser(
         prog="jointpls",
         description="Sparse and group PLS and O2PLS for omics data.",
         epilog="Settings are environment variables, such as JOINTPLS_HOME and JOINTPLS_URL.",
@@ -66,13 +67,13 @@ def build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _command(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    commands: "argparse._SubParsersAction[StrictParser]",
     name: str,
     handler: str,
     purpose: str,
 ) -> argparse.ArgumentParser:
     description = f"{purpose[0].upper()}{purpose[1:]}."
-    command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+    command = commands.add_parser(name, help=purpose, description=description)
     command.set_defaults(handler=handler)
     return command
 

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from app.cli.parser import Once
+from app.services.errors import Invalid, without_repeats
 from app.specs.datasets import DatasetKind, DatasetSpec
 from app.specs.jobs import DATASET_FIELDS, OTHER_KINDS, JobSpec
 
@@ -46,7 +48,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
             files.add_argument(
                 flag(field),
                 type=Path,
-                action="append" if many else "store",
+                action="append" if many else Once,
                 metavar="FILE",
                 required=required,
                 help=f"{text} Repeat it for each level." if many else text,
@@ -66,17 +68,13 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
             )
         elif nested := next((form["$ref"] for form in _forms(schema) if "$ref" in form), None):
             text = f"{schema['description']} As JSON, or by the flags below."
-            analysis.add_argument(flag(field), type=json.loads, metavar="JSON", help=text)
+            analysis.add_argument(flag(field), type=_json, metavar="JSON", help=text)
             if any(form.get("const") is False for form in _forms(schema)):
-                analysis.add_argument(
-                    flag(f"no_{field}"), dest=field, action="store_const", const=False
-                )
+                _add_negation(analysis, field)
             for part, own in job["$defs"][nested.rpartition("/")[2]]["properties"].items():
-                analysis.add_argument(
-                    flag(f"{field}.{part}"), dest=f"{field}.{part}", **_options(own)
-                )
+                _add(analysis, f"{field}.{part}", own)
         else:
-            analysis.add_argument(flag(field), **_options(schema))
+            _add(analysis, field, schema)
 
 
 def upload_options(field: str) -> list[str]:
@@ -85,17 +83,28 @@ def upload_options(field: str) -> list[str]:
     return options + ["kind"] * (kind == "groups")
 
 
+def _add(group: argparse._ArgumentGroup, field: str, schema: Schema) -> None:
+    if group.add_argument(flag(field), dest=field, **_options(schema)).nargs == 0:
+        _add_negation(group, field)
+
+
+def _add_negation(group: argparse._ArgumentGroup, field: str) -> None:
+    group.add_argument(flag(f"no_{field}"), dest=field, nargs=0, const=False)
+
+
 def _options(schema: Schema) -> dict[str, Any]:
     """The arguments of `add_argument` for a field with this JSON schema."""
     forms = list(_forms(schema))
     types = {form.get("type") for form in forms}
     options: dict[str, Any] = {"help": schema["description"].replace("%", "%%")}
     if types == {"boolean"}:
-        return options | {"action": argparse.BooleanOptionalAction}
+        return options | {"nargs": 0, "const": True}
     if len(forms) == 1 and "enum" in forms[0]:
         return options | {"choices": forms[0]["enum"]}
-    metavar = "N" if types & {"integer", "number"} else "LIST" if types == {"array"} else "TEXT"
-    return options | {"type": partial(_value, schema), "metavar": metavar}
+    options["type"] = partial(_value, schema)
+    if types == {"array"}:
+        return options | {"action": "extend", "metavar": "LIST"}
+    return options | {"metavar": "N" if types & {"integer", "number"} else "TEXT"}
 
 
 def _forms(schema: Schema) -> Iterator[Schema]:
@@ -123,8 +132,20 @@ def _value(schema: Schema, text: str) -> Any:
 def _steps(text: str) -> list[Any]:
     """`name:option=value,…`, or JSON. The model turns the options' text into numbers."""
     if text.lstrip().startswith(("[", "{")):
-        steps = json.loads(text)
+        steps = _json(text)
         return steps if isinstance(steps, list) else [steps]
     name, _, options = text.partition(":")
     pairs = (option.partition("=") for option in options.split(",") if option)
-    return [{"step": name.strip()} | {key.strip(): value.strip() for key, _, value in pairs}]
+    given = [(key.strip(), value.strip()) for key, _, value in pairs]
+    return [_object([("step", name.strip()), *given])]
+
+
+def _json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_object)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    try:
+        return without_repeats(pairs)
+    except Invalid as refusal:
+        raise argparse.ArgumentTypeError(refusal.detail) from None

@@ -33,6 +33,12 @@ class Request:
     fields: dict[str, Any]
     uploads: dict[str, Upload]  # by dotted path
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of every file that it uploads."""
+        uploads = self.uploads.values()
+        return [each.path for own in uploads for each in (own, *own.companions.values())]
+
     def with_ids(self, ids: dict[str, str]) -> dict[str, Any]:
         for field, dataset_id in ids.items():
             holder, key = _place(self.fields, field)
@@ -46,6 +52,9 @@ def request_from(arguments: argparse.Namespace) -> Request:
     fields: dict[str, Any] = {}
     for name in sorted(name for name in given if name.partition(".")[0] in JobSpec.model_fields):
         holder, key = _place(fields, name)
+        if key in holder:
+            outer = flag(name.partition(".")[0])
+            raise CommandError(f"{flag(name)} repeats a field of {outer}. Give it once.")
         holder[key] = given[name]
     for field in fields.keys() & DATASET_FIELDS:
         if isinstance(fields[field], list) and len(fields[field]) == 1:

@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
         complain(f"Warning: {warning['message']}")
     if job["state"] != "succeeded":
         raise CommandError(job["error"]["message"] if job["error"] else "The job was cancelled.")
-    files = unpack(archive, out)
+    files = unpack(archive, out, request.paths)
     for line in summary_lines(job["summary"], out):
         say(line)
     say(f"Wrote {len(files)} files to {out}" + (f", from job {job['id']}" if settings.url else ""))

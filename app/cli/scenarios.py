@@ -16,7 +16,7 @@ def add_scenarios(parser: argparse.ArgumentParser) -> None:
     )
 
     def scenario(name: str, purpose: str, samples: str) -> argparse.ArgumentParser:
-        own = scenarios.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        own = scenarios.add_parser(name, help=purpose, description=purpose)
         own.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the files")
         own.add_argument("--seed", type=_SEED, default=0, metavar="N", help="(default: 0)")
         own.add_argument("--samples", type=_SAMPLES, metavar="N", help=samples)

@@ -1,7 +1,10 @@
 """The ways in which a request is refused."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
+from app.specs.notices import quoted
 from app.specs.views import FieldError
 
 
@@ -43,3 +46,12 @@ class Invalid(Refusal):
 
 class Unavailable(Refusal):
     """The service cannot do it now."""
+
+
+def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """The pairs as a mapping. Parsers keep the last value of a name, and say nothing."""
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            detail = f"{quoted(name)} is given twice. Give it once."
+            raise Invalid("invalid_request", detail, [FieldError(field=name, message=detail)])
+    return dict(pairs)

@@ -4,14 +4,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from zipfile import ZipFile
 
 import pytest
 
 from app.cli import build_parser
 from app.cli.environment import load_settings
 from app.cli.flags import flag
-from app.cli.output import MANIFEST, unpack
 from app.cli.request import request_from
 from app.cli.terminal import CommandError, harmless
 from app.settings import PREFIX, Settings
@@ -26,13 +24,6 @@ MANUAL = (DOCS / "commands.md").read_text() + (DOCS / "settings.md").read_text()
 def request(flags):
     words = ["run", "--out", "out", *(__file__ if w == "FILE" else w for w in flags.split())]
     return request_from(build_parser(words).parse_args(words))
-
-
-def archive(folder, **files):
-    with ZipFile(folder / "results.zip", "w") as zipped:
-        for name, text in files.items():
-            zipped.writestr(name, text)
-    return folder / "results.zip"
 
 
 def test_every_field_of_a_job_has_a_flag():
@@ -125,6 +116,7 @@ def test_a_files_kind_follows_from_its_ending_and_role(flags, kinds, tmp_path, m
         ("--x FILE --y FILE --samples-id-column id", "--samples-id-column needs --samples"),
         ("--x FILE", "Give either y"),
         ("--x FILE --y FILE --no-cv --cv-folds 3", "--cv-folds contradicts"),
+        ('--x FILE --y FILE --cv {"folds":3} --cv-folds 4', "--cv-folds repeats a field of --cv"),
         ("--x FILE --y FILE --cv-folds 1", "--cv-folds should be greater than"),
         ("--x FILE --y FILE --x-prepare log:base=10", 'base" is not a known field'),
         ("--x FILE --kind predict", "needs model"),
@@ -135,29 +127,44 @@ def test_a_request_that_cannot_work_is_refused_before_any_upload(flags, message)
         request(flags)
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run --x a --x b", "--x is given twice"),
+        ("run --out a --out=b", "--out is given twice"),
+        ("run --keep-x 5 --keep-x 10", "--keep-x is given twice"),
+        ("run --outcome bmi --outcome ldl", "--outcome is given twice"),
+        ("run --cv-folds 3 --cv-folds 4", "--cv-folds is given twice"),
+        ("run --scale --no-scale", "--no-scale repeats --scale"),
+        ("run --no-cv --cv {}", "--cv repeats --no-cv"),
+        ("run --x-group-column a --x-groups-group-column b", "repeats --x-group-column"),
+        ("run --x-prepare filter:min_mean=1,min_mean=2", '"min_mean" is given twice'),
+        ('run --x-prepare {"step":"log","step":"logit"}', '"step" is given twice'),
+        ('run --cv {"folds":3,"folds":4}', '"folds" is given twice'),
+        ("serve --port 1 --port 2", "--port is given twice"),
+        ("worker --workers 1 --workers 2", "--workers is given twice"),
+        ("simulate gu1 --out a --seed 0 --seed 1", "--seed is given twice"),
+    ],
+)
+def test_a_repeated_flag_is_refused(words, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        build_parser(words.split()).parse_args(words.split())
+    assert message in capsys.readouterr().err
+
+
+def test_a_repeated_list_keeps_every_item():
+    made = request(
+        "--x FILE --y FILE --samples FILE --covariates age,sex --covariates batch "
+        "--cv-keep-x 5 --cv-keep-x all"
+    )
+    assert made.fields["covariates"] == ["age", "sex", "batch"]
+    assert made.fields["cv"] == {"keep_x": [5, "all"]}
+
+
 def test_help_loads_no_heavy_library():
     program = "import sys, app.cli; app.cli.build_parser([]).format_help(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pydantic", "httpx", "rich", "sqlalchemy", "numpy"} & set(loaded)
-
-
-def test_a_rerun_replaces_the_earlier_results_and_nothing_else(tmp_path):
-    unpack(archive(tmp_path, **{"a.csv": "1", "lists/b.txt": "1", "old/c.txt": "1"}), tmp_path)
-    (tmp_path / "lists" / "mine.txt").write_text("mine")
-    unpack(archive(tmp_path, **{"a.csv": "2"}), tmp_path)
-    left = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")}
-    assert left == {MANIFEST, "a.csv", "lists", "lists/mine.txt"}
-    assert (tmp_path / "a.csv").read_text() == "2"
-
-
-@pytest.mark.parametrize("name", ["x_groups.csv", "../outside.csv"])
-def test_results_never_overwrite_a_file_of_the_users(tmp_path, name):
-    (out := tmp_path / "out").mkdir()
-    (out / name).write_text("mine")
-    with pytest.raises(CommandError, match=r"The results are in .*results\.zip"):
-        unpack(archive(out, **{name: "result"}), out)
-    assert (out / name).read_text() == "mine"
-    assert (out / "results.zip").exists()
 
 
 def test_control_characters_are_spelt_out():

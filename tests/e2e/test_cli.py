@@ -21,6 +21,11 @@ FLAGS = "--components 1 --x-orthogonal 0 --y-orthogonal 0 --keep-x 1 --keep-y al
 RUN = ["run", "--x", "x.csv", "--y", "y.csv", *FLAGS.split()]
 
 
+def run_with(flag, value):
+    place = RUN.index(flag) + 1
+    return [*RUN[:place], value, *RUN[place + 1 :]]
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The current folder, with the study's files. Temporary files go to its tmp/."""
@@ -58,7 +63,7 @@ def test_run_needs_no_service_and_touches_none_of_the_users(folder):
 
 def test_a_rerun_on_a_service_leaves_no_stale_result(folder, service):
     remote = {"url": service.url, "token": service.token}
-    assert jointpls(*RUN, "--components", 2, **remote).returncode == 0
+    assert jointpls(*run_with("--components", 2), **remote).returncode == 0
     assert (folder / "results/gene_lists/x_comp2.txt").exists()
     (folder / "results/notes.txt").write_text("mine")
     assert jointpls(*RUN, "--name", "rerun", **remote).returncode == 0
@@ -66,6 +71,20 @@ def test_a_rerun_on_a_service_leaves_no_stale_result(folder, service):
     assert job["spec"]["name"] == "rerun"
     files = [path for path in (folder / "results").rglob("[!.]*") if path.is_file()]
     assert {str(p.relative_to(folder / "results")) for p in files} == {*job["files"], "notes.txt"}
+
+
+def test_a_run_keeps_its_inputs_and_the_edited_files_among_earlier_results(folder, service):
+    remote, results = {"url": service.url, "token": service.token}, folder / "results"
+    check = "run --check-only --x x.csv --y y.csv --out results"
+    assert jointpls(*check.split(), **remote).returncode == 0
+    prepared = (results / "x_prepared.csv").read_bytes()
+    (results / "y_prepared.csv").write_text("edited")
+    done = jointpls(*run_with("--x", "results/x_prepared.csv"), **remote)
+    assert done.returncode == 0, done.stderr
+    assert (results / "x_prepared.csv").read_bytes() == prepared
+    assert (results / "y_prepared.csv").read_text() == "edited"
+    assert (results / "x_loadings.csv").exists()
+    assert '"x_prepared.csv", "y_prepared.csv"' in done.stderr
 
 
 def test_a_class_outcome_is_fitted_explained_and_predicted(folder, service):
@@ -102,7 +121,7 @@ def test_rpkm_takes_its_lengths_from_the_output_of_featurecounts(folder, service
 def test_a_failed_run_gives_the_cause_as_plain_text(folder, service):
     name = "[bold]\x1b[2Jx.csv"
     (folder / name).write_bytes(small_study.BROKEN)
-    done = jointpls(*RUN, "--x", name, url=service.url, token=service.token)
+    done = jointpls(*run_with("--x", name), url=service.url, token=service.token)
     assert (done.returncode, done.stdout) == (1, "")
     assert "[bold]" in done.stderr
     assert "oops" in done.stderr
@@ -135,7 +154,7 @@ def test_an_ended_run_leaves_no_process_and_no_data(folder, ending, status):
     # With nobody writing to this pipe, the run cannot get past its second upload.
     os.mkfifo(folder / "slow.csv")
     run = psutil.Popen(
-        [JOINTPLS, *RUN, "--y", "slow.csv"],
+        [JOINTPLS, *run_with("--y", "slow.csv")],
         env=environment(),
         stderr=subprocess.PIPE,
         # A test run in the background would hand down a SIGINT that is ignored.

@@ -174,6 +174,17 @@ def test_nul_and_broken_text_are_kept_or_refused_but_break_nothing(service, spec
     problem(client.get("/jobs", headers={b"Authorization": b"Bearer \xff"}), 401, "invalid_token")
 
 
+def test_a_repeated_parameter_or_field_is_refused(service, spec):
+    path = "/datasets?kind=matrix&samples_in=rows&samples_in=columns"
+    answers = {"samples_in": service.client.post(path, content=small_study.X)}
+    for field, twice in (("x", f'"x": "{spec["y"]}"'), ("folds", '"cv": {"folds": 3, "folds": 4}')):
+        body = f"{json.dumps(spec)[:-1]}, {twice}}}"
+        answers[field] = service.client.post("/jobs", content=body)
+    for field, answer in answers.items():
+        problem(answer, 422, "invalid_request")
+        assert answer.json()["detail"] == f'"{field}" is given twice. Give it once.'
+
+
 def test_a_repeated_idempotency_key_returns_that_users_first_job(service, newcomer, spec):
     key = {"Idempotency-Key": "nightly-1"}
     first, again = (service.client.post("/jobs", json=spec, headers=key).json() for _ in range(2))

@@ -47,12 +47,17 @@ class Upload:
         with self._backend.change(self._user_id) as change:
             # Meanwhile, a companion may have been deleted or another upload taken the room.
             self._admit(change.connection, size)
+            companions = {
+                field: records.owned(change.connection, datasets, self._user_id, each)["sha256"]
+                for field, (each, _) in self._spec.companions().items()
+            }
             adding = insert(datasets).values(
                 id=self._id,
                 user_id=self._user_id,
                 state="pending",
                 spec=self._spec,
                 sha256=self._sha256.hexdigest(),
+                companion_checksums=companions or None,
                 size_bytes=size,
                 warnings=[],
                 created_at=change.now,

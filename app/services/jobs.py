@@ -1,8 +1,8 @@
 """Submitting, following, cancelling and deleting jobs."""
 
-from sqlalchemy import Connection, RowMapping, insert, select
+from sqlalchemy import Connection, RowMapping, insert
 
-from app.services import inputs, quotas, records
+from app.services import inputs, quotas, records, retries
 from app.services.errors import Conflict, Invalid
 from app.services.records import View
 from app.specs.jobs import JobSpec
@@ -14,14 +14,12 @@ from app.store.blobs import job_prefix
 from app.store.tables import job_inputs, jobs, new_id
 
 
-def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str | None) -> View:
-    """Queue a job, or return the one that this key has already queued."""
+def submit(backend: Backend, user_id: str, spec: JobSpec, key: str | None) -> View:
+    """Queue a job, or return the one that this Idempotency-Key has already queued."""
     with backend.change(user_id) as change:
         connection = change.connection
-        if idempotency_key:
-            earlier = select(jobs).filter_by(user_id=user_id, idempotency_key=idempotency_key)
-            if row := connection.execute(earlier).mappings().first():
-                return _view(row)
+        if key and (first := retries.first_job(connection, user_id, spec, key)):
+            return _view(first)
         inputs.check(connection, user_id, spec.datasets())
         if spec.model:
             _check_model(connection, user_id, spec.model)
@@ -32,7 +30,8 @@ def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str |
             {
                 "id": job_id,
                 "user_id": user_id,
-                "idempotency_key": idempotency_key,
+                "idempotency_key": retries.stored_key(key) if key else None,
+                "sources": retries.sources(connection, user_id, spec) if key else None,
                 "state": "queued",
                 "spec": spec.model_dump(mode="json", exclude_unset=True),
                 "progress": Progress(stage="queued", done=0, total=1),

@@ -78,6 +78,8 @@ datasets = Table(
     Column("blob_bytes", BigInteger, nullable=False, server_default="0"),
     Column("created_at", Moment, nullable=False),
     Column("finished_at", Moment),
+    # Of the files that were read with it, such as a .fam, which may be deleted before it.
+    Column("companion_checksums", Document),
     Index(None, "user_id", "id"),
     Index("ix_datasets_usage", "user_id", "size_bytes", "blob_bytes"),
 )
@@ -87,7 +89,7 @@ jobs = Table(
     metadata,
     Column("id", Id, primary_key=True),
     Column("user_id", Id, ForeignKey("users.id"), nullable=False),
-    Column("idempotency_key", String(255)),
+    Column("idempotency_key", String(255)),  # its SHA-256
     Column("state", String(16), nullable=False),
     Column("spec", Document, nullable=False),
     Column("progress", Document, nullable=False),
@@ -102,6 +104,8 @@ jobs = Table(
     Column("created_at", Moment, nullable=False),
     Column("started_at", Moment),
     Column("finished_at", Moment),
+    # With a key: what each of its datasets held, to compare a later request's with.
+    Column("sources", Document),
     UniqueConstraint("user_id", "idempotency_key"),
     Index(None, "user_id", "id"),
     Index("ix_jobs_usage", "user_id", "finished_at", "blob_bytes"),

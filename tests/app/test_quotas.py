@@ -66,7 +66,7 @@ def test_one_key_sent_together_makes_one_job_even_at_the_limits(backend, user):
     spec = request(backend, user)
     (job_id,) = set(together([partial(jobs.submit, backend, user, spec, "key")] * 8))
     backend.settings.max_stored_bytes = 20
-    assert jobs.submit(backend, user, JobSpec(x="other", y="data"), "key")["id"] == job_id
+    assert jobs.submit(backend, user, spec, "key")["id"] == job_id
     with pytest.raises(TooLarge, match="no room for results"):
         jobs.submit(backend, user, spec, "another key")
 

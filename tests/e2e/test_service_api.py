@@ -190,6 +190,8 @@ def test_a_repeated_idempotency_key_returns_that_users_first_job(service, newcom
     first, again = (service.client.post("/jobs", json=spec, headers=key).json() for _ in range(2))
     other = newcomer.client.post("/jobs", json=small_study.upload(newcomer), headers=key).json()
     assert first["id"] == again["id"] != other["id"]
+    changed = service.client.post("/jobs", json=spec | {"seed": 1}, headers=key)
+    problem(changed, 422, "idempotency_key_reused")
 
 
 def test_lists_are_paged_newest_first(newcomer):

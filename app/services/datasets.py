@@ -62,7 +62,8 @@ class Upload:
                 warnings=[],
                 created_at=change.now,
             )
-            row = change.connection.execute(adding.returning(datasets)).mappings().one()
+            change.connection.execute(adding)
+            row = records.owned(change.connection, datasets, self._user_id, self._id)
             lifecycle.enqueue(change, self._user_id, "read", dataset_id=self._id)
             self._may_be_recorded = True
         return _view(row)

@@ -5,7 +5,8 @@ import os
 import shutil
 import stat
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LOCK_TRIES = 1000
@@ -46,6 +47,14 @@ def lock_if_free(folder: Path, *, shared: bool = False) -> Lock | None:
         return Lock(folder, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except (BlockingIOError, FileNotFoundError):
         return None
+
+
+@contextmanager
+def taking_turns(lock_file: Path) -> Iterator[None]:
+    """Wait until no other thread or process is in such a block with this file."""
+    with lock_file.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def size(folder: Path) -> int:

@@ -117,9 +117,10 @@ def _start_if_ready(change: Change, job_id: str) -> None:
 def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) -> None:
     """End a job unless it has ended. Without their rows, its running tasks stop."""
     ending = update(jobs).filter_by(id=job_id, finished_at=None)
-    ending = ending.values(state=state, finished_at=change.now).returning(jobs.c.parts)
-    if ended := change.connection.execute(ending, dict(values)).first():
-        change.blobs_to_delete += ended.parts or []
+    ending = ending.values(state=state, finished_at=change.now)
+    if change.connection.execute(ending, dict(values)).rowcount:
+        parts = change.connection.scalar(select(jobs.c.parts).filter_by(id=job_id))
+        change.blobs_to_delete += parts or []
         log.info("Job %s", state, extra={"job": job_id, "code": _code(values)})
     change.connection.execute(delete(tasks).filter_by(job_id=job_id))
     change.something_ended = True

@@ -89,8 +89,8 @@ def _advance(backend: Backend, label: Label) -> None:
     ours = storage.c.generation
     latest = case((ours > label.generation, ours), else_=label.generation)
     with backend.database.write() as connection:
-        raising = update(storage).values(generation=latest + 1).returning(ours)
-        generation = connection.execute(raising).scalar_one()
+        connection.execute(update(storage).values(generation=latest + 1))
+        generation = connection.execute(select(ours)).scalar_one()
     backend.blobs.write_label(Label(id=label.id, generation=generation).model_dump_json().encode())
 
 

@@ -77,7 +77,6 @@ def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None)
             update(tasks)
             .filter_by(id=task_id, state="queued")
             .values(state="running", attempt=tasks.c.attempt + 1, worker=worker, due_at=due_at)
-            .returning(tasks)
         )
         if pool:
             taking = taking.values(pool_id=pool.id)
@@ -85,8 +84,9 @@ def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None)
             # A pool's large claims go one at a time, so that two cannot count on the same room.
             change.connection.execute(select(workers).filter_by(id=pool.id).with_for_update())
             taking = taking.where(turns.has_room(change.connection, pool))
-        if (task := change.connection.execute(taking).mappings().first()) is None:
+        if not change.connection.execute(taking).rowcount:
             return None
+        task = change.connection.execute(select(tasks).filter_by(id=task_id)).mappings().one()
         change.connection.execute(update(users).filter_by(id=user_id).values(served_at=change.now))
         if task["piece"] is not None:
             lifecycle.release_next(change, task["job_id"])
@@ -144,8 +144,9 @@ def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence
     job_id, needed = attempt.subject_id, attempt.memory_bytes
     with backend.change(attempt.user_id) as change:
         execute = change.connection.execute
-        if not (task := execute(delete(tasks).where(attempt.is_current).returning(tasks)).first()):
+        if not (task := execute(select(tasks.c.size).where(attempt.is_current)).first()):
             return False
+        execute(delete(tasks).filter_by(id=attempt.id))
         parts, progress = execute(select(jobs.c.parts, jobs.c.progress).filter_by(id=job_id)).one()
         progress["done"] += task.size or 0
         values = {"parts": [*(parts or []), attempt.blob_key], "progress": progress}

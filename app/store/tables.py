@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -9,6 +10,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -16,7 +18,9 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    TypeDecorator,
     UniqueConstraint,
+    literal_column,
 )
 
 metadata = MetaData(
@@ -34,6 +38,25 @@ Id = String(32)
 Document = JSON(none_as_null=True)
 # Seconds since 1970 on the database's clock, the one clock that all machines share.
 Moment = Double[float]()
+
+
+class PaddedDocument(TypeDecorator[Any]):
+    """JSON behind a page of spaces, so that deleting a row from SQLite erases it.
+
+    SQLite moves the start of a row from page to page, and leaves copies that only a VACUUM would
+    clear. What does not fit a page goes to overflow pages, which never move, and which
+    secure_delete zeroes. So all that comes from a user belongs in this column or after it.
+    """
+
+    impl = Document
+    cache_ok = True
+
+    def bind_expression(self, document: ColumnElement[Any]) -> ColumnElement[Any]:
+        spaces = literal_column("printf('%*s', (SELECT * FROM pragma_page_size), '')", String)
+        return spaces.op("||")(document)
+
+
+FirstDocument = Document.with_variant(PaddedDocument(), "sqlite")
 
 
 def new_id() -> str:
@@ -67,7 +90,7 @@ datasets = Table(
     Column("id", Id, primary_key=True),
     Column("user_id", Id, ForeignKey("users.id"), nullable=False),
     Column("state", String(16), nullable=False),
-    Column("spec", Document, nullable=False),
+    Column("spec", FirstDocument, nullable=False),
     Column("sha256", String(64), nullable=False),
     Column("size_bytes", BigInteger, nullable=False),
     Column("shape", Document),
@@ -91,7 +114,7 @@ jobs = Table(
     Column("user_id", Id, ForeignKey("users.id"), nullable=False),
     Column("idempotency_key", String(255)),  # its SHA-256
     Column("state", String(16), nullable=False),
-    Column("spec", Document, nullable=False),
+    Column("spec", FirstDocument, nullable=False),
     Column("progress", Document, nullable=False),
     Column("warnings", Document, nullable=False),
     Column("error", Document),

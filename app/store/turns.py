@@ -29,7 +29,7 @@ def next_task(backend: Backend, pool: Pool) -> str | None:
         )
         running = select(func.count()).where(own, tasks.c.state == "running").scalar_subquery()
         turns = select(oldest).select_from(users).where(oldest.is_not(None))
-        order = running, users.c.served_at.nulls_first(), oldest
+        order = running, func.coalesce(users.c.served_at, 0), oldest
         return connection.scalar(turns.order_by(*order).limit(1))
 
 

@@ -3,8 +3,6 @@
 from contextlib import closing
 
 import pytest
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import MetaData
 
 from app.services import datasets, jobs, readings
@@ -13,6 +11,7 @@ from app.specs.datasets import DatasetSpec
 from app.specs.jobs import JobSpec
 from app.store import schema
 from app.store.backend import Backend
+from tests.storage.acting import migrate_to
 
 FILES = {name: name.encode() for name in ("bed", "bim", "fam", "y", "genes", "sets", "lengths")}
 
@@ -78,10 +77,8 @@ def test_any_other_file_reading_or_setting_is_refused_by_name(backend, user):
 
 def test_keys_from_before_the_comparison_still_find_their_jobs(deployment):
     with closing(Backend(deployment.settings())) as backend:
-        with schema.exclusively(backend.database) as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "migrations:.")
-            command.upgrade(config, "0003")
+        migrate_to(backend, "0003")
+        with backend.database.write() as connection:
             _fill(connection)
         schema.migrate(backend.database)
 

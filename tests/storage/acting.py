@@ -4,12 +4,14 @@ import io
 import zipfile
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from sqlalchemy import select
 
 from app.services import datasets, jobs
 from app.specs.datasets import DatasetSpec
 from app.specs.jobs import JobSpec
-from app.store import queue, sweeper
+from app.store import queue, schema, sweeper
 from app.store.tables import tasks
 from tests import small_study
 
@@ -19,6 +21,13 @@ folder_only = pytest.mark.parametrize("storage", ["folder"], indirect=True)
 def execute(backend, statement):
     with backend.database.write() as connection:
         connection.execute(statement)
+
+
+def migrate_to(backend, revision):
+    with schema.exclusively(backend.database) as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "migrations:.")
+        command.upgrade(config, revision)
 
 
 def sweep_now(backend):

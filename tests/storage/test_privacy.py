@@ -6,20 +6,22 @@ import random
 import re
 import sqlite3
 import struct
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
-from sqlalchemy import delete, event, insert, select, update
+from sqlalchemy import JSON, Integer, MetaData, cast, delete, insert, update
 
 from app.services import tokens
 from app.settings import Settings
-from app.store import database as database_module
 from app.store.backend import Backend
 from app.store.schema import migrate
-from app.store.tables import datasets
+from app.store.tables import datasets, jobs
 from tests import small_study
-from tests.storage.acting import execute, files_holding, stop
+from tests.app.queueing import submit, upload
+from tests.storage.acting import execute, files_holding, migrate_to, stop
 
 ROOT = Path(__file__).parents[2]
 
@@ -83,59 +85,91 @@ def test_a_shared_folder_keeps_its_mode_and_our_part_of_it_is_private(tmp_path):
     assert set(open_to_others(tmp_path)) - {tmp_path} == {everyones, storage, theirs}
 
 
-def churn(backend, rows):
-    """Add, grow and delete rows, so that SQLite moves them about. Returns the deleted ones."""
+def churn(backend, rows, tables=(datasets, jobs), deleting=True):
+    """Add, grow and delete rows, so that SQLite moves them about. Returns the deleted marks.
+
+    A row's mark is in every column that can hold something of a user's.
+    """
     user = tokens.authenticate(backend, tokens.create(backend, "ada"))
-    blank = {"user_id": user, "state": "ready", "sha256": "", "size_bytes": 0, "warnings": []}
-    draw, live, deleted = random.Random(0), [], set()
+    # With this seed, secure_delete alone leaves several copies.
+    draw, live, deleted = random.Random(3), [], set()
+
+    def marked(table, number, most):
+        texts = [each.name for each in table.c if isinstance(each.type, JSON)]
+        values = {name: f"MARK{number:05}" * draw.randint(1, most) for name in texts}
+        return values | ({"sha256": f"MARK{number:05}"} if "sha256" in table.c else {})
+
     with backend.database.write() as connection:
         for number in range(rows):
-            live.append(name := f"MARK{number:05}")
-            connection.execute(insert(datasets).values(id=name, spec=name, created_at=0, **blank))
-            grown = draw.choice(live[-5:])
-            preview = grown * draw.randint(5, 90)
-            connection.execute(update(datasets).filter_by(id=grown).values(preview=preview))
-            if draw.random() < 0.4:
-                deleted.add(gone := live.pop(draw.randrange(len(live))))
-                connection.execute(delete(datasets).filter_by(id=gone))
+            live.append((table := draw.choice(tables), number))
+            row = {"id": str(number), "user_id": user, "state": "ready", "created_at": 0}
+            row |= {"size_bytes": 0} if "size_bytes" in table.c else {}
+            connection.execute(insert(table), row | marked(table, number, 1))
+            table, grown = draw.choice(live[-5:])
+            connection.execute(update(table).filter_by(id=str(grown)), marked(table, grown, 10))
+            if deleting and draw.random() < 0.4:
+                table, gone = live.pop(draw.randrange(len(live)))
+                connection.execute(delete(table).filter_by(id=str(gone)))
+                deleted.add(f"MARK{gone:05}")
     return deleted
 
 
 def marks_in(home):
-    content = b"".join(path.read_bytes() for path in home.glob("*.db*") if "shm" not in path.name)
+    # By another process: closing the file here would drop this one's locks on it.
+    content = subprocess.check_output(["cat", *home.glob("*.db"), *home.glob("*.db-wal")])
     return set(re.findall(r"MARK\d{5}", content.decode("latin-1")))
 
 
 def test_rows_that_sqlite_has_moved_about_leave_no_copy(embedded):
-    deleted = churn(embedded, 600)
-    assert len(marks_in(embedded.settings.home)) == 600 - len(deleted)
+    deleted = churn(embedded, 2000)
+    assert len(marks_in(embedded.settings.home)) == 2000 - len(deleted)
 
 
-def test_what_cannot_be_erased_at_once_is_erased_later(embedded, monkeypatch):
-    monkeypatch.setattr(database_module, "ERASED_AT_ONCE_BYTES", 0)
-    deleted = churn(embedded, 600)
+def test_nothing_of_a_users_comes_before_the_padding():
+    for table in (datasets, jobs):
+        before = table.c.keys()[: table.c.keys().index("spec")]
+        assert set(before) <= {"id", "user_id", "state", "idempotency_key"}
+
+
+def test_an_idempotency_key_is_not_stored_as_text(embedded):
+    user = tokens.authenticate(embedded, tokens.create(embedded, "ada"))
+    submit(embedded, user, upload(embedded, user), key="MARK00001")
+    assert marks_in(embedded.settings.home) == set()
+
+
+def test_rows_from_before_the_padding_leave_no_copy_either(tmp_path):
+    with closing(Backend(Settings(home=tmp_path, database_url=None, storage_url=None))) as backend:
+        migrate_to(backend, "0004")
+        (unpadded := MetaData()).reflect(backend.database.engine)
+        churn(backend, 2000, [unpadded.tables["datasets"], unpadded.tables["jobs"]], deleting=False)
+        migrate(backend.database)
+        for table in (datasets, jobs):
+            execute(backend, delete(table).where(cast(table.c.id, Integer) % 2 == 1))
+        assert marks_in(tmp_path) == {f"MARK{number:05}" for number in range(0, 2000, 2)}
+
+
+def test_what_a_backup_is_reading_is_erased_after_it(embedded):
+    churn(embedded, 20, deleting=False)
     with closing(sqlite3.connect(embedded.database.sqlite_file)) as backup:
         backup.execute("BEGIN")
         backup.execute("SELECT * FROM datasets").fetchone()
-        embedded.database.erase_deleted()
-        assert marks_in(embedded.settings.home) & deleted
+        for table in (datasets, jobs):
+            execute(embedded, delete(table))
+        assert marks_in(embedded.settings.home)
     embedded.database.erase_deleted()
-    assert not marks_in(embedded.settings.home) & deleted
+    assert not marks_in(embedded.settings.home)
 
 
-def test_deleting_in_bulk_rewrites_the_file_a_few_times_and_not_for_each(embedded, monkeypatch):
-    database, statements = embedded.database, []
-    deleted = churn(embedded, 200)
-    database.erase_deleted()
-    size = database.sqlite_file.stat().st_size
-    monkeypatch.setattr(database_module, "ERASED_AT_ONCE_BYTES", 3.5 * size)
-    event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-    for row in database.read(select(datasets.c.id).limit(30)):
-        execute(embedded, delete(datasets).filter_by(id=row["id"]))
-        deleted.add(row["id"])
-    assert statements.count("VACUUM") == 3
-    database.erase_deleted()
-    assert not marks_in(embedded.settings.home) & deleted
+def test_a_deletion_writes_a_few_pages_however_large_the_file(embedded):
+    churn(embedded, 3000, deleting=False)
+    embedded.database.erase_deleted()
+    before = psutil.Process().io_counters().write_chars
+    for table in (datasets, jobs):
+        execute(embedded, delete(table).filter_by(id="7"))
+    embedded.database.erase_deleted()
+    written = psutil.Process().io_counters().write_chars - before
+    assert written < 500_000 < embedded.database.sqlite_file.stat().st_size / 10
+    assert "MARK00007" not in marks_in(embedded.settings.home)
 
 
 def test_nothing_is_pickled(embedded):

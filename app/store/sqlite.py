@@ -1,0 +1,54 @@
+"""SQLite's connections, and its write-ahead log."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import URL, Engine, create_engine, event
+
+from app.store import folders
+
+CLOCK = "((julianday('now') - 2440587.5) * 86400.0)"
+SETUP = ("PRAGMA foreign_keys = ON", "PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON")
+TIMEOUT_SECONDS = 30
+# Emptying the log holds up all writers while it waits for readers, so it waits briefly and often.
+LOG_WAIT_SECONDS, LOG_TRIES = 0.05, 10
+
+
+def open_engine(file: Path, **options: Any) -> Engine:
+    for suffix in ("", "-wal", "-shm"):
+        folders.make_private(Path(f"{file}{suffix}"))
+    for suffix in (".lock", ".bell"):
+        folders.make_private(file.with_suffix(suffix))
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        # With isolation_level None, sqlite3 leaves it to us to begin a transaction.
+        connect_args={"timeout": TIMEOUT_SECONDS, "isolation_level": None},
+        json_serializer=lambda value: to_json(value, inf_nan_mode="null").decode(),
+        **options,
+    )
+
+    @event.listens_for(engine, "connect")
+    def set_up(connection: sqlite3.Connection, _record: object) -> None:
+        for statement in SETUP:
+            connection.execute(statement)
+
+    return engine
+
+
+def empty_log(engine: Engine) -> bool:
+    """Move the log into the file, and cut it to nothing. False beside a reader such as a backup."""
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * LOG_WAIT_SECONDS:.0f}")
+        try:
+            for _ in range(LOG_TRIES):
+                # The first does the copying, and holds up nobody.
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").scalar()
+                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    return True
+                time.sleep(LOG_WAIT_SECONDS)
+            return False
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * TIMEOUT_SECONDS}")

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -124,7 +125,9 @@ class Work:
     def _handed_on(self, stage: str = "", sizes: Sequence[int] = ()) -> HandOn:
         for name, arrays in self._fresh.items():
             for key, array in arrays.items():
-                np.save(self.folder / f"{name}.{key}.npy", array, allow_pickle=False)
+                with (self.folder / f"{name}.{key}.npy").open("wb") as file:
+                    # Given the file itself, NumPy can cut it short on a full disk without an error.
+                    np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
         (self.folder / SECONDS_FILE).write_text(json.dumps(self._seconds))
         return HandOn(stage, sizes)
 

@@ -21,8 +21,7 @@ def list_tokens(_: Namespace) -> None:
     with migrated_backend(load_settings()) as backend:
         say(f"{'id':24}  {'created (UTC)':16}  {'state':7}  user")
         for token in tokens.listing(backend):
-            state = "revoked" if token["revoked_at"] else "active"
-            say(f"{token['id']}  {token['created_at']:%Y-%m-%d %H:%M}  {state:7}  {token['name']}")
+            say("{id}  {created_at:%Y-%m-%d %H:%M}  {state:7}  {name}".format_map(token))
 
 
 def revoke_token(arguments: Namespace) -> None:

@@ -5,13 +5,13 @@ import re
 import secrets
 import time
 
-from sqlalchemy import Connection, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, case, insert, or_, select, update
 
 from app.services.errors import Invalid, NotFound, Unauthorized
 from app.services.records import View, columns
 from app.settings import Settings
 from app.specs.notices import quoted
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.schema import exclusively
 from app.store.tables import new_id, tokens, users
 
@@ -22,7 +22,7 @@ TICKET = re.compile(rf"([0-9a-f]{{{HINT_LENGTH}}})\.([0-9]{{1,12}})\.((?:[0-9a-f
 
 def authenticate(backend: Backend, token: str) -> str:
     """The id of the token's user."""
-    query = select(tokens.c.user_id).filter_by(sha256=_hash(token), revoked_at=None)
+    query = select(tokens.c.user_id).filter_by(sha256=_hash(token)).where(_works(backend))
     if not (rows := backend.database.read(query)):
         raise Unauthorized("invalid_token", "This token is not known here, or has been revoked.")
     return rows[0]["user_id"]
@@ -42,7 +42,7 @@ def redeem(backend: Backend, ticket: str) -> tuple[str, str]:
     """The token that a ticket stands for, and the id of its user."""
     if (parts := TICKET.fullmatch(ticket)) and int(parts[2]) > time.time():
         hint, expiry, masked = parts.groups()
-        query = select(tokens).filter_by(revoked_at=None).where(tokens.c.sha256.startswith(hint))
+        query = select(tokens).where(_works(backend), tokens.c.sha256.startswith(hint))
         for row in backend.database.read(query):
             token = _masked(bytes.fromhex(masked), row["sha256"], expiry).decode(errors="replace")
             if secrets.compare_digest(_hash(token), row["sha256"]):
@@ -54,6 +54,7 @@ def user_name(backend: Backend, user_id: str) -> str:
     return backend.database.read(select(users.c.name).filter_by(id=user_id))[0]["name"]
 
 
+@even_on_a_full_disk
 def create(backend: Backend, name: str) -> str:
     """A new token for the user of this name, who is added if need be."""
     _check_name(name)
@@ -64,11 +65,15 @@ def create(backend: Backend, name: str) -> str:
 
 
 def listing(backend: Backend) -> list[View]:
-    query = select(tokens, users.c.name).join(users).order_by(tokens.c.id)
+    state = case(
+        (_works(backend), "active"), (tokens.c.revoked_at.is_(None), "unset"), else_="revoked"
+    )
+    query = select(tokens, users.c.name, state.label("state")).join(users).order_by(tokens.c.id)
     rows = backend.database.read(query)
-    return [columns(row, "id", "name", "created_at", "revoked_at") for row in rows]
+    return [columns(row, "id", "name", "created_at", "state") for row in rows]
 
 
+@even_on_a_full_disk
 def revoke(backend: Backend, id_or_name: str) -> int:
     """Revoke one token, or all of a user's, and count them. The user's data stay."""
     _check_name(id_or_name)
@@ -85,18 +90,27 @@ def revoke(backend: Backend, id_or_name: str) -> int:
     return count
 
 
+@even_on_a_full_disk
 def admit_first_user(backend: Backend) -> bool:
     """Register JOINTPLS_TOKEN, or else the token kept in the home folder. False if revoked."""
     settings = backend.settings
     with exclusively(backend.database) as connection:
         token = settings.token or settings.kept_token() or _keep_new_token(settings)
-        # Changing or unsetting JOINTPLS_TOKEN retires its earlier value.
-        earlier = delete(tokens).filter_by(from_settings=True, revoked_at=None)
-        connection.execute(earlier.where(tokens.c.sha256 != _hash(token)))
         known = connection.execute(select(tokens).filter_by(sha256=_hash(token))).first()
         if known is None:
             _add(backend, connection, FIRST_USER, token, from_settings=bool(settings.token))
+        elif known.from_settings and not settings.token:
+            connection.execute(update(tokens).filter_by(id=known.id).values(from_settings=False))
         return known is None or known.revoked_at is None
+
+
+def _works(backend: Backend) -> ColumnElement[bool]:
+    """A value of JOINTPLS_TOKEN opens only the processes that were started with it.
+
+    So changing or unsetting it retires the old value, and no start can lock out a running service.
+    """
+    is_ours = tokens.c.sha256 == _hash(backend.settings.token or "")
+    return and_(tokens.c.revoked_at.is_(None), or_(~tokens.c.from_settings, is_ours))
 
 
 def _keep_new_token(settings: Settings) -> str:

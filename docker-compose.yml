@@ -31,6 +31,7 @@ x-jointpls: &jointpls
   build: .
   init: true
   restart: unless-stopped
+  stop_grace_period: 20s
   volumes:
     - files:/data
   environment: *environment
@@ -58,7 +59,12 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/readyz", timeout=8)
+        # Not urllib, which would ask the HTTP_PROXY that Docker passes to every container.
+        - |
+          from http.client import HTTPConnection
+          api = HTTPConnection("127.0.0.1:8000", timeout=8)
+          api.request("GET", "/readyz")
+          raise SystemExit(api.getresponse().status != 200)
       interval: 10s
       timeout: 10s
       start_period: 30s

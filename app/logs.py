@@ -27,8 +27,12 @@ TELLING_ERRORS = {
     "kombu.exceptions.OperationalError",
     "psycopg.OperationalError",
     "psycopg.errors.ConnectionTimeout",
+    "psycopg.errors.ReadOnlySqlTransaction",
     "redis.exceptions.AuthenticationError",
     "redis.exceptions.ConnectionError",
+    "redis.exceptions.OutOfMemoryError",
+    "redis.exceptions.ReadOnlyError",
+    "redis.exceptions.ResponseError",
     "sqlite3.OperationalError",
 }
 

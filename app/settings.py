@@ -1,9 +1,11 @@
-"""Every JOINTPLS_ setting."""
+"""Every JOINTPLS_ setting, and the cores and memory that two of them default to."""
 
 import math
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
@@ -13,16 +15,37 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 PREFIX = "JOINTPLS_"
 S3_URL = re.compile(r"s3://[\w.-]+(/[\w=-][\w.=-]*)*/?", re.ASCII)
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available_cores() -> int:
-    """The cores this process may use, within a container's CPU limit if there is one."""
+    """The cores this process may use, within any CPU limit of its control groups."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return cores or 1
-    return min(cores or 1, math.ceil(quota / period))
+    limits = _limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return min([cores or 1, *(math.ceil(quota / period) for quota, period in limits)])
+
+
+def available_memory() -> int:
+    """The machine's, or less under the limit of a container, a systemd unit or a Slurm job."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = _limits("memory", ["memory.limit_in_bytes"], ["memory.max"])
+    return min([installed, *(size for (size,) in limits)])
+
+
+def _limits(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
+    """The numbers in these files, for each control group of ours that sets a limit."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        # Version 2 of cgroups names no controller. A limit on any level above binds too.
+        if controllers and controller not in controllers.split(","):
+            continue
+        root, names = (CGROUPS / controller, version_1) if controllers else (CGROUPS, version_2)
+        group = PurePosixPath(path.lstrip("/"))
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):  # No limit is "max", or -1.
+                words = " ".join((root / level / name).read_text() for name in names).split()
+                if min(numbers := [int(word) for word in words]) > 0:
+                    yield numbers
 
 
 def is_local(url: str) -> bool:

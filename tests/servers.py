@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -33,12 +33,16 @@ def program(name):
     return found
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Server:
     def __init__(self):
         # Not under pytest's own folder, which the postgres user cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="jointpls-server-"))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._process = None
 
     def _launch(self, command, answers, **options):
@@ -66,6 +70,21 @@ class Server:
         self._process.wait()
         self._process = None
         eventually(lambda: all(map(has_ended, family)))
+
+    @contextmanager
+    def frozen(self):
+        """Its ports stay open and its kernel answers, as for a server whose disk hangs."""
+        self._process.suspend()
+        family = [*self._process.children(), self._process]
+        try:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def close(self):
         if self._process:
@@ -109,8 +128,8 @@ class Postgres(Server):
 class Redis(Server):
     STOP = signal.SIGTERM
 
-    def __init__(self):
-        self._program = program("redis-server")
+    def __init__(self, *options):
+        self._program, self._options = program("redis-server"), options
         super().__init__()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.start()
@@ -119,7 +138,7 @@ class Redis(Server):
         """It keeps nothing on disk, so it always starts empty."""
         command = [self._program, "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
         with redis.Redis.from_url(self.url) as client:
-            self._launch([*command, "--databases", REDIS_DATABASES], client.ping)
+            self._launch([*command, "--databases", REDIS_DATABASES, *self._options], client.ping)
 
 
 if __name__ == "__main__":

@@ -99,6 +99,10 @@ class Service:
         assert response.status_code == 200, (response.text, job["error"])
         return response.text
 
+    def readiness(self):
+        answer = httpx.get(f"{self.url}/readyz", timeout=PATIENCE_SECONDS, trust_env=False)
+        return "ready" if answer.is_success else answer.json()["detail"]
+
     def _ended(self, path):
         response = self.client.get(path, params={"wait": PATIENCE_SECONDS})
         assert response.status_code == 200, response.text
@@ -163,6 +167,8 @@ class Deployment:
             if process.poll() is None:
                 process.terminate()
                 process.wait(PATIENCE_SECONDS)
+        # pytest keeps the folders of its last runs, and each of these takes megabytes.
+        (self.home / "jointpls.reserve").unlink(missing_ok=True)
         if self._database:
             _administer(self._postgres, f"DROP DATABASE {self._database} WITH (FORCE)")
         if self._redis:

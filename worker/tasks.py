@@ -10,22 +10,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
+from celery.worker.consumer import Consumer
 from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 
 from app.settings import Settings
 from app.specs.notices import InputError, Notice
 from app.store import queue, reaper
 from app.store.backend import Backend
-from app.store.blobs import FULL_ERRNOS, STORAGE_FULL, StorageUnavailable
+from app.store.blobs import StorageUnavailable, disk_outages
 from app.store.broker import TASK_NAME
+from app.store.full_disk import STORAGE_FULL, is_full
 from app.store.turns import next_task
 from app.store.workers import Pool
 from worker.cores import Cores
-from worker.heartbeat import Heartbeat
+from worker.heartbeat import Heartbeat, Stopped
 from worker.stages import analyse, read
 
 LONG_TASK_SECONDS = 0.25
 RETRY_SECONDS = 0.5
+RECONNECT_SECONDS = 1
 # InternalError is how Postgres ends a frozen worker's session, and how a standby refuses a write.
 OUTAGES = (OperationalError, InterfaceError, InternalError, StorageUnavailable)
 OUT_OF_MEMORY = Notice(
@@ -39,6 +42,14 @@ INTERNAL_ERROR = Notice(
 )
 
 log = logging.getLogger(__name__)
+
+
+class PausingConsumer(Consumer):  # type: ignore[misc]
+    """Celery's own would try a Redis that connects and then refuses five times a second."""
+
+    def on_close(self) -> None:
+        super().on_close()
+        time.sleep(RECONNECT_SECONDS)
 
 
 def consume(settings: Settings, name: str, pool: Pool, database_ready: threading.Event) -> None:
@@ -62,6 +73,7 @@ def consume(settings: Settings, name: str, pool: Pool, database_ready: threading
     controller = celery.WorkController(
         hostname=name,
         pool_cls="solo",
+        consumer_cls=PausingConsumer,
         concurrency=1,
         without_mingle=True,
         without_gossip=True,
@@ -103,18 +115,22 @@ def run_task(
     start = time.monotonic()
     try:
         cores.begin(attempt.memory_bytes, **queue.length(backend))
-        with _time_limit(backend.settings.task_seconds), Heartbeat(backend, attempt, cores) as beat:
+        with (
+            _time_limit(backend.settings.task_seconds),
+            Heartbeat(backend, attempt, cores) as beat,
+            _storage_blamed(backend),
+        ):
             folder = backend.blobs.create(attempt.blob_key)
             commit = (analyse if attempt.job_id else read)(backend, attempt, folder, beat)
             size = backend.blobs.seal(attempt.blob_key)
         seconds = time.monotonic() - start
         # Finished work is worth waiting with for as long as it would take to redo.
         counted = _persist(lambda: commit(size), max(seconds, backend.settings.lease_seconds))
-    except OUTAGES:
-        # The task may be gone when the outage ends, and no sweep touches what we hold.
-        backend.blobs.abandon(attempt.blob_key)
-        raise
     except Exception as error:
+        if _is_outage(error):
+            # The task may be gone when the outage ends, and no sweep touches what we hold.
+            backend.blobs.abandon(attempt.blob_key)
+            raise
         # Files first: on a full disk, that makes the room to record the failure.
         queue.discard(backend, attempt)
         if queue.still_counts(backend, attempt):
@@ -142,13 +158,31 @@ def _time_limit(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+@contextmanager
+def _storage_blamed(backend: Backend) -> Iterator[None]:
+    """A library can report a failing disk without its errno, or as damage in what it reads."""
+    with disk_outages():
+        try:
+            yield
+        except (Stopped, *OUTAGES):
+            raise
+        except Exception as error:
+            if not isinstance(error, InputError) or isinstance(error.__cause__, OSError):
+                backend.blobs.check()
+            raise
+
+
+def _is_outage(error: Exception) -> bool:
+    return isinstance(error, OUTAGES) and not is_full(error)
+
+
 def _persist(commit: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while True:
         try:
             return commit()
-        except OUTAGES:
-            if time.monotonic() > deadline:
+        except OUTAGES as error:
+            if is_full(error) or time.monotonic() > deadline:
                 raise
             time.sleep(RETRY_SECONDS)
 
@@ -166,7 +200,7 @@ def _notice(error: Exception, attempt: queue.Attempt) -> Notice:
         return error.notice
     if isinstance(error, MemoryError):
         return OUT_OF_MEMORY
-    if isinstance(error, OSError) and error.errno in FULL_ERRNOS:
+    if is_full(error):
         return STORAGE_FULL
     log.error("Task raised an error", exc_info=error, extra=attempt.ids)
     return INTERNAL_ERROR

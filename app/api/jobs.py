@@ -20,7 +20,7 @@ IdempotencyKey = Annotated[
         alias="Idempotency-Key",
         min_length=1,
         max_length=255,
-        description="Sent again with the same request, it returns the first job and queues nothing.",
+        description="Sent again with the same request, it returns the first job.",
     ),
 ]
 

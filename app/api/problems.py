@@ -18,7 +18,8 @@ from app.specs.datasets import DatasetSpec
 from app.specs.results import FigureQuery, TableQuery
 from app.specs.validation import explain, field_of
 from app.specs.views import FieldError, Paging, Problem, Waiting
-from app.store.blobs import FULL_ERRNOS, STORAGE_FULL, StorageUnavailable
+from app.store.blobs import OUTAGE_ERRNOS, StorageUnavailable
+from app.store.full_disk import STORAGE_FULL, is_full
 from app.store.unreadable import Unreadable
 
 MEDIA_TYPE = "application/problem+json"
@@ -85,6 +86,8 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(PoolTimeout)
     @app.exception_handler(DBAPIError)
     async def database_away(_: Request, error: DBAPIError | PoolTimeout) -> Response:
+        if is_full(error):
+            return _full()
         if isinstance(error, OperationalError | PoolTimeout) or error.connection_invalidated:
             return _away("database", getattr(error, "orig", error))
         raise error
@@ -99,15 +102,21 @@ def install(app: FastAPI) -> None:
         return _problem(409, error.notice.code, error.notice.message)
 
     @app.exception_handler(OSError)
-    async def disk_full(_: Request, error: OSError) -> Response:
-        if error.errno not in FULL_ERRNOS:
-            raise error
-        log.warning("The disk is full.")
-        return _problem(507, STORAGE_FULL.code, STORAGE_FULL.message)
+    async def disk_refuses(_: Request, error: OSError) -> Response:
+        if is_full(error):
+            return _full()
+        if error.errno in OUTAGE_ERRNOS:
+            return _away("storage", error)
+        raise error
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, __: Exception) -> Response:
         return _problem(500, "internal_error", "The service failed. Its log has the details.")
+
+
+def _full() -> Response:
+    log.warning("The disk is full.")
+    return _problem(507, STORAGE_FULL.code, STORAGE_FULL.message)
 
 
 def _away(name: str, cause: object) -> Response:

@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 PART_BYTES = 2**20
 OUTAGE_SECONDS = 120
 RETRY_SECONDS = 1
+# The answer to an upload comes once the service has passed the file on to its storage.
+STORING = httpx.Timeout(300, connect=10, read=3600)
 
 
 class Outage(CommandError):
@@ -45,7 +47,8 @@ class Client:
         def send(headers: dict[str, str]) -> str:
             with path.open("rb") as file:
                 parts = iter(lambda: file.read(PART_BYTES), b"")
-                options = {"params": spec.model_dump(exclude_none=True), "headers": headers}
+                query = spec.model_dump(exclude_none=True)
+                options = {"params": query, "headers": headers, "timeout": STORING}
                 return self._json("POST", "/datasets", content=parts, **options)["id"]
 
         if not path.is_file():  # A pipe has no size, and cannot be read again.

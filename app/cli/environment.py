@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -67,7 +68,7 @@ def migrated_backend(settings: Settings) -> Iterator["Backend"]:
     os.umask(0o077)
     try:
         with closing(Backend(settings)) as backend:
-            schema.migrate(backend.database)
+            backend.database.with_room(partial(schema.migrate, backend.database))
             yield backend
     except DBAPIError as error:
         raise CommandError(f"The database cannot be used: {error.orig}") from None

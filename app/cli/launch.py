@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import signal
 import socket
 import threading
 from argparse import Namespace
@@ -15,14 +17,20 @@ from app.cli import greeting
 from app.cli.environment import load_settings, opened_backend
 from app.cli.processes import WorkerPool, listen
 from app.cli.terminal import CommandError, say
-from app.settings import Settings
+from app.settings import Settings, available_memory
 
 if TYPE_CHECKING:
     from app.store.backend import Backend
 
+# For handing tasks back, which a frozen database or storage would never let finish.
+STOP_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
 
 def serve(arguments: Namespace) -> None:
     settings = load_settings(host=arguments.host, port=arguments.port, workers=arguments.workers)
+    _limit_stopping()
     listener = listen(settings.host, settings.port)
     # The workers start first, to load their libraries while this process loads its own.
     with suppress(KeyboardInterrupt), listener, _pool(settings) as pool:
@@ -33,6 +41,7 @@ def work(arguments: Namespace) -> None:
     settings = load_settings(workers=arguments.workers)
     if not settings.workers:
         raise CommandError("--workers must be at least 1.")
+    _limit_stopping()
     with (
         suppress(KeyboardInterrupt),
         _pool(settings) as pool,
@@ -40,7 +49,8 @@ def work(arguments: Namespace) -> None:
     ):
         from app.store import reaper
 
-        say(f"Workers: {settings.workers}. Ctrl-C stops them.")
+        with suppress(OSError):
+            say(f"Workers: {settings.workers}. Ctrl-C stops them.")
         # As the API does, so that jobs end even while no API is running.
         reaper.run(backend, threading.Event())
 
@@ -56,12 +66,32 @@ def run_api(settings: Settings, listener: socket.socket, pool: WorkerPool, *, gr
         gc.freeze()
         gc.enable()
         if greet:
-            greeting.show(settings, listener, token_works=token_works)
+            with suppress(OSError):  # Its log may be on the disk that is full.
+                greeting.show(settings, listener, token_works=token_works)
         server.run([listener])
 
 
+def _limit_stopping() -> None:
+    """Uvicorn takes these signals while it runs, and raises them again once it has stopped."""
+
+    def give_up() -> None:
+        log.warning("Stopped untidily. Running tasks come back when their leases end.")
+        os._exit(0)
+
+    def stop(*_: object) -> None:
+        timer = threading.Timer(STOP_SECONDS, give_up)
+        timer.daemon = True
+        timer.start()
+        raise KeyboardInterrupt
+
+    for each in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, stop)
+
+
 def _pool(settings: Settings) -> WorkerPool:
-    return WorkerPool(settings.workers, settings.worker_memory_bytes, logging.INFO)
+    memory_bytes = settings.worker_memory_bytes or available_memory()
+    return WorkerPool(settings.workers, memory_bytes, logging.INFO)
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
-from app.cli.machine import available_memory
 from app.cli.terminal import CommandError
 
 # Given an ended worker's name and exit status (None if we stopped it), says if it had a task.
@@ -36,10 +35,10 @@ def spawn(module: str, *arguments: str, **options: Any) -> subprocess.Popen[byte
 class WorkerPool:
     """Keeps `size` workers running. They hold no state, so stopping one is killing it."""
 
-    def __init__(self, size: int, memory_bytes: int | None, log_level: int) -> None:
+    def __init__(self, size: int, memory_bytes: int, log_level: int) -> None:
         self.id = uuid.uuid4().hex
         self.size = size
-        self.memory_bytes = memory_bytes or available_memory()
+        self.memory_bytes = memory_bytes
         self.log_level = log_level
         self._on_exit: OnExit | None = None
         self._running: set[subprocess.Popen[bytes]] = set()

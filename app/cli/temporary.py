@@ -27,9 +27,11 @@ INHERITED_SETTINGS = (
 @contextmanager
 def temporary_service(workers: int) -> Iterator[tuple[str, str]]:
     """Its URL and token. Requests may be sent at once: they queue until it is up."""
-    from app.cli.environment import load_settings  # Not at the top, where the child would wait.
+    # Not at the top, where the child would wait for them.
+    from app.cli.environment import load_settings
+    from app.settings import available_memory
 
-    memory_bytes = load_settings().worker_memory_bytes or 0
+    memory_bytes = load_settings().worker_memory_bytes or available_memory()
     token = secrets.token_urlsafe(32)
     environment = {
         name: value

@@ -13,7 +13,7 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import examples
 from app.specs.views import Paging
 from app.store import lifecycle
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import UPLOAD_FILE, StorageUnavailable, dataset_prefix, upload_key
 from app.store.tables import datasets, new_id
 
@@ -103,6 +103,7 @@ def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
     return render_csv(backend.blobs.open(row["blob_key"]), DatasetSpec.model_validate(row["spec"]))
 
 
+@even_on_a_full_disk
 def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
     with backend.change(user_id) as change:
         records.owned(change.connection, datasets, user_id, dataset_id)
@@ -118,9 +119,9 @@ def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
                 f"This dataset is needed to read {examples(filenames)}. "
                 "Wait for that or delete it, then delete this one.",
             )
-        change.connection.execute(datasets.delete().filter_by(id=dataset_id))
         change.something_ended = True
         change.blobs_to_delete.append(dataset_prefix(dataset_id))
+        change.connection.execute(datasets.delete().filter_by(id=dataset_id))
 
 
 def _waiting_for(connection: Connection, user_id: str, dataset_id: str) -> list[str]:

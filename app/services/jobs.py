@@ -9,7 +9,7 @@ from app.specs.jobs import JobSpec
 from app.specs.summary import Progress
 from app.specs.views import FieldError, Paging
 from app.store import lifecycle
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import job_prefix
 from app.store.tables import job_inputs, jobs, new_id
 
@@ -53,6 +53,7 @@ def page(backend: Backend, user_id: str, paging: Paging) -> View:
     return records.page(backend, jobs, user_id, paging, _view)
 
 
+@even_on_a_full_disk
 def cancel(backend: Backend, user_id: str, job_id: str) -> View:
     """Stop a job. One that has already ended stays as it is."""
     with backend.change(user_id) as change:
@@ -61,12 +62,13 @@ def cancel(backend: Backend, user_id: str, job_id: str) -> View:
         return _view(records.owned(change.connection, jobs, user_id, job_id))
 
 
+@even_on_a_full_disk
 def delete(backend: Backend, user_id: str, job_id: str) -> None:
     with backend.change(user_id) as change:
         records.owned(change.connection, jobs, user_id, job_id)
-        change.connection.execute(jobs.delete().filter_by(id=job_id))
         change.something_ended = True
         change.blobs_to_delete.append(job_prefix(job_id))
+        change.connection.execute(jobs.delete().filter_by(id=job_id))
 
 
 def _check_model(connection: Connection, user_id: str, job_id: str) -> None:

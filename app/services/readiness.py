@@ -1,4 +1,4 @@
-"""Whether the database, the broker and the storage answer, found out promptly even if one hangs."""
+"""Whether the database, the broker and the storage take writes, found out even if one hangs."""
 
 import logging
 import threading
@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from app.store.backend import Backend
-from app.store.workers import live_workers
+from app.store.workers import LivePool, live_workers
 
 PATIENCE_SECONDS = 3
 # A call on a dead connection may never return, so after this long another is tried beside it.
@@ -23,7 +23,7 @@ class Probes:
 
     def __init__(self, backend: Backend) -> None:
         self._checks: dict[str, Callable[[], Any]] = {
-            "database": partial(live_workers, backend),
+            "database": partial(_check_database, backend),
             "broker": backend.broker.check,
             "storage": backend.blobs.check,
         }
@@ -48,6 +48,11 @@ class Probes:
             if not latest or latest[1].done() or now > latest[0] + ABANDON_SECONDS:
                 self._latest[name] = now, _in_background(self._checks[name])
             return self._latest[name]
+
+
+def _check_database(backend: Backend) -> list[LivePool]:
+    backend.database.check()
+    return live_workers(backend)
 
 
 def _in_background(check: Callable[[], Any]) -> Future[Any]:

@@ -74,7 +74,7 @@ def totals(backend: Backend) -> Totals:
             jobs=_by_state(connection, jobs, JobState),
             datasets=_by_state(connection, datasets, DatasetState),
             tasks=queue_length,
-            oldest_queued_seconds=connection.scalar(oldest.select_from(tasks)) or 0,
+            oldest_queued_seconds=max(0, connection.scalar(oldest.select_from(tasks)) or 0),
             stored_bytes=sum(int(connection.scalar(select(func.sum(each))) or 0) for each in sizes),
         )
 

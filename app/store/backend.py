@@ -1,19 +1,24 @@
 """The three things that the API and the workers share: database, blobs and broker."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import ColumnElement, Connection
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from app.settings import Settings
 from app.store import endings, folders
-from app.store.blobs import Blobs, StorageUnavailable
+from app.store.blobs import Blobs, StorageUnavailable, subject_of
 from app.store.broker import Broker
 from app.store.database import Database, UserId
+from app.store.full_disk import DatabaseFull
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -35,21 +40,28 @@ class Backend:
         self.settings = settings
         self.database = Database(settings)
         self.blobs = _blobs(settings)
-        self.broker = Broker(settings)
+        self.broker = Broker(settings, self.database.with_room)
 
     @contextmanager
     def change(self, user_id: UserId) -> Iterator[Change]:
         """Change one user's datasets, jobs and tasks; then tell the workers and the waiters."""
-        with self.database.write(user_id) as connection:
-            change = Change(connection, self.database.now)
-            yield change
+        doomed: list[str] = []
+        try:
+            with self.database.write(user_id) as connection:
+                change = Change(connection, self.database.now, blobs_to_delete=doomed)
+                yield change
+        except DatabaseFull:
+            if self.database.reserve and not self.database.reserve.size:
+                # The last room that a deletion can get is that of its own files.
+                self.blobs.delete(*(key for key in doomed if key == subject_of(key)))
+            raise
         for task_id in change.tasks_to_send:
             if not self.broker.send(task_id):
                 break
         if change.something_ended:
             try:
                 endings.announce(self.database)
-            except OperationalError as error:
+            except DBAPIError as error:
                 log.warning("Could not announce an ending: %s", error.orig)
         if change.blobs_to_delete:
             try:
@@ -60,6 +72,18 @@ class Backend:
     def close(self) -> None:
         self.broker.celery.close()
         self.database.engine.dispose()
+
+
+def even_on_a_full_disk(
+    action: Callable[Concatenate[Backend, Arguments], Result],
+) -> Callable[Concatenate[Backend, Arguments], Result]:
+    """For what frees room, or brings accepted work to an end. It must be safe to repeat."""
+
+    @wraps(action)
+    def call(backend: Backend, /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return backend.database.with_room(partial(action, backend, *given, **named))
+
+    return call
 
 
 def _prepare_home(settings: Settings) -> None:

@@ -1,15 +1,15 @@
 """Stored files. A blob is a flat folder of them, written once and named by a key of ids."""
 
 import errno
+import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from app.specs.notices import Notice
 from app.store import folders
+from app.store.full_disk import try_writing
 from app.store.unreadable import FilesMissing
 
 UPLOAD_FILE = "upload"
@@ -17,15 +17,25 @@ LABEL_FILE = "jointpls-store.json"
 SECTIONS = ("datasets", "jobs")
 # Whatever else shares the storage is not ours to list, and so never swept.
 OUR_KEY = re.compile(r"(datasets|jobs)/[0-9a-f]{24}(/[^/]+)?")
-STORAGE_FULL = Notice(
-    code="storage_full",
-    message="The service's disk is full. Delete datasets or jobs, then try again.",
-)
-FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT)
+# How a disk or a share refuses when it has turned read-only, or lost its device or its server.
+OUTAGE_ERRNOS = {
+    *(errno.EROFS, errno.EACCES, errno.EPERM),
+    *(errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN),
+}
 
 
 class StorageUnavailable(Exception):
     """The storage does not answer now. The same call may work later."""
+
+
+@contextmanager
+def disk_outages() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in OUTAGE_ERRNOS:
+            raise
+        raise StorageUnavailable(f"The storage refuses: {os.strerror(error.errno)}.") from None
 
 
 def dataset_prefix(dataset_id: str) -> str:
@@ -90,21 +100,25 @@ class Blobs:
     def abandon(self, key: str) -> None:
         """Remove a blob that was created and will never be sealed. This needs no server."""
         if self._drafts.pop(key, None):
-            folders.remove(self._root / key)
+            with suppress(OSError):  # Then the sweeper does it.
+                folders.remove(self._root / key)
 
     def delete(self, *prefixes: str) -> None:
         """Remove every blob at or under each prefix, even while a stale worker writes there."""
-        for prefix in prefixes:
-            folders.remove(self._root / prefix)
         for draft in list(self._drafts):
             if draft in prefixes or subject_of(draft) in prefixes:
                 self._drafts.pop(draft, None)
+        with disk_outages():
+            for prefix in prefixes:
+                folders.remove(self._root / prefix)
 
     def check(self) -> None:
         """Raise unless a file can be written."""
         self._require_mounted()
-        with tempfile.TemporaryFile(dir=self._root, buffering=0) as probe:
-            probe.write(b"ready")
+        try_writing(self._root)
+        for section in SECTIONS:
+            with suppress(FileNotFoundError):
+                try_writing(self._root / section)
 
     def sizes(self) -> dict[str, int]:
         """The bytes under each key, but for blobs that a living process is still writing."""

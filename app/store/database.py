@@ -1,10 +1,10 @@
 """Reading and writing, alike on SQLite and on Postgres."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     ColumnElement,
@@ -24,9 +24,11 @@ from sqlalchemy.exc import OperationalError
 
 from app.settings import Settings
 from app.store import sqlite
+from app.store.full_disk import Reserve
 from app.store.tables import datasets, jobs, storage, users
 
 UserId = str | ColumnElement[Any]
+Result = TypeVar("Result")
 
 ENGINE_OPTIONS = {"pool_size": 10, "hide_parameters": True}
 
@@ -37,10 +39,12 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         url = make_url(settings.database_url or "sqlite://")
         self.sqlite_file: Path | None = None
+        self.reserve: Reserve | None = None
         if url.drivername == "sqlite":
             self.sqlite_file = Path(url.database or settings.home / "jointpls.db")
             self.engine = sqlite.open_engine(self.sqlite_file, **ENGINE_OPTIONS)
             self.now = literal_column(sqlite.CLOCK, Double)
+            self.reserve = Reserve(self.sqlite_file.with_suffix(".reserve"), self.erase_deleted)
             event.listen(self.engine, "after_execute", _note_deletion)
         else:
             from app.store import postgres  # Brings in psycopg, which would slow the start.
@@ -70,6 +74,10 @@ class Database:
         if deleted:
             self.erase_deleted()
 
+    def with_room(self, action: Callable[[], Result]) -> Result:
+        """Get this done even if SQLite's disk is full. It may be called several times."""
+        return self.reserve.backing(action) if self.reserve else action()
+
     def check(self) -> None:
         """Raise unless the database takes writes. This changes nothing."""
         with self.write() as connection:
@@ -81,7 +89,7 @@ class Database:
             if self.sqlite_file:
                 sqlite.empty_log(self.engine)
         except OperationalError as error:
-            log.warning("Deleted rows will be erased later: %s", error.orig)
+            log.warning("SQLite's log will be emptied later: %s", error.orig)
 
 
 def _note_deletion(connection: Connection, statement: object, *_rest: object) -> None:

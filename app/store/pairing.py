@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import case, delete, select, update
 
 from app.store import lifecycle, strays
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import LABEL_FILE, job_prefix
+from app.store.full_disk import is_full
 from app.store.tables import jobs, storage, tasks
 
 FORMAT_VERSION = 1
@@ -66,9 +67,15 @@ def stamp(backend: Backend) -> None:
     [ours] = backend.database.read(select(storage))
     if label.generation > ours["generation"]:
         _keep_what_is_unnamed(backend)
-    _advance(backend, label)
+    try:
+        _advance(backend, label)
+    except Exception as error:
+        # Sweeping waits for a stamp, and may be what makes room for the next.
+        if not is_full(error):
+            raise
 
 
+@even_on_a_full_disk
 def restart_jobs_without_parts(backend: Backend) -> None:
     """A job that ended while a backup was being made is restored as running, its parts gone."""
     begun = select(jobs.c.id, jobs.c.user_id, jobs.c.parts).filter_by(finished_at=None)

@@ -8,8 +8,8 @@ import time
 from sqlalchemy import ColumnElement, RowMapping, or_, select
 
 from app.specs.notices import Notice
-from app.store import lifecycle, memory, queue, tables, workers
-from app.store.backend import Backend
+from app.store import clock, lifecycle, memory, queue, tables, workers
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.tables import jobs, tasks
 
 MAX_ATTEMPTS = 3
@@ -39,11 +39,14 @@ def run(backend: Backend, stop: threading.Event) -> None:
     last_sweep = watching_since = 0.0
     while not stop.is_set():
         try:
+            # While the database is read-only, no worker can renew its lease.
+            backend.database.check()
+            clock.pull_back_future_times(backend)
             # After a start, an outage or a laptop's sleep, workers get a lease to show life.
             # This needs the wall clock, as the monotonic one stands still during sleep.
-            if time.time() - last_sweep > SWEEP_SECONDS + lease / 2:
-                watching_since = time.time()
-            if time.time() - watching_since > lease:
+            if abs(time.time() - last_sweep) > SWEEP_SECONDS + lease / 2:
+                watching_since = time.monotonic()
+            if time.monotonic() - watching_since > lease:
                 take_back_expired(backend)
             last_sweep = time.time()
             fail_oversized(backend)
@@ -80,6 +83,7 @@ def worker_ended(backend: Backend, worker: str, status: int | None) -> bool:
     return False
 
 
+@even_on_a_full_disk
 def postpone(backend: Backend, worker: str) -> None:
     """Put back a task that met an outage. It uses no attempt, but its patience has an end."""
     for task in _running(backend, tasks.c.worker == worker):
@@ -95,6 +99,7 @@ def postpone(backend: Backend, worker: str) -> None:
         queue.discard(backend, attempt)
 
 
+@even_on_a_full_disk
 def fail_oversized(backend: Backend) -> None:
     """End the waiting jobs that none of the workers can hold."""
     now = backend.database.now
@@ -127,6 +132,7 @@ def _running(backend: Backend, condition: ColumnElement[bool]) -> list[RowMappin
     return list(backend.database.read(select(tasks).filter_by(state="running").where(condition)))
 
 
+@even_on_a_full_disk
 def _take_back(backend: Backend, condition: ColumnElement[bool], loss: str | None) -> None:
     """`loss` says what became of the worker. Without one, the attempt is not counted."""
     for task in _running(backend, condition):

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from sqlalchemy import Connection, Table, delete, select
 
 from app.specs.datasets import COMPANION_KINDS
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import dataset_prefix, job_prefix
 from app.store.tables import datasets, job_inputs, jobs
 
 # Per transaction, as the user's other changes wait for it.
-BATCH = 200
+BATCH = 100
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ def apply(backend: Backend) -> None:
         _expire(backend, datasets, dataset_prefix, days)
 
 
+@even_on_a_full_disk
 def _expire(backend: Backend, table: Table, prefix: Callable[[str], str], days: float) -> None:
     old = table.c.finished_at < backend.database.now - days * 86400
     for user in backend.database.read(select(table.c.user_id).where(old).distinct()):
@@ -33,8 +34,8 @@ def _expire(backend: Backend, table: Table, prefix: Callable[[str], str], days: 
                 ids = [each for each in change.connection.scalars(theirs) if each not in needed]
                 if not ids:
                     break
-                change.connection.execute(delete(table).where(table.c.id.in_(ids[:BATCH])))
                 change.blobs_to_delete += map(prefix, ids[:BATCH])
+                change.connection.execute(delete(table).where(table.c.id.in_(ids[:BATCH])))
             for each in ids[:BATCH]:
                 log.info("Deleted %s, as it is older than %g days", prefix(each), days)
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -22,12 +22,18 @@ FILES_AT_ONCE = 8
 PARTS_AT_ONCE = 4
 PART_BYTES = 8 * 2**20
 MOST_PARTS = 10_000  # S3's own limit
+PROBE_FILE = ".jointpls-probe"
+WATCH_SECONDS = 15
 
 
 class S3Blobs(Blobs):
     """A blob is written in this machine's cache, uploaded when sealed, and read from a cache."""
 
     def __init__(self, url: str, cache_folder: Path, cache_bytes: int) -> None:
+        # The client reads these itself, and would take an empty one for a value.
+        for name, value in list(os.environ.items()):
+            if name.startswith("AWS_") and not value:
+                del os.environ[name]
         # Without keys, the client would ask the network for some.
         if not all(os.environ.get(name) for name in KEY_VARIABLES):
             raise StorageUnavailable(f"S3 storage needs {' and '.join(KEY_VARIABLES)}.")
@@ -35,6 +41,8 @@ class S3Blobs(Blobs):
         self.cache = Cache(cache_folder, cache_bytes)
         with _outages():
             self._bucket = _client(url, silence_seconds=60, retries=3)
+            # To the client, all the time that it spends sending a part is silence.
+            self._sender = _client(url, silence_seconds=3600, retries=3)
             # For small requests, which a start, a stop or a readiness check waits for.
             self._impatient = _client(url, silence_seconds=3, retries=1)
 
@@ -61,10 +69,10 @@ class S3Blobs(Blobs):
                 self._bucket.delete(paths)
 
     def check(self) -> None:
-        """Raise unless the bucket answers and the cache can be written."""
+        """Raise unless the bucket and the cache can be written."""
         super().check()
         with _outages():
-            self._impatient.list_with_delimiter()
+            self._impatient.put(PROBE_FILE, b"")
 
     def sizes(self) -> dict[str, int]:
         with _outages():
@@ -95,17 +103,30 @@ class S3Blobs(Blobs):
         def upload(name: str) -> None:
             file = self._root / key / name
             part = max(PART_BYTES, file.stat().st_size // MOST_PARTS + 1)
-            self._bucket.put(f"{key}/{name}", file, chunk_size=part, max_concurrency=PARTS_AT_ONCE)
+            self._sender.put(f"{key}/{name}", file, chunk_size=part, max_concurrency=PARTS_AT_ONCE)
 
         size = super()._persist(key)
         self.cache.make_room(size)
-        _for_each(upload, [file.name for file in (self._root / key).iterdir()])
+        names = [file.name for file in (self._root / key).iterdir()]
+        thread = ThreadPoolExecutor(1)
+        uploading = thread.submit(_for_each, upload, names)
+        thread.shutdown(wait=False)
+        # A small write tells a slow link from a server that hangs. What arrives later is a stray.
+        while wait([uploading], WATCH_SECONDS).not_done:
+            with _outages():
+                self._bucket.put(PROBE_FILE, b"")
+        uploading.result()
         return size
 
     def _download(self, key: str, folder: Path) -> None:
         def download(path: str) -> None:
+            try:
+                found = self._bucket.get(path)
+            except FileNotFoundError:
+                self._objects(key)  # Raises if the bucket is missing.
+                raise FilesMissing from None
             with (folder / path.rpartition("/")[2]).open("wb") as file:
-                file.writelines(self._bucket.get(path).stream(min_chunk_size=2**20))
+                file.writelines(found.stream(min_chunk_size=2**20))
 
         with _outages():
             objects = self._objects(key)
@@ -125,7 +146,7 @@ def _client(url: str, *, silence_seconds: int, retries: int) -> S3Store:
             # A large file may take any time, so long as it keeps coming.
             "timeout": timedelta(days=1),
             "read_timeout": timedelta(seconds=silence_seconds),
-            "connect_timeout": timedelta(seconds=3),
+            "connect_timeout": timedelta(seconds=min(silence_seconds, 10)),
         },
         retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=90)},
     )

@@ -26,12 +26,21 @@ class Channel(virtual.Channel):  # type: ignore[misc]
 
     def _put(self, queue: str, message: dict[str, Any], **_options: Any) -> None:
         draft = self._folder(queue) / f"{time.time_ns()}-{uuid.uuid4().hex}.tmp"
-        draft.write_text(json.dumps(message))
-        draft.replace(draft.with_suffix(".msg"))
+        try:
+            draft.write_text(json.dumps(message))
+            draft.replace(draft.with_suffix(".msg"))
+        finally:
+            draft.unlink(missing_ok=True)
         doorbell.ring(self.connection.folder / "bell")
 
     def _size(self, queue: str) -> int:
         return sum(entry.name.endswith(".msg") for entry in os.scandir(self._folder(queue)))
+
+    def _purge(self, queue: str) -> int:
+        messages = list(self._folder(queue).glob("*.msg"))
+        for message in messages:
+            message.unlink(missing_ok=True)
+        return len(messages)
 
     def _get(self, queue: str) -> dict[str, Any]:
         folder = self._folder(queue)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event
 
 from app.store import folders
+from app.store.full_disk import DatabaseFull, is_full, try_writing
 
 CLOCK = "((julianday('now') - 2440587.5) * 86400.0)"
 SETUP = ("PRAGMA foreign_keys = ON", "PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON")
@@ -20,7 +21,7 @@ LOG_WAIT_SECONDS, LOG_TRIES = 0.05, 10
 def open_engine(file: Path, **options: Any) -> Engine:
     for suffix in ("", "-wal", "-shm"):
         folders.make_private(Path(f"{file}{suffix}"))
-    for suffix in (".lock", ".bell"):
+    for suffix in (".lock", ".bell", ".reserve"):
         folders.make_private(file.with_suffix(suffix))
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
@@ -35,11 +36,27 @@ def open_engine(file: Path, **options: Any) -> Engine:
         for statement in SETUP:
             connection.execute(statement)
 
+    @event.listens_for(engine, "handle_error")
+    def tell_a_full_disk(context: ExceptionContext) -> None:
+        error = context.original_exception
+        if isinstance(error, sqlite3.OperationalError) and _lacks_room(error, file.parent):
+            raise DatabaseFull(None, None, error)
+
     return engine
 
 
-def empty_log(engine: Engine) -> bool:
-    """Move the log into the file, and cut it to nothing. False beside a reader such as a backup."""
+def _lacks_room(error: sqlite3.OperationalError, folder: Path) -> bool:
+    """To SQLite, a quota is an I/O error, and so is having no room for the log's index."""
+    if error.sqlite_errorname.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")):
+        try:
+            try_writing(folder)
+        except OSError as cause:
+            return is_full(cause)
+    return error.sqlite_errorname == "SQLITE_FULL"
+
+
+def empty_log(engine: Engine) -> None:
+    """Move the log into the file and cut it to nothing, unless a reader such as a backup stays."""
     with engine.connect() as connection:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * LOG_WAIT_SECONDS:.0f}")
         try:
@@ -47,8 +64,7 @@ def empty_log(engine: Engine) -> bool:
                 # The first does the copying, and holds up nobody.
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").scalar()
                 if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    return True
+                    return
                 time.sleep(LOG_WAIT_SECONDS)
-            return False
         finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * TIMEOUT_SECONDS}")

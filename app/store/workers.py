@@ -51,14 +51,17 @@ def registered(backend: Backend, pool: Pool) -> Iterator[None]:
     """Keep a pool in the register."""
 
     def show_life() -> None:
-        while not over.wait(backend.settings.lease_seconds / 4):
-            try:
-                register(backend, pool)
-            except SQLAlchemyError as error:
-                log.warning("Could not show that these workers are alive: %s", error)
+        try:
+            register(backend, pool)
+        except SQLAlchemyError as error:
+            log.warning("Could not show that these workers are alive: %s", error)
 
-    register(backend, pool)
-    over, thread = threading.Event(), threading.Thread(target=show_life, daemon=True)
+    def keep_showing_life() -> None:
+        while not over.wait(backend.settings.lease_seconds / 4):
+            show_life()
+
+    show_life()
+    over, thread = threading.Event(), threading.Thread(target=keep_showing_life, daemon=True)
     thread.start()
     try:
         yield

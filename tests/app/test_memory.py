@@ -5,7 +5,6 @@ import signal
 import pytest
 from sqlalchemy import update
 
-from app.cli import machine
 from app.services import jobs, tokens
 from app.store import queue, reaper, tables, workers
 from app.store.memory import PROCESS_BYTES, Outline, estimate
@@ -159,23 +158,6 @@ def test_the_pieces_of_one_large_job_run_side_by_side(backend, user):
     job = large_job(backend, user)
     queue.hand_on(backend, take(backend, LARGE), "bootstrap", [1] * 4)
     assert [take(backend, LARGE).job_id for _ in range(4)] == [job] * 4
-
-
-@pytest.mark.parametrize(
-    ("own", "files"),
-    [
-        ("0::/slurm/job/step", {"slurm/job/memory.max": "5000", "slurm/memory.max": "max"}),
-        ("4:memory:/docker/abc\n3:cpu:/docker/abc", {"memory/memory.limit_in_bytes": "5000"}),
-    ],
-)
-def test_a_control_groups_limit_is_found_at_any_level(tmp_path, monkeypatch, own, files):
-    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
-    assert machine.available_memory() > 5000
-    for name, text in (files | {"own": own}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert machine.available_memory() == 5000
 
 
 def test_check_only_reports_the_figure_by_which_the_job_is_refused(service, deployment):

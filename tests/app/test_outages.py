@@ -1,5 +1,6 @@
 """Outages and workers' deaths, with the test in the role of the launcher."""
 
+import errno
 import signal
 
 import pytest
@@ -8,6 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from app.services import datasets, jobs, results
 from app.specs.jobs import JobSpec
+from app.specs.notices import InputError
 from app.store import queue, reaper, workers
 from app.store.blobs import StorageUnavailable
 from app.store.tables import tasks
@@ -63,6 +65,27 @@ def test_a_storage_outage_costs_no_attempt(backend, user, drain, monkeypatch, ca
     drain()
     assert datasets.get(backend, user, dataset)["state"] == "ready"
     assert len(backend.blobs.keys_of(f"datasets/{dataset}")) == 2
+
+
+def damage(cause):
+    error = InputError("broken_file", "It may be damaged.")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize("error", [OSError("600 requested and 496 written"), damage(OSError())])
+@pytest.mark.parametrize("cause", [errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ESTALE])
+def test_a_failing_disk_is_known_whatever_a_library_calls_it(
+    backend, user, drain, monkeypatch, error, cause
+):
+    dataset = upload(backend, user)
+    break_down(monkeypatch, worker_tasks, "read", error, 1)
+    break_down(monkeypatch, backend.blobs, "check", OSError(cause, "refused"), 1)
+    drain()
+    drain()
+    found = datasets.get(backend, user, dataset)
+    outcome = found["error"]["code"] if found["error"] else found["state"]
+    assert outcome == ("storage_full" if cause in (errno.ENOSPC, errno.EDQUOT) else "ready")
 
 
 def test_an_outage_that_never_ends_fails_the_job_at_last(backend, user, drain, monkeypatch):

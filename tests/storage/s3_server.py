@@ -19,6 +19,8 @@ class S3Server:
         self.requests = []
         # Given a request's method and path: whether to refuse it.
         self.refuses = lambda method, path: False
+        # Given the same: does whatever is to happen before its body is read.
+        self.delays = lambda method, path: None
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self._bucket = f"test-{secrets.token_hex(6)}"
         self.url = f"s3://{self._bucket}/some/prefix"
@@ -49,6 +51,7 @@ class S3Server:
     def _answer(self, request, respond):
         method, path = request["REQUEST_METHOD"], request["PATH_INFO"]
         self.requests.append((method, path))
+        self.delays(method, path)
         if self.refuses(method, path):
             respond("403 Forbidden", [])
             return [REFUSAL.encode()]

@@ -3,16 +3,21 @@
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
+from datetime import timedelta
 from pathlib import Path
 
+import obstore
 import psutil
 import pytest
 
+from app.store import s3 as s3_module
 from app.store.blobs import StorageUnavailable
 from app.store.cache import Cache
 from app.store.s3 import PART_BYTES, S3Blobs
 from app.store.tables import new_id
+from app.store.unreadable import FilesMissing
 from tests.app.queueing import at_once
 from tests.storage.acting import files_holding, put
 from tests.storage.s3_server import KEY_ID, SECRET, deaf_endpoint
@@ -180,3 +185,61 @@ def test_without_keys_nothing_is_asked_of_anyone(machine, s3, monkeypatch):
     with pytest.raises(StorageUnavailable, match="needs AWS_ACCESS_KEY_ID and AWS_SECRET"):
         machine("here")
     assert s3.requests == []
+
+
+def test_a_blob_that_is_deleted_during_its_download_is_missing_and_no_outage(machine, s3):
+    put(here := machine("here"), key := new_key())
+    s3.delays = lambda method, path: method == "GET" and path.endswith("/file") and here.delete(key)
+    with pytest.raises(FilesMissing):
+        machine("there").open(key)
+
+
+def test_a_bucket_that_only_reads_is_not_ready(machine, s3):
+    machine("here").check()
+    s3.refuses = lambda method, path: method == "PUT"
+    with pytest.raises(StorageUnavailable, match="403"):
+        machine("here").check()
+
+
+def test_empty_variables_count_as_unset(machine, s3, monkeypatch):
+    for name in ("AWS_SESSION_TOKEN", "AWS_REGION", "AWS_ENDPOINT_URL"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("AWS_ENDPOINT", s3.endpoint)  # The client's other name for it.
+    put(here := machine("here"), new_key())
+    address = obstore.sign(here._bucket, "GET", "file", timedelta(minutes=1))
+    assert "us-east-1" in address
+    assert "Security-Token" not in address
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """A minute's silence passes in two seconds."""
+    client = s3_module._client
+
+    def hurried_client(url, *, silence_seconds, retries):
+        return client(url, silence_seconds=max(2, silence_seconds / 30), retries=retries)
+
+    monkeypatch.setattr(s3_module, "_client", hurried_client)
+    monkeypatch.setattr(s3_module, "WATCH_SECONDS", 0.5, raising=False)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("hurried")
+def test_an_upload_may_take_longer_than_a_server_may_be_silent(machine, s3):
+    s3.delays = lambda method, path: path.endswith("/file") and threading.Event().wait(3)
+    put(here := machine("here"), key := new_key())
+    assert here.sizes() == {key: 10}
+    assert sum(path.endswith("/file") for _, path in s3.requests) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("hurried")
+def test_an_upload_to_a_server_that_hangs_is_an_outage(machine, s3):
+    thawed = threading.Event()
+    s3.delays = lambda method, path: thawed.wait()
+    try:
+        with pytest.raises(StorageUnavailable, match="cannot be reached"):
+            put(machine("here"), new_key())
+        assert sum(path.endswith("/file") for _, path in s3.requests) == 1
+    finally:
+        thawed.set()

@@ -54,9 +54,13 @@ def set_advanced(page, **values):
         field(page, name).locator("input").fill(str(value))
 
 
+def press_run(page):
+    page.get_by_role("button", name="Run the analysis").click()
+
+
 def run(page, user):
     """Submit the form, follow the job on its page, and return it as the API has it."""
-    page.get_by_role("button", name="Run the analysis").click()
+    press_run(page)
     return followed(page, user)
 
 

@@ -70,6 +70,7 @@ export function refresh() {
     name.dataset.usual ??= name.textContent;
     name.textContent = JSON.parse(name.dataset.labels)[asked] ?? name.dataset.usual;
     if (optional?.matches(".optional")) optional.hidden = isNeeded(control);
+    control.element.classList.toggle("needed", isNeeded(control));
     if (control instanceof Columns) control.offer(controls.samples.layout?.columns ?? null);
     if (control instanceof Steps) control.refresh();
   }

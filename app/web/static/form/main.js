@@ -1,34 +1,42 @@
 // Starts the form, and keeps a draft of it for as long as the tab lives.
 
-import { call } from "../api.js";
 import { removeAbandonedChecks } from "./check.js";
-import { allSlots, controls, fill, isNeeded, question, refresh, values } from "./controls.js";
+import { allSlots, controls, fill, question, refresh, values } from "./controls.js";
 import { form, setup } from "./dom.js";
 import { unmark } from "./faults.js";
 import { refreshMatches, stopMatching } from "./matches.js";
+import { followGenotypes, paired } from "./sheet.js";
 import { submit } from "./submit.js";
 
 const DRAFT = `draft ${setup.user} ${location.search}`;
 let before = {};
-let offeredFam;
 let leaving = false;
 
+/** A link to an earlier job starts from that job. A reload goes on, even by way of signing in. */
+function startsAfresh() {
+  const [{ type }] = performance.getEntriesByType("navigation");
+  const signedIn = document.referrer.startsWith(`${location.origin}/sign-in`);
+  return type === "navigate" && !signedIn && Object.keys(setup.spec).length > 0;
+}
+
 function restore() {
-  const draft = JSON.parse(sessionStorage.getItem(DRAFT));
+  const draft = startsAfresh() ? null : JSON.parse(sessionStorage.getItem(DRAFT));
   if (draft && form.elements.question) form.elements.question.value = draft.question;
   const inSpec = (name) => name.split(".").reduce((holder, part) => holder?.[part], setup.spec);
   fill(draft ? (name) => draft.values[name] : inSpec);
+  Object.assign(paired, draft?.paired ?? { x: controls.x.value });
+  refresh();
+  for (const slot of allSlots()) {
+    const doubt = draft?.doubts?.[slot.element.dataset.field];
+    if (doubt) slot.question(doubt);
+  }
 }
 
-/** A .fam is a sample sheet. Without a trait in it, it would only stand in the real sheet's way. */
-async function offerFam() {
-  const { x, samples } = controls;
-  const fam = x.dataset?.spec.fam;
-  if (!fam || fam === offeredFam || !isNeeded(samples)) return;
-  offeredFam = fam;
-  const { columns } = await call("GET", `/datasets/${fam}/layout`).catch(() => ({ columns: [] }));
-  const hasTrait = columns.some(({ name, distinct }) => name === "PHENOTYPE" && distinct > 1);
-  if (hasTrait && samples.state === "empty") samples.value = fam;
+function save(now) {
+  // What is missing will be found so again.
+  const inDoubt = allSlots().filter(({ doubt, state }) => doubt && state !== "missing");
+  const doubts = Object.fromEntries(inDoubt.map(({ element, doubt }) => [element.dataset.field, doubt]));
+  sessionStorage.setItem(DRAFT, JSON.stringify({ question: question(), values: now, doubts, paired }));
 }
 
 function update({ typing = false } = {}) {
@@ -40,9 +48,9 @@ function update({ typing = false } = {}) {
     for (const each of [element, ...element.querySelectorAll("[data-field]")]) unmark(each);
   }
   before = now;
-  sessionStorage.setItem(DRAFT, JSON.stringify({ question: question(), values: now }));
+  save(now);
   if (!typing) refreshMatches();
-  offerFam();
+  followGenotypes();
 }
 
 async function leaveFor(address) {

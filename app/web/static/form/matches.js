@@ -67,7 +67,7 @@ function report(outcome) {
 function requestToCheck() {
   const spec = request();
   for (const field of NOT_CHECKED) delete spec[field];
-  const unread = shownSlots().some(({ state }) => !["empty", "ready"].includes(state));
+  const unread = shownSlots().some(({ state, doubt }) => doubt || !["empty", "ready"].includes(state));
   if (question() === "predict" || unread || !spec.x || !(spec.y || spec.samples)) return null;
   if (spec.y || spec.outcome) return spec;
   // Settings can be judged only once it is known what X is to be related to.

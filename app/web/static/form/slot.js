@@ -1,4 +1,4 @@
-// A place for one dataset: empty, uploading, being read, ready or failed.
+// A place for one dataset: empty, uploading, being read, ready, failed or missing.
 
 import { call, ended } from "../api.js";
 import { button, changed, make, size } from "./dom.js";
@@ -13,6 +13,11 @@ export const unwanted = new Set();
 export class Slot {
   #work = new AbortController();
   #foundIn = null;
+  /** Why it may not hold what the user meant. No job runs until they have settled that. */
+  doubt = null;
+  /** Whether another dataset is on its way, in place of the one that `value` still names. */
+  isChanging = false;
+  wasCancelled = false;
 
   constructor(element) {
     this.element = element;
@@ -24,6 +29,10 @@ export class Slot {
 
   get state() {
     return this.box.dataset.state;
+  }
+
+  get isBusy() {
+    return ["uploading", "reading"].includes(this.state);
   }
 
   get value() {
@@ -42,6 +51,11 @@ export class Slot {
     this.#showDataset();
   }
 
+  question(doubt) {
+    this.doubt = doubt;
+    if (!this.isBusy) this.#showHeld();
+  }
+
   add(files) {
     if (files.length === 0) return;
     this.#attempt(async (signal) => {
@@ -52,8 +66,10 @@ export class Slot {
         sent.textContent = `Uploading: ${size(bytes)} of ${size(file.size)}`;
         bar.value = bytes / (file.size || 1);
       };
-      this.#show("uploading", this.#top([name, sent], "Cancel"), bar);
-      const { id, filename } = await upload(files, this.kinds, { signal, progress });
+      this.#show("uploading", this.#top([name, sent], "Cancel", () => this.#cancel()), bar);
+      const { id, filename } = await upload(files, this.kinds, { signal, progress }).catch((error) => {
+        throw new Error(`${files.map((file) => file.name).join(", ")} could not be added. ${error.message}`);
+      });
       made.add(id);
       await this.#load(id, signal, filename);
     });
@@ -70,19 +86,33 @@ export class Slot {
     });
   }
 
-  /** Do this in place of whatever was under way. If it fails, the slot is as it was. */
+  /** Do this in place of whatever was under way. If it fails, the slot is in doubt. */
   async #attempt(action) {
     this.#work.abort();
     const { signal } = (this.#work = new AbortController());
+    Object.assign(this, { isChanging: true, wasCancelled: false });
     try {
       await action(signal);
     } catch (error) {
       if (signal.aborted) return;
-      if (this.dataset) this.#showDataset();
-      else this.#empty();
-      const message = error.status === 404 ? "That file has been deleted. Add it again." : error.message;
-      this.box.append(make("p.error", { role: "alert" }, message));
+      this.isChanging = false;
+      this.doubt = error.status === 404 ? "That file has been deleted. Add it again." : error.message;
+      this.#showHeld();
     }
+  }
+
+  #cancel() {
+    this.#work.abort();
+    Object.assign(this, { isChanging: false, wasCancelled: true });
+    if (this.dataset || this.doubt) this.#showHeld();
+    else this.#empty();
+  }
+
+  #settle() {
+    this.doubt = null;
+    this.element.querySelector(":scope > .error").hidden = true;
+    if (this.dataset) this.#showDataset();
+    else this.#empty();
   }
 
   async #load(id, signal, filename = "Your file") {
@@ -100,24 +130,35 @@ export class Slot {
 
   #hold(id) {
     if (this.dataset?.error && made.has(this.id)) unwanted.add(this.id);
-    Object.assign(this, { id, dataset: null, layout: null });
+    Object.assign(this, { id, dataset: null, layout: null, doubt: null, isChanging: false });
     this.#foundIn = null;
   }
 
   #empty() {
     this.#work.abort();
     this.#hold(undefined);
+    this.#showDropZone();
+  }
+
+  #showHeld() {
+    if (this.dataset) this.#showDataset();
+    else this.#showDropZone();
+  }
+
+  /** A dataset that cannot be had keeps its id here, so that all that depends on it stays. */
+  #showDropZone() {
     const multiple = this.kinds[0] === "matrix";
     const input = make("input", { type: "file", hidden: true, multiple });
     input.onchange = () => this.add([...input.files]);
     const reuse = () => chooseEarlier(this.kinds, (id) => (this.value = id));
     const buttons = [button("", "Choose a file", () => input.click()), button(".quiet", "Use an earlier one", reuse)];
-    this.#show("empty", make("p.muted", {}, "Drop a file here"), make("div.row", {}, buttons), input);
+    const parts = [make("p.muted", {}, "Drop a file here"), make("div.row", {}, buttons), input];
+    this.#show(this.id ? "missing" : "empty", ...parts, this.#notice(".without", "Go on without it"));
   }
 
   #showWait(filename) {
     const words = [make("strong", {}, filename), make("p.small.muted", {}, "Reading…")];
-    this.#show("reading", this.#top(words, "Cancel"), make("progress", { ariaLabel: "Reading" }));
+    this.#show("reading", this.#top(words, "Cancel", () => this.#cancel()), make("progress", { ariaLabel: "Reading" }));
   }
 
   #showDataset() {
@@ -125,11 +166,17 @@ export class Slot {
     const foundIn = this.#foundIn;
     const words = [make("strong.filename", {}, dataset.filename), make("p.small.muted", {}, facts(dataset, foundIn))];
     const reread = (changes) => this.#reread(changes);
-    this.#show(dataset.state, this.#top(words, "Remove"), ...reading(dataset, { layout, foundIn, kinds, reread }));
+    const top = [this.#top(words, "Remove", () => this.#empty()), this.#notice("", `Keep ${dataset.filename}`)];
+    this.#show(dataset.state, ...top, ...reading(dataset, { layout, foundIn, kinds, reread }));
   }
 
-  #top(words, leave) {
-    return make("div.top", {}, make("div", { tabIndex: -1 }, words), button(".quiet", leave, () => this.#empty()));
+  #top(words, label, leave) {
+    return make("div.top", {}, make("div", { tabIndex: -1 }, words), button(".quiet", label, leave));
+  }
+
+  #notice(style, label) {
+    const accept = button(style, label, () => this.#settle());
+    return this.doubt && make("div.notice.bad.small.doubt", {}, make("p", { role: "alert" }, this.doubt), accept);
   }
 
   #show(state, ...parts) {

@@ -4,27 +4,42 @@ import { call, pause } from "../api.js";
 import { controls, isNeeded, isShown, request, shownSlots } from "./controls.js";
 import { reworded } from "./dom.js";
 import { focusOn, mark, place, unmarkAll } from "./faults.js";
+import { sheetMayChange } from "./sheet.js";
 
 const run = document.getElementById("run");
 const refusal = document.getElementById("refusal");
 // If an answer is lost, sending the same request again must not start a second job.
 const last = { body: null, key: null };
 
-function gaps() {
-  const unread = shownSlots().filter(({ state }) => state === "failed");
-  for (const { element } of unread) mark(element, "This file has not been read. Settle that, or remove it.");
-  const wanted = (control) => (request().check_only ? control === controls.x : isNeeded(control));
-  const empty = Object.values(controls).filter((each) => wanted(each) && isShown(each.element) && !each.value);
-  for (const { element, box } of empty) mark(element, box ? "Add a file here." : "Choose a column.");
-  return [...unread, ...empty].map(({ element }) => element);
-}
-
-async function send() {
-  while (shownSlots().some(({ state }) => state === "uploading")) {
+/** Wait for the files that are on their way, until they have been read. Returns their slots. */
+async function arrivals() {
+  const awaited = new Set();
+  const isAwaited = (slot) => slot.isChanging || (slot.isBusy && awaited.has(slot));
+  for (let slots; (slots = shownSlots().filter(isAwaited)).length || sheetMayChange(); ) {
+    for (const slot of slots) awaited.add(slot);
     run.textContent = "Starts after the upload…";
     await pause(200);
   }
-  const [gap] = gaps();
+  return awaited;
+}
+
+function obstacle(slot, awaited) {
+  if (slot.doubt) return "Nothing was run. Settle this first.";
+  if (slot.state === "failed") return "This file has not been read. Settle that, or remove it.";
+  return slot.wasCancelled && awaited.has(slot) && "You cancelled this upload, so nothing was run.";
+}
+
+function gaps(awaited) {
+  const unsettled = shownSlots().filter((slot) => obstacle(slot, awaited));
+  const wanted = (control) => (request().check_only ? control === controls.x : isNeeded(control));
+  const empty = Object.values(controls).filter((each) => wanted(each) && isShown(each.element) && !each.value);
+  for (const slot of unsettled) mark(slot.element, obstacle(slot, awaited));
+  for (const { element, box } of empty) mark(element, box ? "Add a file here." : "Choose a column.");
+  return [...unsettled, ...empty].map(({ element }) => element);
+}
+
+async function send() {
+  const [gap] = gaps(await arrivals());
   if (gap) return focusOn(gap);
   const body = request();
   if (JSON.stringify(body) !== last.body) {

@@ -26,6 +26,6 @@ async def check_health() -> dict[str, str]:
 
 @public.get("/readyz")
 async def check_readiness(backend: TheBackend) -> Readiness:
-    """The database, the broker and the storage answer. If not, a 503 names what is down."""
+    """The database, the broker and the storage take writes. If not, a 503 names what is down."""
     # Not on the routes' threads, which may all be waiting for a database that hangs.
     return await asyncio.to_thread(status.check_ready, backend)

@@ -21,7 +21,7 @@ def stored_key(key: str) -> str:
 def sources(connection: Connection, user_id: str, spec: JobSpec) -> dict[str, dict[str, Any]]:
     """By id, for each of the job's datasets that exists: its bytes, and how they are read."""
     ids = [each for each, _ in spec.datasets().values() if records.ID.fullmatch(each)]
-    query = select(datasets.c["id", "sha256", "spec", "companion_checksums"])
+    query = select(*datasets.c["id", "sha256", "spec", "companion_checksums"])
     found = {}
     for row in connection.execute(query.filter_by(user_id=user_id).where(datasets.c.id.in_(ids))):
         reading = {name: value for name, value in row.spec.items() if name != "filename"}

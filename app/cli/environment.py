@@ -68,7 +68,7 @@ def migrated_backend(settings: Settings) -> Iterator["Backend"]:
     os.umask(0o077)
     try:
         with closing(Backend(settings)) as backend:
-            backend.database.with_room(partial(schema.migrate, backend.database))
+            backend.database.with_room(partial(schema.migrate, backend.database), urgent=True)
             yield backend
     except DBAPIError as error:
         raise CommandError(f"The database cannot be used: {error.orig}") from None

@@ -30,6 +30,7 @@ class Upload:
         self._spec = spec
         with backend.database.engine.connect() as connection:
             self.limit, self.refusal = self._admit(connection, size)
+        backend.database.hold_room_back()
         self._id = new_id()
         self._sha256 = hashlib.sha256()
         self._file = (backend.blobs.create(upload_key(self._id)) / UPLOAD_FILE).open("wb")

@@ -74,14 +74,23 @@ class Backend:
         self.database.engine.dispose()
 
 
-def even_on_a_full_disk(
-    action: Callable[Concatenate[Backend, Arguments], Result],
-) -> Callable[Concatenate[Backend, Arguments], Result]:
-    """For what frees room, or brings accepted work to an end. It must be safe to repeat."""
+Action = Callable[Concatenate[Backend, Arguments], Result]
 
+
+def even_on_a_full_disk(action: Action[Arguments, Result]) -> Action[Arguments, Result]:
+    """For what frees room or lets users in. It must be safe to repeat."""
+    return _with_room(action, urgent=True)
+
+
+def with_spare_room(action: Action[Arguments, Result]) -> Action[Arguments, Result]:
+    """The same for what brings accepted work to an end, which can wait if it has to."""
+    return _with_room(action, urgent=False)
+
+
+def _with_room(action: Action[Arguments, Result], *, urgent: bool) -> Action[Arguments, Result]:
     @wraps(action)
     def call(backend: Backend, /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
-        return backend.database.with_room(partial(action, backend, *given, **named))
+        return backend.database.with_room(partial(action, backend, *given, **named), urgent=urgent)
 
     return call
 

@@ -2,13 +2,13 @@
 
 from sqlalchemy import and_, case, func, or_, select, update
 
-from app.store.backend import Backend, even_on_a_full_disk
+from app.store.backend import Backend, with_spare_room
 from app.store.tables import tasks, users, workers
 
 SLACK_SECONDS = 1.0
 
 
-@even_on_a_full_disk
+@with_spare_room
 def pull_back_future_times(backend: Backend) -> None:
     """Otherwise tasks would wait, and dead workers count as live, until the clock caught up."""
     database = backend.database

@@ -44,7 +44,7 @@ class Database:
             self.sqlite_file = Path(url.database or settings.home / "jointpls.db")
             self.engine = sqlite.open_engine(self.sqlite_file, **ENGINE_OPTIONS)
             self.now = literal_column(sqlite.CLOCK, Double)
-            self.reserve = Reserve(self.sqlite_file.with_suffix(".reserve"), self.erase_deleted)
+            self.reserve = Reserve(self.sqlite_file.with_suffix(".reserve"), self._empty_log)
             event.listen(self.engine, "after_execute", _note_deletion)
         else:
             from app.store import postgres  # Brings in psycopg, which would slow the start.
@@ -71,12 +71,16 @@ class Database:
                 connection.execute(user.with_for_update(key_share=True))
             yield connection
             deleted = connection.info.pop("deleted", False)
-        if deleted:
+        if deleted and self.reserve and not self.reserve.is_being_drained:
             self.erase_deleted()
 
-    def with_room(self, action: Callable[[], Result]) -> Result:
+    def with_room(self, action: Callable[[], Result], *, urgent: bool = False) -> Result:
         """Get this done even if SQLite's disk is full. It may be called several times."""
-        return self.reserve.backing(action) if self.reserve else action()
+        return self.reserve.backing(action, urgent=urgent) if self.reserve else action()
+
+    def hold_room_back(self) -> None:
+        if self.reserve:
+            self.reserve.top_up()
 
     def check(self) -> None:
         """Raise unless the database takes writes. This changes nothing."""
@@ -85,9 +89,12 @@ class Database:
 
     def erase_deleted(self) -> None:
         """Empty SQLite's log, which holds earlier states of the pages that a deletion zeroed."""
+        if self.sqlite_file:
+            self._empty_log(True)
+
+    def _empty_log(self, erase: bool) -> None:
         try:
-            if self.sqlite_file:
-                sqlite.empty_log(self.engine)
+            sqlite.empty_log(self.engine, erase=erase)
         except OperationalError as error:
             log.warning("SQLite's log will be emptied later: %s", error.orig)
 

@@ -24,7 +24,10 @@ PROBE_BYTES = 2**16
 RESERVE_BYTES, RESERVE_SHARE = 8 * 2**20, 1 / 16
 # A little at first, as whatever filled the disk may take it. The last try follows one that has
 # had nothing left to give but the files of what it deletes.
-SHARES_KEPT = (7 / 8, 1 / 2, 0, 0)
+SHARES_LENT = (0, 1 / 64, 1 / 8, 1, 1)
+# Ending a long queue must not use up what deleting and starting will need.
+SHARE_FOR_THE_URGENT = 1 / 2
+SHARE_DRAINED = 3 / 4
 
 Result = TypeVar("Result")
 
@@ -47,10 +50,13 @@ def try_writing(folder: Path) -> None:
 class Reserve:
     """A file beside SQLite's that only takes up room. Even a deletion is written to the log."""
 
-    def __init__(self, file: Path, empty_log: Callable[[], object]) -> None:
+    def __init__(self, file: Path, empty_log: Callable[[bool], None]) -> None:
+        """`empty_log` is told whether to erase the log, which gives up its room."""
         self._file = file
         self._empty_log = empty_log
         self._this_thread = threading.local()
+        # Another program takes what is lent. It would take the log's room too, at each erasure.
+        self.is_being_drained = False
 
     @property
     def size(self) -> int:
@@ -61,7 +67,7 @@ class Reserve:
         with suppress(OSError), folders.taking_turns(self._file):
             self._refill()
 
-    def backing(self, action: Callable[[], Result]) -> Result:
+    def backing(self, action: Callable[[], Result], *, urgent: bool) -> Result:
         """Call `action`, and again with room from the reserve if the disk is full."""
         if getattr(self._this_thread, "is_borrowing", False):
             return action()
@@ -73,18 +79,20 @@ class Reserve:
         with folders.taking_turns(self._file):
             self._this_thread.is_borrowing = True
             try:
-                return self._lend(action)
+                return self._lend(action, 0 if urgent else SHARE_FOR_THE_URGENT * self._whole())
             finally:
                 self._this_thread.is_borrowing = False
-                self._empty_log()
+                if not self.is_being_drained:
+                    self._empty_log(True)
                 with suppress(OSError):
                     self._refill()
+                self.is_being_drained = self.size < SHARE_DRAINED * self._whole()
 
-    def _lend(self, action: Callable[[], Result]) -> Result:
+    def _lend(self, action: Callable[[], Result], floor: float) -> Result:
         size = self.size
-        for share in SHARES_KEPT:
-            os.truncate(self._file, int(share * size))
-            self._empty_log()
+        for share in SHARES_LENT:
+            os.truncate(self._file, int(min(size, max(floor, size - share * self._whole()))))
+            self._empty_log(False)
             try:
                 return action()
             except Exception as error:
@@ -93,8 +101,11 @@ class Reserve:
                 refusal = error
         raise refusal
 
+    def _whole(self) -> int:
+        return min(RESERVE_BYTES, int(RESERVE_SHARE * shutil.disk_usage(self._file).total))
+
     def _refill(self) -> None:
-        wanted = min(RESERVE_BYTES, int(RESERVE_SHARE * shutil.disk_usage(self._file).total))
         with self._file.open("ab") as file:
             # Random, so that no file system compresses it away.
-            file.write(os.urandom(max(0, wanted - self.size)))
+            file.write(os.urandom(max(0, self._whole() - self.size)))
+        self.is_being_drained = False

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, RowMapping, Update, and_, delete, exists, 
 from app.specs.notices import Notice
 from app.specs.summary import Progress
 from app.store import lifecycle, turns
-from app.store.backend import Backend, Change, even_on_a_full_disk
+from app.store.backend import Backend, Change, with_spare_room
 from app.store.blobs import StorageUnavailable, dataset_prefix, job_prefix
 from app.store.tables import datasets, jobs, tasks, users, workers
 from app.store.workers import Pool
@@ -66,7 +66,7 @@ class Attempt:
         )
 
 
-@even_on_a_full_disk
+@with_spare_room
 def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None) -> Attempt | None:
     """Take a queued task. None if it is taken or gone, or if the pool has no room for it."""
     if not (found := backend.database.read(select(tasks).filter_by(id=task_id, state="queued"))):
@@ -110,7 +110,7 @@ def still_counts(backend: Backend, attempt: Attempt) -> bool:
     return bool(backend.database.read(select(tasks.c.id).where(attempt.is_current)))
 
 
-@even_on_a_full_disk
+@with_spare_room
 def renew(backend: Backend, attempt: Attempt, progress: Progress | None = None) -> bool:
     """Extend the lease and record progress. False if the attempt no longer counts."""
     with backend.change(attempt.user_id) as change:
@@ -162,7 +162,7 @@ def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence
         return True
 
 
-@even_on_a_full_disk
+@with_spare_room
 def fail(backend: Backend, attempt: Attempt, error: Notice) -> None:
     with backend.change(attempt.user_id) as change:
         if _is_current(change, attempt):

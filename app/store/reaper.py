@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, RowMapping, or_, select
 
 from app.specs.notices import Notice
 from app.store import clock, lifecycle, memory, queue, tables, workers
-from app.store.backend import Backend, even_on_a_full_disk
+from app.store.backend import Backend, with_spare_room
 from app.store.tables import jobs, tasks
 
 MAX_ATTEMPTS = 3
@@ -83,7 +83,7 @@ def worker_ended(backend: Backend, worker: str, status: int | None) -> bool:
     return False
 
 
-@even_on_a_full_disk
+@with_spare_room
 def postpone(backend: Backend, worker: str) -> None:
     """Put back a task that met an outage. It uses no attempt, but its patience has an end."""
     for task in _running(backend, tasks.c.worker == worker):
@@ -99,7 +99,7 @@ def postpone(backend: Backend, worker: str) -> None:
         queue.discard(backend, attempt)
 
 
-@even_on_a_full_disk
+@with_spare_room
 def fail_oversized(backend: Backend) -> None:
     """End the waiting jobs that none of the workers can hold."""
     now = backend.database.now
@@ -132,7 +132,7 @@ def _running(backend: Backend, condition: ColumnElement[bool]) -> list[RowMappin
     return list(backend.database.read(select(tasks).filter_by(state="running").where(condition)))
 
 
-@even_on_a_full_disk
+@with_spare_room
 def _take_back(backend: Backend, condition: ColumnElement[bool], loss: str | None) -> None:
     """`loss` says what became of the worker. Without one, the attempt is not counted."""
     for task in _running(backend, condition):

@@ -55,15 +55,19 @@ def _lacks_room(error: sqlite3.OperationalError, folder: Path) -> bool:
     return error.sqlite_errorname == "SQLITE_FULL"
 
 
-def empty_log(engine: Engine) -> None:
-    """Move the log into the file and cut it to nothing, unless a reader such as a backup stays."""
+def empty_log(engine: Engine, *, erase: bool) -> None:
+    """Move the log into the file, unless a reader such as a backup stays.
+
+    Erasing cuts it to nothing. Otherwise it keeps its room, for later writes to use again.
+    """
+    checkpoint = f"PRAGMA wal_checkpoint({'TRUNCATE' if erase else 'RESTART'})"
     with engine.connect() as connection:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * LOG_WAIT_SECONDS:.0f}")
         try:
             for _ in range(LOG_TRIES):
                 # The first does the copying, and holds up nobody.
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").scalar()
-                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if not connection.exec_driver_sql(checkpoint).scalar():
                     return
                 time.sleep(LOG_WAIT_SECONDS)
         finally:

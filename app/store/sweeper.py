@@ -27,8 +27,7 @@ def run(backend: Backend, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
             backend.database.erase_deleted()
-            if backend.database.reserve:
-                backend.database.reserve.top_up()
+            backend.database.hold_room_back()
             pairing.stamp(backend)
             if time.monotonic() >= next_sweep:
                 next_sweep = time.monotonic() + SWEEP_SECONDS
@@ -49,7 +48,7 @@ def sweep(backend: Backend, grace_seconds: float = GRACE_SECONDS) -> None:
     found = strays.survey(backend)
     # After the survey: had the database been swapped before or during it, this finds out.
     pairing.stamp(backend)
-    database.with_room(partial(strays.record, database, found))
+    database.with_room(partial(strays.record, database, found), urgent=True)
     waited = known_strays.c.seen_at <= database.now - grace_seconds
     ripe = database.read(select(known_strays.c.blob_key).filter_by(kept=False).where(waited))
     if keys := [row["blob_key"] for row in ripe if row["blob_key"] in found]:

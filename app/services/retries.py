@@ -24,7 +24,8 @@ def sources(connection: Connection, user_id: str, spec: JobSpec) -> dict[str, di
     query = select(*datasets.c["id", "sha256", "spec", "companion_checksums"])
     found = {}
     for row in connection.execute(query.filter_by(user_id=user_id).where(datasets.c.id.in_(ids))):
-        reading = {name: value for name, value in row.spec.items() if name != "filename"}
+        reading = {name: value for name, value in row.spec.items() if value is not None}
+        del reading["filename"]
         found[row.id] = {"sha256": row.sha256, **reading, **(row.companion_checksums or {})}
     return found
 
@@ -52,11 +53,15 @@ def _differences(job: RowMapping, spec: JobSpec, now: dict[str, dict[str, Any]])
     new = _without(new_ids.values(), spec.model_dump(mode="json"))
     differing = {field for field in new if new[field] != old[field]}
     for field in old_ids.keys() & new_ids.keys():
-        # Of a dataset that went before its job had `sources`, less is known.
         known, source = job["sources"].get(old_ids[field], {}), now.get(new_ids[field])
-        if old_ids[field] != new_ids[field] and not (source and known.items() <= source.items()):
+        if old_ids[field] != new_ids[field] and not (source and _matches(known, source)):
             differing.add(field.partition(".")[0])
     return sorted(differing)
+
+
+def _matches(known: dict[str, Any], source: dict[str, Any]) -> bool:
+    """Of a dataset that went before its job had `sources`, at most the checksum is known."""
+    return known == source if "kind" in known else known.items() <= source.items()
 
 
 def _without(ids: Collection[str], value: Any) -> Any:

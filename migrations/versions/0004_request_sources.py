@@ -43,7 +43,8 @@ def upgrade() -> None:
         }
         if companions:
             execute(datasets.update().filter_by(id=row.id).values(companion_checksums=companions))
-        reading = {name: row.spec[name] for name in row.spec.keys() - {"filename", *COMPANIONS}}
+        options = row.spec.keys() - {"filename", *COMPANIONS}
+        reading = {name: row.spec[name] for name in options if row.spec[name] is not None}
         sources[row.id] = {"sha256": row.sha256, **reading, **companions}
 
     keyed = sa.select(jobs.c.id).where(jobs.c.idempotency_key.is_not(None))

@@ -14,9 +14,10 @@ let leaving = false;
 
 /** A link to an earlier job starts from that job. A reload goes on, even by way of signing in. */
 function startsAfresh() {
-  const [{ type }] = performance.getEntriesByType("navigation");
+  const isNewVisit = !history.state;
+  history.replaceState({ visited: true }, "");
   const signedIn = document.referrer.startsWith(`${location.origin}/sign-in`);
-  return type === "navigate" && !signedIn && Object.keys(setup.spec).length > 0;
+  return isNewVisit && !signedIn && Object.keys(setup.spec).length > 0;
 }
 
 function restore() {

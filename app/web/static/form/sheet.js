@@ -11,7 +11,7 @@ let offered;
 let looking = false;
 
 const holdsAFam = () =>
-  samples.value && (samples.value === paired.fam || /\.fam(\.gz)?$/i.test(samples.dataset?.filename));
+  samples.value && (samples.value === paired.fam || /\.(fam|psam)(\.gz|\.zst)?$/i.test(samples.dataset?.filename));
 
 /** Whether the sheet may be about to change, as X has. */
 export const sheetMayChange = () =>

@@ -27,6 +27,7 @@ RESERVE_BYTES, RESERVE_SHARE = 8 * 2**20, 1 / 16
 SHARES_LENT = (0, 1 / 64, 1 / 8, 1, 1)
 # Ending a long queue must not use up what deleting and starting will need.
 SHARE_FOR_THE_URGENT = 1 / 2
+# With less than this left after lending, another program is taking the room.
 SHARE_DRAINED = 3 / 4
 
 Result = TypeVar("Result")
@@ -55,7 +56,7 @@ class Reserve:
         self._file = file
         self._empty_log = empty_log
         self._this_thread = threading.local()
-        # Another program takes what is lent. It would take the log's room too, at each erasure.
+        # If so, the log is erased less often: each erasure gives its room away too.
         self.is_being_drained = False
 
     @property
@@ -106,6 +107,8 @@ class Reserve:
 
     def _refill(self) -> None:
         with self._file.open("ab") as file:
-            # Random, so that no file system compresses it away.
-            file.write(os.urandom(max(0, self._whole() - self.size)))
+            if (lacking := self._whole() - self.size) > 0:
+                # Random, so that no file system compresses it away.
+                block = os.urandom(min(lacking, 2**20))
+                file.writelines(block[: lacking - done] for done in range(0, lacking, len(block)))
         self.is_being_drained = False

@@ -27,8 +27,8 @@ def run(backend: Backend, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
             backend.database.erase_deleted()
-            backend.database.hold_room_back()
             pairing.stamp(backend)
+            backend.database.hold_room_back()
             if time.monotonic() >= next_sweep:
                 next_sweep = time.monotonic() + SWEEP_SECONDS
                 retention.apply(backend)

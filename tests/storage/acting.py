@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from contextlib import suppress
 
 import pytest
 from alembic import command
@@ -98,5 +99,8 @@ def stop(service):
 
 
 def files_holding(folder, *needles):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return [path for path in files if any(each in path.read_bytes() for each in needles)]
+    def holds(path):
+        with suppress(FileNotFoundError):  # A running service has just removed or renamed it.
+            return path.is_file() and any(each in path.read_bytes() for each in needles)
+
+    return list(filter(holds, folder.rglob("*")))

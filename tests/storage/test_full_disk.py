@@ -41,9 +41,9 @@ class Disk:
         (self.outside / "filler").unlink()
 
     def remount(self, options):
-        subprocess.run(
-            [*self.enter, "mount", "-o", f"remount,{options}", self.mount_point], check=True
-        )
+        """It is refused while a file is open for writing."""
+        command = [*self.enter, "mount", "-o", f"remount,{options}", self.mount_point]
+        eventually(lambda: subprocess.run(command).returncode == 0)
 
 
 @pytest.fixture
@@ -195,7 +195,6 @@ def test_storage_that_turns_read_only_delays_jobs_and_fails_none(site, disk):
     service = site.serve(workers=0, storage_url=disk.mount_point)
     job = service.submit(**small_study.upload(service))
     spare = service.upload(small_study.Y, "matrix")
-    eventually(lambda: not list(disk.outside.glob(".jointpls-store*")))
     disk.remount("ro")
     site.start("worker", "--workers", 1, storage_url=disk.mount_point)
     eventually(lambda: "Waiting out an outage" in site.log() or "failed" in site.log())

@@ -13,7 +13,7 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import examples
 from app.specs.views import Paging
 from app.store import lifecycle
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import UPLOAD_FILE, StorageUnavailable, dataset_prefix, upload_key
 from app.store.tables import datasets, new_id
 
@@ -30,6 +30,7 @@ class Upload:
         self._spec = spec
         with backend.database.engine.connect() as connection:
             self.limit, self.refusal = self._admit(connection, size)
+        backend.database.hold_room_back()
         self._id = new_id()
         self._sha256 = hashlib.sha256()
         self._file = (backend.blobs.create(upload_key(self._id)) / UPLOAD_FILE).open("wb")
@@ -47,17 +48,23 @@ class Upload:
         with self._backend.change(self._user_id) as change:
             # Meanwhile, a companion may have been deleted or another upload taken the room.
             self._admit(change.connection, size)
+            companions = {
+                field: records.owned(change.connection, datasets, self._user_id, each)["sha256"]
+                for field, (each, _) in self._spec.companions().items()
+            }
             adding = insert(datasets).values(
                 id=self._id,
                 user_id=self._user_id,
                 state="pending",
                 spec=self._spec,
                 sha256=self._sha256.hexdigest(),
+                companion_checksums=companions or None,
                 size_bytes=size,
                 warnings=[],
                 created_at=change.now,
             )
-            row = change.connection.execute(adding.returning(datasets)).mappings().one()
+            change.connection.execute(adding)
+            row = records.owned(change.connection, datasets, self._user_id, self._id)
             lifecycle.enqueue(change, self._user_id, "read", dataset_id=self._id)
             self._may_be_recorded = True
         return _view(row)
@@ -97,6 +104,7 @@ def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
     return render_csv(backend.blobs.open(row["blob_key"]), DatasetSpec.model_validate(row["spec"]))
 
 
+@even_on_a_full_disk
 def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
     with backend.change(user_id) as change:
         records.owned(change.connection, datasets, user_id, dataset_id)
@@ -112,9 +120,9 @@ def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
                 f"This dataset is needed to read {examples(filenames)}. "
                 "Wait for that or delete it, then delete this one.",
             )
-        change.connection.execute(datasets.delete().filter_by(id=dataset_id))
         change.something_ended = True
         change.blobs_to_delete.append(dataset_prefix(dataset_id))
+        change.connection.execute(datasets.delete().filter_by(id=dataset_id))
 
 
 def _waiting_for(connection: Connection, user_id: str, dataset_id: str) -> list[str]:

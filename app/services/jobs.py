@@ -1,27 +1,25 @@
 """Submitting, following, cancelling and deleting jobs."""
 
-from sqlalchemy import Connection, RowMapping, insert, select
+from sqlalchemy import Connection, RowMapping, insert
 
-from app.services import inputs, quotas, records
+from app.services import inputs, quotas, records, retries
 from app.services.errors import Conflict, Invalid
 from app.services.records import View
 from app.specs.jobs import JobSpec
 from app.specs.summary import Progress
 from app.specs.views import FieldError, Paging
 from app.store import lifecycle
-from app.store.backend import Backend
+from app.store.backend import Backend, even_on_a_full_disk
 from app.store.blobs import job_prefix
 from app.store.tables import job_inputs, jobs, new_id
 
 
-def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str | None) -> View:
-    """Queue a job, or return the one that this key has already queued."""
+def submit(backend: Backend, user_id: str, spec: JobSpec, key: str | None) -> View:
+    """Queue a job, or return the one that this Idempotency-Key has already queued."""
     with backend.change(user_id) as change:
         connection = change.connection
-        if idempotency_key:
-            earlier = select(jobs).filter_by(user_id=user_id, idempotency_key=idempotency_key)
-            if row := connection.execute(earlier).mappings().first():
-                return _view(row)
+        if key and (first := retries.first_job(connection, user_id, spec, key)):
+            return _view(first)
         inputs.check(connection, user_id, spec.datasets())
         if spec.model:
             _check_model(connection, user_id, spec.model)
@@ -32,7 +30,8 @@ def submit(backend: Backend, user_id: str, spec: JobSpec, idempotency_key: str |
             {
                 "id": job_id,
                 "user_id": user_id,
-                "idempotency_key": idempotency_key,
+                "idempotency_key": retries.stored_key(key) if key else None,
+                "sources": retries.sources(connection, user_id, spec) if key else None,
                 "state": "queued",
                 "spec": spec.model_dump(mode="json", exclude_unset=True),
                 "progress": Progress(stage="queued", done=0, total=1),
@@ -54,6 +53,7 @@ def page(backend: Backend, user_id: str, paging: Paging) -> View:
     return records.page(backend, jobs, user_id, paging, _view)
 
 
+@even_on_a_full_disk
 def cancel(backend: Backend, user_id: str, job_id: str) -> View:
     """Stop a job. One that has already ended stays as it is."""
     with backend.change(user_id) as change:
@@ -62,12 +62,13 @@ def cancel(backend: Backend, user_id: str, job_id: str) -> View:
         return _view(records.owned(change.connection, jobs, user_id, job_id))
 
 
+@even_on_a_full_disk
 def delete(backend: Backend, user_id: str, job_id: str) -> None:
     with backend.change(user_id) as change:
         records.owned(change.connection, jobs, user_id, job_id)
-        change.connection.execute(jobs.delete().filter_by(id=job_id))
         change.something_ended = True
         change.blobs_to_delete.append(job_prefix(job_id))
+        change.connection.execute(jobs.delete().filter_by(id=job_id))
 
 
 def _check_model(connection: Connection, user_id: str, job_id: str) -> None:

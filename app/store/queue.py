@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, RowMapping, Update, and_, delete, exists, 
 from app.specs.notices import Notice
 from app.specs.summary import Progress
 from app.store import lifecycle, turns
-from app.store.backend import Backend, Change
+from app.store.backend import Backend, Change, with_spare_room
 from app.store.blobs import StorageUnavailable, dataset_prefix, job_prefix
 from app.store.tables import datasets, jobs, tasks, users, workers
 from app.store.workers import Pool
@@ -66,6 +66,7 @@ class Attempt:
         )
 
 
+@with_spare_room
 def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None) -> Attempt | None:
     """Take a queued task. None if it is taken or gone, or if the pool has no room for it."""
     if not (found := backend.database.read(select(tasks).filter_by(id=task_id, state="queued"))):
@@ -77,7 +78,6 @@ def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None)
             update(tasks)
             .filter_by(id=task_id, state="queued")
             .values(state="running", attempt=tasks.c.attempt + 1, worker=worker, due_at=due_at)
-            .returning(tasks)
         )
         if pool:
             taking = taking.values(pool_id=pool.id)
@@ -85,8 +85,9 @@ def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None)
             # A pool's large claims go one at a time, so that two cannot count on the same room.
             change.connection.execute(select(workers).filter_by(id=pool.id).with_for_update())
             taking = taking.where(turns.has_room(change.connection, pool))
-        if (task := change.connection.execute(taking).mappings().first()) is None:
+        if not change.connection.execute(taking).rowcount:
             return None
+        task = change.connection.execute(select(tasks).filter_by(id=task_id)).mappings().one()
         change.connection.execute(update(users).filter_by(id=user_id).values(served_at=change.now))
         if task["piece"] is not None:
             lifecycle.release_next(change, task["job_id"])
@@ -109,6 +110,7 @@ def still_counts(backend: Backend, attempt: Attempt) -> bool:
     return bool(backend.database.read(select(tasks.c.id).where(attempt.is_current)))
 
 
+@with_spare_room
 def renew(backend: Backend, attempt: Attempt, progress: Progress | None = None) -> bool:
     """Extend the lease and record progress. False if the attempt no longer counts."""
     with backend.change(attempt.user_id) as change:
@@ -144,8 +146,9 @@ def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence
     job_id, needed = attempt.subject_id, attempt.memory_bytes
     with backend.change(attempt.user_id) as change:
         execute = change.connection.execute
-        if not (task := execute(delete(tasks).where(attempt.is_current).returning(tasks)).first()):
+        if not (task := execute(select(tasks.c.size).where(attempt.is_current)).first()):
             return False
+        execute(delete(tasks).filter_by(id=attempt.id))
         parts, progress = execute(select(jobs.c.parts, jobs.c.progress).filter_by(id=job_id)).one()
         progress["done"] += task.size or 0
         values = {"parts": [*(parts or []), attempt.blob_key], "progress": progress}
@@ -159,6 +162,7 @@ def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence
         return True
 
 
+@with_spare_room
 def fail(backend: Backend, attempt: Attempt, error: Notice) -> None:
     with backend.change(attempt.user_id) as change:
         if _is_current(change, attempt):

@@ -174,11 +174,24 @@ def test_nul_and_broken_text_are_kept_or_refused_but_break_nothing(service, spec
     problem(client.get("/jobs", headers={b"Authorization": b"Bearer \xff"}), 401, "invalid_token")
 
 
+def test_a_repeated_parameter_or_field_is_refused(service, spec):
+    path = "/datasets?kind=matrix&samples_in=rows&samples_in=columns"
+    answers = {"samples_in": service.client.post(path, content=small_study.X)}
+    for field, twice in (("x", f'"x": "{spec["y"]}"'), ("folds", '"cv": {"folds": 3, "folds": 4}')):
+        body = f"{json.dumps(spec)[:-1]}, {twice}}}"
+        answers[field] = service.client.post("/jobs", content=body)
+    for field, answer in answers.items():
+        problem(answer, 422, "invalid_request")
+        assert answer.json()["detail"] == f'"{field}" is given twice. Give it once.'
+
+
 def test_a_repeated_idempotency_key_returns_that_users_first_job(service, newcomer, spec):
     key = {"Idempotency-Key": "nightly-1"}
     first, again = (service.client.post("/jobs", json=spec, headers=key).json() for _ in range(2))
     other = newcomer.client.post("/jobs", json=small_study.upload(newcomer), headers=key).json()
     assert first["id"] == again["id"] != other["id"]
+    changed = service.client.post("/jobs", json=spec | {"seed": 1}, headers=key)
+    problem(changed, 422, "idempotency_key_reused")
 
 
 def test_lists_are_paged_newest_first(newcomer):

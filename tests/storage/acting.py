@@ -2,14 +2,17 @@
 
 import io
 import zipfile
+from contextlib import suppress
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from sqlalchemy import select
 
 from app.services import datasets, jobs
 from app.specs.datasets import DatasetSpec
 from app.specs.jobs import JobSpec
-from app.store import queue, sweeper
+from app.store import queue, schema, sweeper
 from app.store.tables import tasks
 from tests import small_study
 
@@ -19,6 +22,13 @@ folder_only = pytest.mark.parametrize("storage", ["folder"], indirect=True)
 def execute(backend, statement):
     with backend.database.write() as connection:
         connection.execute(statement)
+
+
+def migrate_to(backend, revision):
+    with schema.exclusively(backend.database) as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "migrations:.")
+        command.upgrade(config, revision)
 
 
 def sweep_now(backend):
@@ -89,5 +99,8 @@ def stop(service):
 
 
 def files_holding(folder, *needles):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return [path for path in files if any(each in path.read_bytes() for each in needles)]
+    def holds(path):
+        with suppress(FileNotFoundError):  # A running service has just removed or renamed it.
+            return path.is_file() and any(each in path.read_bytes() for each in needles)
+
+    return list(filter(holds, folder.rglob("*")))

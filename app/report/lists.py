@@ -82,6 +82,8 @@ def _passing(
     job: Finished, block: str, component: str, names: pa.ChunkedArray, share: str
 ) -> tuple[list[Gene], str]:
     """The names shown of a tested list, and a line about it."""
+    if not job.passes(component) and job.outcomes and component != job.components[0]:
+        return [], "No list: it finds nothing more in the outcome"
     if not job.passes(component):
         p = p_in_words(job.component(component)["p_value"])
         return (

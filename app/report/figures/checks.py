@@ -186,8 +186,8 @@ CV_COMPONENTS = Figure(
 CV_SPARSITY = Figure(
     "cv_sparsity",
     "Choosing how many to keep",
-    "Each list length was scored on held-out samples, and the star is the choice. A flat curve "
-    "means that a longer or shorter list would do about as well.",
+    "Each size was scored on held-out samples, and the star is the choice. A flat curve "
+    "means that a larger or smaller selection would do about as well.",
     _sparsity,
     ["cv_sparsity.csv"],
     _sparsity_options,

@@ -73,7 +73,7 @@ def _bars(
         if members.size
     ]
     layout = style.ranking_layout(
-        style.MINUS_LOG_P, names, 30, range=[0, 1.2 * max(1, heights.max())]
+        style.MINUS_LOG_P, names, 30, range=[0, 1.35 * max(1, heights.max())]
     )
     found = np.count_nonzero(tested["q"].to_numpy() <= _rate(job))
     note = f"{word} after allowing for multiple testing: {found:,} of {len(tested):,} sets."

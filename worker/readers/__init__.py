@@ -11,9 +11,9 @@ from pathlib import Path
 
 from app.specs.datasets import DatasetSpec, Reading
 from app.store.datafiles import shape_and_preview
-from worker.readers.binary import unpacked
+from worker.readers.containers import anndata, parquet, workbook
+from worker.readers.containers.binary import unpacked
 from worker.readers.formats import (
-    anndata,
     bed,
     cbioportal,
     counts,
@@ -23,19 +23,16 @@ from worker.readers.formats import (
     gtf,
     illumina,
     metaboanalyst,
-    parquet,
-    plink,
-    plink_binary,
-    workbook,
 )
-from worker.readers.groups import read_groups
-from worker.readers.matrix import read_matrix
-from worker.readers.regions import read_regions
+from worker.readers.genotypes import plink, plink_binary
+from worker.readers.kinds.groups import read_groups
+from worker.readers.kinds.matrix import read_matrix
+from worker.readers.kinds.regions import read_regions
+from worker.readers.kinds.sheet import read_sheet
 from worker.readers.report import Report
-from worker.readers.scan import Scan, scan_lines
-from worker.readers.sheet import read_sheet
-from worker.readers.table import Table
-from worker.readers.text import read_lines
+from worker.readers.tables.table import Table
+from worker.readers.text.lines import read_lines
+from worker.readers.text.scan import Scan, scan_lines
 
 # Formats that place the table in their own way. Each gives None for a file that is not its own.
 _LAYOUTS = (

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.store.datafiles import load_matrix
-from worker.readers import values_file
+from worker.readers.kinds import values_file
 
 
 def column(*cells, separator=";"):

@@ -1,7 +1,7 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
-from worker.readers.overlap import consume
+from worker.readers.kinds.overlap import consume
 
 
 @pytest.fixture(autouse=True, params=[1, 2])

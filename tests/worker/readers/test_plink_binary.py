@@ -13,7 +13,7 @@ from app.specs.notices import InputError
 from app.store.datafiles import load_matrix, load_regions, load_sheet
 from tests.plink_files import bed_bytes
 from worker.readers import read_dataset
-from worker.readers.formats import plink_binary
+from worker.readers.genotypes import plink_binary
 
 NAN = np.nan
 CALLS = np.array([[0, 1, 2], [2, NAN, 0], [1, 1, 1], [NAN, 0, 2], [0, 2, 2]])

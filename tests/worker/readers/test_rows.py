@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from worker.readers.rows import TypedRows
+from worker.readers.tables.rows import TypedRows
 
 ROWS = TypedRows(
     [

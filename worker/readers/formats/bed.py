@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
-from worker.readers.groups import positions_are_no_map
-from worker.readers.names import CHROMOSOME, names_ids
-from worker.readers.regions import span_names
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.separator import is_comment
-from worker.readers.table import Table
+from worker.readers.kinds.groups import positions_are_no_map
+from worker.readers.kinds.regions import span_names
+from worker.readers.tables.names import CHROMOSOME, names_ids
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
+from worker.readers.text.separator import is_comment
 
 POSITION = r"\d[\d.,' \u00a0\u202f]*(?:[eE]\+?\d+)?"
 

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
-from worker.readers.names import plain
-from worker.readers.numbers import matching
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.names import plain
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 _CLINICAL_IDS = ("SAMPLE_ID", "PATIENT_ID")  # A patient may have several samples.
 _FEATURE_IDS = ("hugosymbol", "entrezgeneid", "compositeelementref", "entitystableid")

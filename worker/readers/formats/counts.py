@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import examples
-from worker.readers.ids import is_distinct
-from worker.readers.table import Table
+from worker.readers.tables.ids import is_distinct
+from worker.readers.tables.table import Table
 
 _POSITIONS = ["chr", "start", "end", "strand", "length"]
 _ID_COLUMN = re.compile("gene(id|name|symbol)|tx|transcriptids?")

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from app.specs.datasets import DatasetSpec
-from worker.readers.numbers import matching
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 
 def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:

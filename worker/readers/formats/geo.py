@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
-from worker.readers.numbers import matching
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 _SAMPLE_FIELD = "(?i)^!Sample_(title|source_name_ch.|organism_ch.|platform_id|characteristics_ch.)$"
 

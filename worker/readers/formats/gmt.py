@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 from app.specs import limits
 from app.specs.datasets import DatasetSpec
 from app.store.csv_export import remove_guard
-from worker.readers.cells import Indices, Records
-from worker.readers.groups import store_groups
-from worker.readers.header import Row, is_filled
-from worker.readers.labels import composed
-from worker.readers.names import CHROMOSOME, map_level, names_ids, plain
-from worker.readers.numbers import matching
+from worker.readers.kinds.groups import store_groups
 from worker.readers.report import Report
-from worker.readers.scan import Scan
-from worker.readers.separator import COMMENT, WHITESPACE, is_comment
-from worker.readers.table import HeldColumns
+from worker.readers.tables.labels import composed
+from worker.readers.tables.names import CHROMOSOME, map_level, names_ids, plain
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.table import HeldColumns
+from worker.readers.text.cells import Indices, Records
+from worker.readers.text.header import Row, is_filled
+from worker.readers.text.scan import Scan
+from worker.readers.text.separator import COMMENT, WHITESPACE, is_comment
 
 _HEADER = re.compile(r"\w*\t(description|desc|url)\t(gene|member)s?\d?(\t.*)?")
 _FILENAME = re.compile(r"\.gmt(\.txt)?(\.gz)?$", re.IGNORECASE)

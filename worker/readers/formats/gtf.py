@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
 from worker.readers.formats.bed import POSITION, find_positions
-from worker.readers.numbers import matching
-from worker.readers.regions import read_positions
+from worker.readers.kinds.regions import read_positions
 from worker.readers.report import Report
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 _FIELDS = ["seqid", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]
 _ROW = rf"\t[^\t]*\t[^\t]+\t{POSITION}\t{POSITION}\t[^\t]*\t[-+.?]\t[012.]\t[^\t]*[ =].*"

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from app.specs.datasets import DatasetSpec
-from worker.readers.ids import is_distinct
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.ids import is_distinct
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 _TABLE_SECTION = r"(?i)^\[((\w+_)?Data|Assay|Probes)\]$"
 _ID_NAMES = ("sampleid", "samplename", "ilmnid", "probeid")

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from app.specs import limits
 from app.specs.datasets import DatasetSpec
-from worker.readers.annotation import MANY_FEATURES
-from worker.readers.names import LABEL, UNITS, plain
-from worker.readers.numbers import are_missing, resemble_numbers
-from worker.readers.table import Table
+from worker.readers.tables.annotation import MANY_FEATURES
+from worker.readers.tables.names import LABEL, UNITS, plain
+from worker.readers.tables.numbers import are_missing, resemble_numbers
+from worker.readers.tables.table import Table
 
 
 def interpret(table: Table, spec: DatasetSpec) -> Table:

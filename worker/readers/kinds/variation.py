@@ -5,8 +5,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.specs.datasets import Orientation
-from worker.readers.cells import Mask
 from worker.readers.report import Report
+from worker.readers.text.cells import Mask
 
 
 class Variation:

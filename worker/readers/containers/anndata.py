@@ -13,13 +13,13 @@ from app.specs import limits
 from app.specs.datasets import DatasetSpec, Orientation
 from app.specs.notices import examples, quoted
 from app.store.datafiles import VALUES_FILE, save_matrix_ids
-from worker.readers.binary import damage_reported
-from worker.readers.ids import check_ids
+from worker.readers.containers.binary import damage_reported
+from worker.readers.kinds.values_file import finish_values, start_values
+from worker.readers.kinds.variation import Variation
 from worker.readers.report import Report
-from worker.readers.table import Table, check_held, check_rows
-from worker.readers.text import check_size
-from worker.readers.values_file import finish_values, start_values
-from worker.readers.variation import Variation
+from worker.readers.tables.ids import check_ids
+from worker.readers.tables.table import Table, check_held, check_rows
+from worker.readers.text.lines import check_size
 
 if TYPE_CHECKING:
     from h5py import Dataset, Group

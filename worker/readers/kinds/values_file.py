@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.format import write_array_header_1_0
 from numpy.typing import NDArray
 
-from worker.readers.cells import Mask
+from worker.readers.text.cells import Mask
 
 TILE_SIDE = 1024
 _HEADER_BYTES = 128

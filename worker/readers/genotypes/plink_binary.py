@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from app.store.datafiles import VALUES_FILE, save_matrix_ids, save_regions
-from worker.readers.binary import damage_reported
-from worker.readers.cells import Indices
-from worker.readers.formats.plink import (
+from worker.readers.containers.binary import damage_reported
+from worker.readers.genotypes.plink import (
     PEDIGREE,
     VARIANT_COLUMNS,
     are_repeated,
@@ -21,14 +20,15 @@ from worker.readers.formats.plink import (
     respaced,
     sample_ids,
 )
-from worker.readers.ids import check_ids
-from worker.readers.labels import composed
-from worker.readers.numbers import matching
-from worker.readers.regions import are_placed, plain_chromosomes, read_positions
+from worker.readers.kinds.regions import are_placed, plain_chromosomes, read_positions
+from worker.readers.kinds.values_file import finish_values, start_values
 from worker.readers.report import Report
-from worker.readers.scan import scan_lines
-from worker.readers.text import read_lines
-from worker.readers.values_file import finish_values, start_values
+from worker.readers.tables.ids import check_ids
+from worker.readers.tables.labels import composed
+from worker.readers.tables.numbers import matching
+from worker.readers.text.cells import Indices
+from worker.readers.text.lines import read_lines
+from worker.readers.text.scan import scan_lines
 
 Companion = tuple[Path, DatasetSpec]
 

@@ -14,7 +14,7 @@ from app.specs import limits
 from app.specs.notices import InputError
 from app.store.csv_export import text_buffers
 from worker.readers.report import Report
-from worker.readers.separator import WHITESPACE
+from worker.readers.text.separator import WHITESPACE
 
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from worker.readers.cells import Mask
-from worker.readers.header import COLUMNS_SAMPLED
-from worker.readers.names import CHROMOSOME, LABEL, ends_in_id, map_level, plain
-from worker.readers.numbers import matching
-from worker.readers.table import Table
+from worker.readers.tables.names import CHROMOSOME, LABEL, ends_in_id, map_level, plain
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.table import Table
+from worker.readers.text.cells import Mask
+from worker.readers.text.header import COLUMNS_SAMPLED
 
 MANY_FEATURES = 10  # Fewer columns of numbers may as well be traits or covariates.
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from worker.readers.cells import Mask, Records
-from worker.readers.names import names_ids
-from worker.readers.numbers import is_missing, resembles_number
-from worker.readers.separator import is_comment
+from worker.readers.tables.names import names_ids
+from worker.readers.tables.numbers import is_missing, resembles_number
+from worker.readers.text.cells import Mask, Records
+from worker.readers.text.separator import is_comment
 
 ROWS_SAMPLED = 300
 COLUMNS_SAMPLED = 50

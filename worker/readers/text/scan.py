@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from app.specs.notices import examples
 from app.store.csv_export import remove_guard
-from worker.readers.cells import Records, split_records
-from worker.readers.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, find_header
-from worker.readers.layout import Layout, complete_names
-from worker.readers.numbers import matching
 from worker.readers.report import Report
-from worker.readers.separator import find_separator, is_comment, without_comments
-from worker.readers.table import Table
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.table import Table
+from worker.readers.text.cells import Records, split_records
+from worker.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, find_header
+from worker.readers.text.layout import Layout, complete_names
+from worker.readers.text.separator import find_separator, is_comment, without_comments
 
 _HEAD_BLOCKS = 5
 _MAX_COMMENT_BLOCKS = 50

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import examples, quoted
 from app.store.datafiles import save_regions
-from worker.readers.cells import Indices
-from worker.readers.ids import check_id_lengths, has_row_labels, warn_of_dates
-from worker.readers.labels import composed
-from worker.readers.names import CHROMOSOME, map_level, names_ids, plain
-from worker.readers.numbers import are_missing, matching, whole_numbers
 from worker.readers.report import Report
-from worker.readers.table import Table
+from worker.readers.tables.ids import check_id_lengths, has_row_labels, warn_of_dates
+from worker.readers.tables.labels import composed
+from worker.readers.tables.names import CHROMOSOME, map_level, names_ids, plain
+from worker.readers.tables.numbers import are_missing, matching, whole_numbers
+from worker.readers.tables.table import Table
+from worker.readers.text.cells import Indices
 
 _EDGE = "(gene|chrom|tx|cpg|peak|region)?({})(position|pos)?(bp)?"
 _START, _END = _EDGE.format("start|begin|beg"), _EDGE.format("end|stop")

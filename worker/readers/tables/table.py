@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from app.specs import limits
 from app.specs.datasets import Orientation
 from app.specs.notices import examples, quoted
-from worker.readers.cells import Indices
-from worker.readers.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row
-from worker.readers.names import plain
 from worker.readers.report import Report
-from worker.readers.rows import Rows, TypedRows
+from worker.readers.tables.names import plain
+from worker.readers.tables.rows import Rows, TypedRows
+from worker.readers.text.cells import Indices
+from worker.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.notices import InputError, quoted
-from worker.readers.cells import Indices, Records
-from worker.readers.header import is_filled
-from worker.readers.names import names_ids
-from worker.readers.numbers import matching
 from worker.readers.report import Report
-from worker.readers.rows import Rows
-from worker.readers.separator import COMMENT
-from worker.readers.table import require_two_columns
+from worker.readers.tables.names import names_ids
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import require_two_columns
+from worker.readers.text.cells import Indices, Records
+from worker.readers.text.header import is_filled
+from worker.readers.text.separator import COMMENT
 
 
 def complete_names(names: pa.StringArray, body: Records) -> pa.StringArray:

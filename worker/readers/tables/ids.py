@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from app.specs import limits
 from app.specs.notices import examples, quoted
-from worker.readers.annotation import are_unassigned_reads
-from worker.readers.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
-from worker.readers.names import names_ids
-from worker.readers.numbers import matching, resembles_number
 from worker.readers.report import Report
-from worker.readers.table import Table
+from worker.readers.tables.annotation import are_unassigned_reads
+from worker.readers.tables.names import names_ids
+from worker.readers.tables.numbers import matching, resembles_number
+from worker.readers.tables.table import Table
+from worker.readers.text.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
 
 # What R, readr and pandas call a column of row numbers, also after reading it back.
 _UNNAMED = ("", "X", "...1", "Unnamed: 0")

@@ -14,13 +14,13 @@ from app.specs.notices import InputError, quoted
 from app.store.csv_export import text_bytes
 from app.store.datafiles import save_groups
 from worker.readers.formats.geo import assigned_symbols
-from worker.readers.header import id_pattern
-from worker.readers.ids import check_id_lengths, has_row_labels, warn_of_dates
-from worker.readers.labels import composed, warn_of_similar_labels
-from worker.readers.names import CHROMOSOME, map_level, names_ids, names_sets, plain
-from worker.readers.numbers import are_missing, matching
 from worker.readers.report import Report
-from worker.readers.table import Table
+from worker.readers.tables.ids import check_id_lengths, has_row_labels, warn_of_dates
+from worker.readers.tables.labels import composed, warn_of_similar_labels
+from worker.readers.tables.names import CHROMOSOME, map_level, names_ids, names_sets, plain
+from worker.readers.tables.numbers import are_missing, matching
+from worker.readers.tables.table import Table
+from worker.readers.text.header import id_pattern
 
 # Most telling first.
 _GROUP_NAMES = (

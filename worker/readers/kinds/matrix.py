@@ -10,21 +10,21 @@ from numpy.typing import NDArray
 from app.specs.datasets import DatasetSpec, Orientation
 from app.specs.notices import InputError, quoted
 from app.store.datafiles import VALUES_FILE, save_matrix_ids
-from worker.readers.annotation import (
+from worker.readers.kinds.overlap import consume
+from worker.readers.kinds.values_file import finish_values, start_values
+from worker.readers.kinds.variation import Variation
+from worker.readers.tables.annotation import (
     annotation_columns,
     are_summaries,
     are_unassigned_reads,
     count_label_rows,
 )
-from worker.readers.cells import Indices, Mask
-from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
-from worker.readers.names import names_ids
-from worker.readers.numbers import NumberReader, are_simple_fractions, resemble_numbers
-from worker.readers.overlap import consume
-from worker.readers.rows import Rows, TypedRows
-from worker.readers.table import HeldColumns, Table
-from worker.readers.values_file import finish_values, start_values
-from worker.readers.variation import Variation
+from worker.readers.tables.ids import check_ids, choose_id_column, has_row_labels, require_header
+from worker.readers.tables.names import names_ids
+from worker.readers.tables.numbers import NumberReader, are_simple_fractions, resemble_numbers
+from worker.readers.tables.rows import Rows, TypedRows
+from worker.readers.tables.table import HeldColumns, Table
+from worker.readers.text.cells import Indices, Mask
 
 _NOUNS = {
     "rows": ("sample id", "feature id"),

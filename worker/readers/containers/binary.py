@@ -9,7 +9,7 @@ from typing import Literal
 from app.specs import limits
 from app.specs.notices import InputError
 from worker.readers.report import Report
-from worker.readers.text import GZIP_MAGIC, decompress
+from worker.readers.text.lines import GZIP_MAGIC, decompress
 
 Container = Literal["workbook", "parquet", "hdf5", "plink"]
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from app.specs.notices import quoted
 from app.store.csv_export import text_buffers, text_bytes
-from worker.readers.cells import Mask
 from worker.readers.report import Report
+from worker.readers.text.cells import Mask
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "."),

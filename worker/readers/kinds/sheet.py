@@ -14,19 +14,19 @@ from app.specs import limits
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
 from app.store.datafiles import save_sheet
-from worker.readers.annotation import are_summaries
-from worker.readers.formats.plink import sample_ids
-from worker.readers.ids import check_ids, choose_id_column, has_row_labels, require_header
-from worker.readers.labels import composed, warn_of_similar_labels
-from worker.readers.names import UNITS, plain
-from worker.readers.numbers import (
+from worker.readers.genotypes.plink import sample_ids
+from worker.readers.tables.annotation import are_summaries
+from worker.readers.tables.ids import check_ids, choose_id_column, has_row_labels, require_header
+from worker.readers.tables.labels import composed, warn_of_similar_labels
+from worker.readers.tables.names import UNITS, plain
+from worker.readers.tables.numbers import (
     NumberReader,
     are_missing,
     are_simple_fractions,
     nulled,
     resemble_numbers,
 )
-from worker.readers.table import Table
+from worker.readers.tables.table import Table
 
 ID_NAME = "sample"
 

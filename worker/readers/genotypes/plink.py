@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
-from worker.readers.cells import Mask, Records
 from worker.readers.formats.bed import find_positions
-from worker.readers.numbers import matching
 from worker.readers.report import Report
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.cells import Mask, Records
+from worker.readers.text.scan import Scan
 
 PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 VARIANT_COLUMNS = ["chromosome", "name", "cM", "position"]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.store.csv_export import remove_guard
-from worker.readers.cells import Indices, Mask
+from worker.readers.text.cells import Indices, Mask
 
 
 @dataclass

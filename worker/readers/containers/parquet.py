@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.specs import limits
-from worker.readers.binary import damage_reported
+from worker.readers.containers.binary import damage_reported
 from worker.readers.report import Report
-from worker.readers.rows import Rows, TypedRows
-from worker.readers.table import Table, check_rows, require_two_columns
-from worker.readers.text import check_size
+from worker.readers.tables.rows import Rows, TypedRows
+from worker.readers.tables.table import Table, check_rows, require_two_columns
+from worker.readers.text.lines import check_size
 
 _WHAT = "a Parquet table"
 _UNNAMED_INDEX = re.compile(r"^__index_level_\d+__$")

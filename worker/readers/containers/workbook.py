@@ -15,12 +15,17 @@ from typing import IO
 
 from app.specs import limits
 from app.specs.notices import examples, quoted
-from worker.readers.binary import ZIP_MAGIC, check_workbook_size, damage_reported, starts_with
+from worker.readers.containers.binary import (
+    ZIP_MAGIC,
+    check_workbook_size,
+    damage_reported,
+    starts_with,
+)
 from worker.readers.report import Report
-from worker.readers.text import check_size, whole_lines
+from worker.readers.text.lines import check_size, whole_lines
 
 _WHAT = "an Excel workbook"
-_LOADER = Path(__file__).with_name("workbook_loader.py")
+_LOADER = Path(__file__).parents[1] / "loaders" / "workbook.py"
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>]{0,200}+(?<!/)>')
 
 

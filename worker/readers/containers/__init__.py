@@ -1,0 +1,1 @@
+"""Binary files that hold a table or a matrix."""

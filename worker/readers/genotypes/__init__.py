@@ -1,0 +1,1 @@
+"""Genotypes, with the allele that each variant counts."""

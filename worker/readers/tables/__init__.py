@@ -1,0 +1,1 @@
+"""A table with a header, and what its names, ids and numbers mean."""

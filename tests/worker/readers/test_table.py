@@ -1,10 +1,13 @@
 """However a table was saved, it reads the same."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -35,6 +38,9 @@ WAYS = {
     "utf-16 be": lambda t: ("\ufeff" + t).encode("utf-16-be"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "gzip": lambda t: gzip.compress(t.encode()),
+    "bzip2": lambda t: bz2.compress(t.encode()),
+    "xz": lambda t: lzma.compress(t.encode()),
+    "zstd": lambda t: pa.compress(t.encode(), "zstd", asbytes=True),
     "tabs": lambda t: t.replace(",", "\t"),
     "pipes": lambda t: t.replace(",", "|"),
     "semicolons": lambda t: t.replace(",", ";"),
@@ -108,9 +114,18 @@ def test_a_first_accent_late_in_the_file_is_kept(read, small_blocks, encoding, n
     assert read(text.encode(encoding)).text == text
 
 
-def test_mixed_encodings_are_refused(refusal, small_blocks):
+def test_files_of_two_encodings_end_to_end_are_read(read, small_blocks):
     start = "id,é\n" + "".join(f"S{i},{i}\n" for i in range(200))
-    assert refusal(start.encode() + b"M\xfcller,1\n").startswith("bad_encoding")
+    result = read(start.encode() + b"M\xfcller,1\n")
+    assert result.text == start + "Müller,1\n"
+    assert "encoding_guessed" in result.warnings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_no_character_is_cut_where_a_block_ends(read, small_blocks, encoding):
+    text = "id,a\n" + "".join(f"{'試料𠮷' * (i % 7)}é{i},{i}\n" for i in range(200))
+    result = read(f"\ufeff{text}".encode(encoding))
+    assert (result.text, result.warnings) == (text, {})
 
 
 def test_line_numbers_count_every_line_of_the_file(refusal, small_blocks):
@@ -131,6 +146,9 @@ def test_line_numbers_count_every_line_of_the_file(refusal, small_blocks):
         ('id,a\nS1,1\n"S2,2\nS3,3\n', "open_quote: lab.csv, line 3"),
         (gzip.compress(b"id,a\nS1,1\n")[:-6], "broken_gzip"),
         (b"\x1f\x8b\x08" + bytes(7) + b"\xff" * 9, "broken_gzip"),
+        (bz2.compress(b"id,a\nS1,1\n")[:-6], "broken_gzip"),
+        (lzma.compress(b"id,a\nS1,1\n")[:-6], "broken_gzip"),
+        (pa.compress(b"id,a\nS1,1\n", "zstd", asbytes=True)[:-3], "broken_gzip"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not_text"),
     ],
 )

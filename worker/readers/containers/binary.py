@@ -9,7 +9,7 @@ from typing import Literal
 from app.specs import limits
 from app.specs.notices import InputError
 from worker.readers.report import Report
-from worker.readers.text.lines import GZIP_MAGIC, decompress
+from worker.readers.text.lines import decompress, is_compressed
 
 Container = Literal["workbook", "parquet", "hdf5", "plink"]
 
@@ -36,7 +36,7 @@ def unpacked(
     with closing(decompress(source, report, max_bytes)) as blocks:
         start = next(blocks, b"")
         container = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
-        if not container or not starts_with(source, GZIP_MAGIC):
+        if not container or not is_compressed(source):
             yield container, source
             return
         with NamedTemporaryFile(dir=scratch) as copy:

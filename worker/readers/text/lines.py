@@ -1,26 +1,33 @@
 """An upload's bytes as blocks of whole UTF-8 lines."""
 
-import codecs
+import bz2
 import gzip
-import math
+import lzma
+import re
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from app.specs import limits
 from app.specs.notices import InputError
 from worker.readers.report import Report
 
-# In order of preference: nearly any bytes are valid Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-GZIP_MAGIC = b"\x1f\x8b"
+_UNPACKERS: dict[bytes, Callable[[BufferedIOBase], BufferedIOBase]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+}
 
 
 def read_lines(source: Path, report: Report, *, max_bytes: int) -> Generator[bytes]:
-    yield from whole_lines(_decode(decompress(source, report, max_bytes), report), report)
+    yield from whole_lines(_as_utf8(decompress(source, report, max_bytes), report), report)
 
 
 def whole_lines(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
@@ -58,24 +65,36 @@ def _without_returns(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def decompress(source: Path, report: Report, max_bytes: int) -> Generator[bytes]:
-    size = 0
+def is_compressed(source: Path) -> bool:
+    return _unpacker(source) is not None
+
+
+def _unpacker(source: Path) -> Callable[[BufferedIOBase], BufferedIOBase] | None:
     with source.open("rb") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(GZIP_MAGIC) else raw
+        start = raw.peek()
+    return next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
+
+
+def decompress(source: Path, report: Report, max_bytes: int) -> Generator[bytes]:
+    """The content in blocks that end between characters, so that each is text by itself."""
+    size, unpack = 0, _unpacker(source)
+    with source.open("rb") as raw:
+        file = unpack(raw) if unpack else raw
         try:
             while block := file.read(limits.BLOCK_BYTES):
-                # End between characters, so that the block is valid text by itself.
-                while block[-1] > 0x7F and len(block) < limits.BLOCK_BYTES + 1024:
+                while not block[-2:].isascii() and len(block) < limits.BLOCK_BYTES + 4096:
                     if not (more := file.read(2)):
                         break
                     block += more
                 size += len(block)
                 check_size(size, max_bytes, report)
                 yield block
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):  # The disk's fault, not the file's.
+                raise
             raise report.error(
                 "broken_gzip",
-                "the gzip file is damaged or cut short. Compress or download it again.",
+                "the compressed file is damaged or cut short. Compress or download it again.",
             ) from None
 
 
@@ -88,41 +107,27 @@ def check_size(size: int, max_bytes: int, report: Report) -> None:
         )
 
 
-def _decode(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
-    """ASCII says nothing about the encoding, so the first other block, however late, decides."""
-    decoder = None
-    try:
-        for block in blocks:
-            if decoder is None and not block.isascii():
-                decoder = codecs.getincrementaldecoder(_encoding(block, report))()
-            yield decoder.decode(block).replace("\ufeff", "").encode() if decoder else block
-        if decoder:
-            decoder.decode(b"", final=True)
-    except UnicodeError:
-        raise report.error(
-            "bad_encoding", "the text is cut short or mixes encodings. Save it again as CSV UTF-8."
-        ) from None
-
-
-def _encoding(block: bytes, report: Report) -> str:
-    # Ids and numbers are not prose, so the library's ranking by language is left out.
-    matches = from_bytes(
-        block, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
-        raise _not_text(report)
-    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
-    if encoding == "cp1252":
-        report.warn(
-            "encoding_guessed",
-            "the text was read as Windows-1252. If names look wrong, save it as CSV UTF-8.",
-        )
-    return encoding
+def _as_utf8(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
+    mark = b""  # UTF-16 is known by its byte-order mark, which only the first block has.
+    for block in blocks:
+        # Ids and numbers are not prose, so the library is given no chunk to judge as language.
+        match = from_bytes(
+            mark + block, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if match is None:
+            raise _not_text(report)
+        if match.encoding == "cp1252":
+            report.warn_once(
+                "encoding_guessed",
+                "the text was read as Windows-1252. If names look wrong, save it as CSV UTF-8.",
+            )
+        mark = bytes(match.raw[:2]) if match.encoding == "utf_16" else b""
+        yield str(match).replace("\ufeff", "").encode()
 
 
 def _not_text(report: Report) -> InputError:
     return report.error(
         "not_text",
-        "this is not plain text, a workbook, Parquet or AnnData: it may be another binary file, "
-        "hold NUL bytes or use a rare encoding. Save the table as CSV UTF-8.",
+        "this is not plain text or a binary format that can be read: it may hold NUL bytes or use "
+        "a rare encoding. Save the table as CSV UTF-8.",
     )

@@ -9,7 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
-from engine.association.newton import COLLINEAR, Basis, fit_logistic, newton_step, predictor
+from engine.association.newton import (
+    COLLINEAR,
+    Basis,
+    Logistic,
+    fit_logistic,
+    newton_step,
+    predictor,
+)
 from engine.association.nulls import Null, Reader
 from engine.association.significance import SMALLEST_P, normal_p
 from engine.errors import LARGEST_VALUE, ValuesTooLargeError
@@ -17,6 +24,9 @@ from engine.passes import CACHED_CELLS, chunks, each, on_all_cores
 
 READ_CELLS = 1 << 21
 CALLS = np.arange(3.0)
+# Wald's test has collapsed where the likelihood ratio's chi-square is larger by both of these. The
+# first is a factor of about ten in p. The second spares strong signals whose effect is modest.
+COLLAPSE, COLLAPSE_FACTOR = 2 * np.log(10), 1.25
 
 
 class Fits(NamedTuple):
@@ -27,6 +37,7 @@ class Fits(NamedTuple):
     p: Array
     n: Indices
     separated: Mask  # the likelihood has no maximum, so the figures are `_penalised`
+    by_ratio: Mask  # p is the likelihood ratio's, and se is that at which beta / se gives it
 
 
 @on_all_cores()
@@ -36,13 +47,13 @@ def fit_features(read: Reader, features: Indices, nulls: Sequence[Null]) -> Fits
         return np.stack([_fit_study(values[:, null.samples], null) for null in nulls], axis=2)
 
     samples = sum(null.outcome.size for null in nulls)
-    beta, se, p, n, separated = np.hstack(each(work, chunks(features.size, samples, READ_CELLS)))
-    return Fits(beta, se, p, n.astype(np.intp), separated > 0)
+    beta, se, p, n, *flags = np.hstack(each(work, chunks(features.size, samples, READ_CELLS)))
+    return Fits(beta, se, p, n.astype(np.intp), *(flag > 0 for flag in flags))
 
 
 def _fit_study(values: Array, null: Null) -> Array:
-    """The fields of Fits, (5, p)."""
-    fits, left = np.empty((5, len(values))), np.arange(len(values))
+    """The fields of Fits, (6, p)."""
+    fits, left = np.empty((len(Fits._fields), len(values))), np.arange(len(values))
     if null.binary and len(null.basis.rows) == 1:
         tables, called = _count_tables(values, null.outcome > 0)
         if called.any():
@@ -108,7 +119,7 @@ def _linear(null: Null, features: Array, observed: Array | None) -> Array:
     left = np.maximum(total - step.decrement, np.finfo(float).eps * total)
     se = np.sqrt(left / np.where(fitted, freedom * step.information, np.nan))
     p = (2 * stdtr(freedom, -np.abs(step.effects) / se)).clip(SMALLEST_P)
-    return np.array(np.broadcast_arrays(np.where(fitted, step.effects, np.nan), se, p, sizes, 0))
+    return np.array(np.broadcast_arrays(np.where(fitted, step.effects, np.nan), se, p, sizes, 0, 0))
 
 
 def _logistic(
@@ -119,12 +130,44 @@ def _logistic(
     sizes, cases = counts.sum(axis=-1), np.vecdot(counts, shares)
     fitted = (fit.information != 0) & (cases > 0) & (cases < sizes)
     beta, se = np.where(fitted, [fit.effects, np.sqrt(reciprocal(fit.information))], np.nan)
+    data = np.broadcast_arrays(features, shares, counts)
+    by_ratio = _may_collapse(beta, se, features)
+    if by_ratio.any():
+        values, shares, counts = (each[by_ratio] for each in data)
+        full = _deviance(basis, values, shares, counts, Logistic(*(each[by_ratio] for each in fit)))
+        gain = _null_deviance(basis, shares, counts, start) - full
+        wald = np.square(beta / se)[by_ratio]
+        collapsed = gain > np.maximum(wald + COLLAPSE, COLLAPSE_FACTOR * wald)
+        by_ratio[by_ratio] = collapsed
+        se[by_ratio] = np.abs(beta[by_ratio]) / np.sqrt(gain[collapsed])
     if (separated := fitted & np.isnan(se)).any():
-        values, shares, counts = (
-            each[separated] for each in np.broadcast_arrays(features, shares, counts)
-        )
+        values, shares, counts = (each[separated] for each in data)
         beta[separated], se[separated] = _penalised(basis, values, shares, counts, start)
-    return np.array(np.broadcast_arrays(beta, se, normal_p(beta / se), sizes, separated))
+    flags = separated, by_ratio | separated
+    return np.array(np.broadcast_arrays(beta, se, normal_p(beta / se), sizes, *flags))
+
+
+def _may_collapse(beta: Array, se: Array, features: Array) -> Mask:
+    """Whether the likelihood ratio could exceed Wald's statistic by `COLLAPSE` (Hauck and Donner).
+
+    Between the estimate and no effect, a weight grows by at most the exponential of its sample's
+    move, and the ratio by less. Most features of a scan are thus spared a second fit.
+    """
+    moves = np.minimum(np.abs(beta) * np.ptp(features, axis=1), 100)
+    return np.square(beta / se) * np.expm1(moves) > COLLAPSE
+
+
+def _deviance(basis: Basis, features: Array, shares: Array, trials: Array, fit: Logistic) -> Array:
+    log_odds = predictor(basis, features, fit.coefficients, fit.effects)
+    return 2 * np.vecdot(trials, np.logaddexp(0, log_odds) - shares * log_odds)
+
+
+def _null_deviance(basis: Basis, shares: Array, trials: Array, start: Array) -> Array:
+    """Without the feature, on the samples that have a call of it."""
+    nothing = np.zeros(trials.shape)
+    return _deviance(
+        basis, nothing, shares, trials, fit_logistic(basis, nothing, shares, trials, start)
+    )
 
 
 def _penalised(basis: Basis, features: Array, shares: Array, trials: Array, start: Array) -> Array:
@@ -140,10 +183,8 @@ def _penalised(basis: Basis, features: Array, shares: Array, trials: Array, star
 
     def fitted(values: Array) -> tuple[Array, Array, Array]:
         values = np.hstack([values, spans])
-        coefficients, effects, information = fit_logistic(basis, values, shares, trials, start)
-        log_odds = predictor(basis, values, coefficients, effects)
-        deviance = 2 * np.vecdot(trials, np.logaddexp(0, log_odds) - shares * log_odds)
-        return effects, information, deviance
+        fit = fit_logistic(basis, values, shares, trials, start)
+        return fit.effects, fit.information, _deviance(basis, values, shares, trials, fit)
 
     beta, information, deviance = fitted(features)
     gain = fitted(np.zeros_like(features))[2] - deviance

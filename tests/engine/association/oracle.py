@@ -18,13 +18,21 @@ def regression(g, y, covariates, binary):
         variance = np.sum((y - design @ beta) ** 2) / (len(y) - rank)
         se = np.sqrt(variance * np.linalg.pinv(design.T @ design, 1e-12)[-1, -1])
         return beta[-1], se, 2 * stats.t.sf(abs(beta[-1]) / se, len(y) - rank)
+    beta, variance, deviance = logistic(design, y)
+    wald, ratio = beta**2 / variance, logistic(design[:, :-1], y)[2] - deviance
+    statistic = ratio if ratio > max(wald + 2 * np.log(10), 1.25 * wald) else wald
+    return beta, abs(beta) / np.sqrt(statistic), stats.chi2.sf(statistic, 1)
+
+
+def logistic(design, y):
+    """The last coefficient, its variance, and the deviance."""
     beta = np.zeros(design.shape[1])
     for _ in range(40):
         mu = special.expit(design @ beta)
         inverse = np.linalg.pinv(design.T * (mu * (1 - mu)) @ design, 1e-12)
         beta += inverse @ design.T @ (y - mu)
-    se = np.sqrt(inverse[-1, -1])
-    return beta[-1], se, 2 * special.ndtr(-abs(beta[-1]) / se)
+    odds = design @ beta
+    return beta[-1], inverse[-1, -1], 2 * np.sum(np.logaddexp(0, odds) - y * odds)
 
 
 def subsets(studies):

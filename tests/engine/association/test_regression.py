@@ -148,3 +148,48 @@ def test_rare_alleles_keep_their_level_though_many_fits_are_separated(columns):
     assert result.fits.separated.mean() > 0.2
     for p in (result.meta.p_fixed, result.meta.p_two_sided):
         assert np.mean(p < 0.05) <= 0.05
+
+
+def plain_deviance(design, outcome):
+    def deviance(coefficients):
+        odds = design @ coefficients
+        return 2 * np.sum(np.logaddexp(0, odds) - outcome * odds)
+
+    best = optimize.minimize(deviance, np.zeros(design.shape[1]), tol=1e-10)
+    return best.fun, best.x[0]
+
+
+@pytest.mark.parametrize("columns", [0, 2])
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_the_likelihood_ratio_takes_over_where_walds_test_collapses(columns, missing):
+    """A recessive trait with one exception, so that the odds ratio is large but finite."""
+    genotypes, _, covariates = draw(True, columns, samples=900)
+    outcome = 1.0 * (genotypes[:, 0] == 2)
+    exception = np.flatnonzero(genotypes[:, 0] == 1)[0], outcome.argmax()
+    outcome[[*exception]] = 1, 0
+    genotypes[-int(900 * missing) or 900 :, 0] = np.nan
+    fits = associate(
+        genotypes, outcome, covariates=covariates - np.nan_to_num(genotypes[:, :1])
+    ).fits
+    called = ~np.isnan(genotypes[:, 0])
+    design = np.column_stack([genotypes[:, 0], np.ones(900), covariates - genotypes[:, :1]])[called]
+    (full, beta), (null, _) = (
+        plain_deviance(each, outcome[called]) for each in (design, design[:, 1:])
+    )
+    assert fits.by_ratio[:, 0].tolist() == [True, *[False] * 7]
+    assert not fits.separated.any()
+    assert_allclose(fits.beta[0], beta, rtol=1e-3)
+    assert_allclose(fits.p[0], stats.chi2.sf(null - full, 1), rtol=1e-4)
+
+
+def test_no_statistic_is_far_below_the_likelihood_ratio():
+    rng = np.random.default_rng(0)
+    outcome = 1.0 * (rng.random(500) < 0.2)
+    frequencies = rng.uniform(0.02, 0.3, 60) + outcome[:, None] * rng.uniform(0, 0.6, 60)
+    genotypes = 1.0 * rng.binomial(2, frequencies)
+    fits, ones = associate(genotypes, outcome).fits, np.ones((500, 1))
+    full = [plain_deviance(np.column_stack([each, ones]), outcome)[0] for each in genotypes.T]
+    ratios = plain_deviance(ones, outcome)[0] - np.array(full)
+    assert 10 < fits.by_ratio.sum() < 50
+    given = np.square(fits.beta / fits.se)[:, 0]
+    assert (ratios < np.maximum(given + 4.61, 1.25 * given))[~fits.separated[:, 0]].all()

@@ -16,6 +16,7 @@ from app.store.unreadable import NewerFormat
 FORMAT_VERSION = b"1"
 PREVIEW_ROWS = 5
 PREVIEW_COLUMNS = 6
+PREVIEW_CHARACTERS = 200
 
 VALUES_FILE = "values.npy"
 _ROW_IDS_FILE = "row_ids.arrow"
@@ -23,8 +24,11 @@ _COLUMN_IDS_FILE = "column_ids.arrow"
 _SHEET_FILE = "sheet.arrow"
 _GROUPS_FILE = "groups.arrow"
 _REGIONS_FILE = "regions.arrow"
+_ALLELES_FILE = "alleles.arrow"
 _VERSION_KEY = b"jointpls_format"
 _SAMPLES_IN_KEY = b"samples_in"
+_INTENSITIES_KEY = b"intensities"
+_ROW_NUMBERS_KEY = b"row_numbers"
 _SETS_KEY = b"gene_sets"
 
 REGIONS_SCHEMA = pa.schema(
@@ -36,6 +40,7 @@ REGIONS_SCHEMA = pa.schema(
         "strand": pa.string(),
     }
 )
+ALLELES_SCHEMA = pa.schema(dict.fromkeys(["id", "counted", "other"], pa.string()))
 
 
 @dataclass(frozen=True)
@@ -51,14 +56,18 @@ class StoredMatrix:
     column_ids: pa.StringArray
     corner: str  # the heading of the row ids
     samples_in: Orientation | None  # as the upload or its format settled it; None while open
+    are_intensities: bool = False  # as its format says; they are then no counts, even if whole
 
 
 def load_matrix(folder: Path) -> StoredMatrix:
     rows, columns = (_read_table(folder / name) for name in (_ROW_IDS_FILE, _COLUMN_IDS_FILE))
     values = load_values(folder)
-    samples_in = rows.field(0).metadata[_SAMPLES_IN_KEY].decode() or None
-    corner = rows.column_names[0]
-    return StoredMatrix(values, rows[0].chunk(0), columns[0].chunk(0), corner, samples_in)
+    heading = rows.field(0)
+    samples_in = heading.metadata[_SAMPLES_IN_KEY].decode() or None
+    ids = rows[0].chunk(0), columns[0].chunk(0)
+    return StoredMatrix(
+        values, *ids, heading.name, samples_in, _INTENSITIES_KEY in heading.metadata
+    )
 
 
 def load_values(folder: Path) -> NDArray[np.float64]:
@@ -69,6 +78,11 @@ def load_values(folder: Path) -> NDArray[np.float64]:
 def load_sheet(folder: Path) -> pa.Table:
     """String columns, `sample` first. Missing cells are null and `float` reads the numbers."""
     return _read_table(folder / _SHEET_FILE)
+
+
+def has_row_numbers(folder: Path) -> bool:
+    """Whether a sheet's only ids were the row numbers that R or pandas had written."""
+    return _ROW_NUMBERS_KEY in (load_sheet(folder).field(0).metadata or {})
 
 
 def load_groups(folder: Path) -> pa.Table:
@@ -98,21 +112,40 @@ def has_positions(folder: Path) -> bool:
     return (folder / _REGIONS_FILE).exists()
 
 
+def load_alleles(folder: Path) -> pa.Table | None:
+    """A row for each variant, in `ALLELES_SCHEMA`: the allele that a cell counts, and the other.
+
+    An allele that the file did not name is null. None for what are not genotypes, and for
+    genotypes that 0.1.0 stored.
+    """
+    return _read_table(path) if (path := folder / _ALLELES_FILE).exists() else None
+
+
+def save_alleles(folder: Path, alleles: pa.Table) -> None:
+    _write_table(folder / _ALLELES_FILE, alleles.cast(ALLELES_SCHEMA))
+
+
 def save_matrix_ids(
     folder: Path,
     row_ids: pa.Array,
     column_ids: pa.Array,
     corner: str,
     samples_in: Orientation | None = None,
+    *,
+    are_intensities: bool = False,
 ) -> None:
     """Label the values that a reader has streamed into `VALUES_FILE`."""
-    heading = pa.field(corner, pa.string(), metadata={_SAMPLES_IN_KEY: samples_in or ""})
+    about = {_SAMPLES_IN_KEY: samples_in or ""} | (
+        {_INTENSITIES_KEY: ""} if are_intensities else {}
+    )
+    heading = pa.field(corner, pa.string(), metadata=about)
     _write_table(folder / _ROW_IDS_FILE, pa.table([row_ids], schema=pa.schema([heading])))
     _write_table(folder / _COLUMN_IDS_FILE, pa.table({"id": column_ids}))
 
 
-def save_sheet(folder: Path, sheet: pa.Table) -> None:
-    _write_table(folder / _SHEET_FILE, sheet)
+def save_sheet(folder: Path, sheet: pa.Table, *, by_row_number: bool = False) -> None:
+    ids = sheet.field(0).with_metadata({_ROW_NUMBERS_KEY: b""} if by_row_number else {})
+    _write_table(folder / _SHEET_FILE, sheet.set_column(0, ids, sheet[0]))
 
 
 def save_groups(
@@ -162,7 +195,12 @@ def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int],
         names = table.column_names[:PREVIEW_COLUMNS]
         columns = [table[name][:PREVIEW_ROWS].cast(pa.string()) for name in names]
     rows = zip(*(column.to_pylist() for column in columns), strict=True)
-    return shape, [names, *([cell or "" for cell in row] for row in rows)]
+    return shape, [[_shortened(cell or "") for cell in row] for row in (names, *rows)]
+
+
+def _shortened(cell: str) -> str:
+    """A preview lives in the database, and is part of every list of datasets."""
+    return cell if len(cell) <= PREVIEW_CHARACTERS else f"{cell[:PREVIEW_CHARACTERS]}…"
 
 
 def _shown_matrix(folder: Path) -> tuple[NDArray[np.float64], pa.Array, pa.Array]:

@@ -1,10 +1,12 @@
 import gzip
 import io
 import json
+import re
 import zipfile
 from datetime import date
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -13,6 +15,7 @@ from numpy.testing import assert_array_equal
 from app.specs import limits
 from app.store.datafiles import load_matrix
 from tests.worker.readers.binary_files import h5ad, parquet, xlsx
+from worker.readers.containers import parquet as parquet_reader
 
 ROWS = [["id", "a", "b"], ["S1", 1.234, 567], ["S2", 0.1 + 0.2, "#N/A"]]
 TEXT = "id,a,b\nS1,1.234,567\nS2,0.30000000000000004,\n"
@@ -164,3 +167,107 @@ def test_a_faulty_binary_file_is_refused(refusal, content, expected):
 def test_the_size_limit_applies_to_the_unpacked_content(refusal, content):
     assert len(content) < 100_000
     assert "limit of 100,000 bytes" in refusal(content, max_bytes=100_000)
+
+
+def test_a_formula_counts_as_its_saved_result_even_if_that_is_empty(read, refusal):
+    def book(*cells):
+        source, target = zipfile.ZipFile(io.BytesIO(xlsx(Data=ROWS, Other=ROWS))), io.BytesIO()
+        with zipfile.ZipFile(target, "w") as archive:
+            for name in source.namelist():
+                part = source.read(name)
+                for place, cell in zip((b"B2", b"C2"), cells, strict=True):
+                    if name.endswith("Data.xml"):
+                        part = re.sub(
+                            b'<c r="%b">.*?</c>' % place, b'<c r="%b"%b</c>' % (place, cell), part
+                        )
+                archive.writestr(name, part)
+        return target.getvalue()
+
+    saved = book(b"><f>1+1</f><v>2</v>", b' t="str"><f>""</f><v></v>')
+    assert read(saved, sheet="Data").rows[1] == ["S1", "2", ""]
+    bare = book(b'><f t="shared" si="0"/>', b' t="str"><f>A1</f>')
+    assert 'no saved result, in "B2", "C2"' in refusal(bare, sheet="Data")
+    assert read(bare, sheet="Other").text == TEXT
+
+
+def with_index(table, *levels):
+    return parquet(table.replace_schema_metadata({"pandas": json.dumps({"index_columns": levels})}))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "ids"), [(None, 0, "S1 S2"), (None, 7, "S1 S2"), ("mouse", 7, "7 8")]
+)
+def test_an_evenly_spaced_index_holds_the_ids_if_it_is_named(read, monkeypatch, name, start, ids):
+    monkeypatch.setattr(limits, "BATCH_CELLS", 30 if name is None else 3)
+    index = {"kind": "range", "name": name, "start": start, "stop": start + 2, "step": 1}
+    assert [row[0] for row in read(with_index(TABLE, index)).rows[1:]] == ids.split()
+
+
+def test_a_wide_parquet_table_reads_like_a_narrow_one(read, monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = {f"f{n}": pa.array(rng.random(9), mask=rng.random(9) < 0.2) for n in range(70)}
+    columns |= {
+        "small": pa.array(rng.random(9), pa.float32()),
+        "whole": np.arange(9),
+        "note": ["x"] * 9,
+    }
+    table = pa.table(columns | {"sample": [2**60 + n for n in range(9)]})
+    content = with_index(table, "sample")
+    narrow = read(content)
+    monkeypatch.setattr(parquet_reader, "_COLUMNS_AT_ONCE", 7)
+    monkeypatch.setattr(limits, "BATCH_CELLS", 200)
+    wide = read(content)
+    assert (wide.text, wide.warnings) == (narrow.text, narrow.warnings)
+    assert wide.reading.shape == (9, 72)
+
+
+@pytest.mark.slow
+def test_parquet_may_have_a_column_for_every_probe_of_an_array(read):
+    probes = 485_577
+    values = pa.array(np.arange(2.0 * probes))
+    columns = [pa.array(["a", "b"]), *(values[2 * n : 2 * n + 2] for n in range(probes))]
+    table = pa.table(columns, ["sample", *(f"cg{n}" for n in range(probes))])
+    matrix = load_matrix(read(parquet(table)).folder)
+    assert_array_equal(matrix.values.T.ravel(), values)
+
+
+def compressed(**how):
+    def change(file):
+        del file["X"]
+        file.create_dataset("X", data=VALUES, **how)
+
+    return h5ad(VALUES, change=change)
+
+
+def test_anndata_may_be_compressed_by_zstd(service):
+    """In a process that has not loaded the filter, as writing the file does."""
+    dataset = service.dataset(service.upload(compressed(**hdf5plugin.Zstd()), "matrix"))
+    assert dataset["preview"][1] == ["s0", "0", "1.5", "0"], dataset["error"]
+
+
+def test_an_unknown_compression_is_named(refusal):
+    content = compressed(compression=40_000, allow_unknown_filter=True)
+    assert 'is compressed by "filter 40000"' in refusal(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        h5ad(np.eye(200, dtype=np.int8), "csr_matrix"),
+        h5ad(np.eye(200, dtype=np.int8)),
+        parquet(
+            pa.table(
+                {"id": [f"s{n}" for n in range(2000)]}
+                | {c: np.zeros(2000, np.int8) for c in "abcdefgh"}
+            )
+        ),
+        (
+            "id"
+            + "".join(f",c{n}" for n in range(150))
+            + "".join(f"\ns{n}" + ",0" * 150 for n in range(150))
+        ).encode(),
+    ],
+    ids=["sparse", "dense", "parquet", "text"],
+)
+def test_the_size_limit_counts_the_eight_bytes_that_a_cell_is_stored_in(refusal, content):
+    assert "at 8 bytes a cell" in refusal(content, max_bytes=100_000)

@@ -177,3 +177,17 @@ def test_naming_the_id_column_confirms_a_doubtful_header(read):
 
 def test_an_unknown_id_column_is_refused_with_the_choices(refusal):
     assert '"id", "a"' in refusal("id,a\nS1,1\n", id_column="gene")
+
+
+@pytest.mark.parametrize(
+    ("ids", "warned"), [("A B C 45537", True), ("A B C 54502", False), ("1 2 3 45537", False)]
+)
+def test_excels_day_numbers_are_reported_among_symbols_only(read, ids, warned):
+    text = "gene,a,b\n" + "".join(f"{each},1,2\n" for each in ids.split())
+    assert ("date_like_ids" in read(text).warnings) == warned
+
+
+def test_a_leading_feature_of_few_values_is_no_class_among_others_like_it(read):
+    calls = np.random.default_rng(0).integers(3, size=(30, 12))
+    rows = [f"S{n},{','.join(map(str, row))}\n" for n, row in enumerate(calls)]
+    assert read(f"Sample,{','.join('abcdefghijkl')}\n{''.join(rows)}").reading.shape == (30, 12)

@@ -119,3 +119,15 @@ def test_faulty_regions_are_refused(refusal, text, expected):
 @pytest.mark.parametrize("text", [BED, GTF, GFF, BIM, "chr,start,end,gene\n1,5,9,A\n"])
 def test_positions_uploaded_as_a_map_are_sent_to_their_kind(refusal, text, kind):
     assert "kind=regions" in refusal(text, kind)
+
+
+def test_accessions_are_named_as_chromosomes_but_scaffolds_are_not(read):
+    lines = [
+        "NC_9.1 RefSeq region 1 99 . + . Name=2L;chromosome=2L;genome=chromosome",
+        "NC_9.1 RefSeq gene 5 9 . + . Name=A",
+        "NT_9.1 RefSeq region 1 99 . + . Name=2L;chromosome=2L;genome=genomic",
+        "NT_9.1 RefSeq gene 5 9 . + . Name=B",
+        "NC_000023.11 RefSeq gene 5 9 . + . Name=C",
+    ]
+    rows = read("\n".join(lines).replace(" ", "\t"), "regions").rows[1:]
+    assert [row[:2] for row in rows] == [["A", "2L"], ["B", "NT_9.1"], ["C", "X"]]

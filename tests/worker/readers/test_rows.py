@@ -28,5 +28,6 @@ def test_columns_of_unequal_length_are_refused_at_once():
 
 
 def test_narrow_floats_are_left_to_their_text():
-    assert ROWS.numbers(np.ones(5, bool)) is None
+    assert ROWS.is_number.tolist() == [True, True, True, True, False]
+    assert np.isnan(ROWS.numbers(np.ones(5, bool))[:, 4]).all()
     assert ROWS.column(4).to_pylist() == ["0.1", "0.2", ""]

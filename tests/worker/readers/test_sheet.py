@@ -87,3 +87,11 @@ def test_likely_slips_are_kept_and_reported(read):
 )
 def test_a_faulty_sheet_is_refused(refusal, text, expected):
     assert refusal(text, "samples").startswith(expected)
+
+
+def test_the_preview_holds_only_the_start_of_a_long_cell(read, refusal):
+    note = "x" * 100_000
+    result = read(f"sample,{note[:5000]}\nS1,{note}\n", "samples")
+    assert result.reading.preview == [["sample", f"{note[:200]}…"], ["S1", f"{note[:200]}…"]]
+    assert result.rows[1] == ["S1", note]
+    assert refusal(f"sample,{note}\nS1,1\n", "samples").startswith("too_large")

@@ -7,11 +7,11 @@ from tempfile import NamedTemporaryFile
 from typing import Literal
 
 from app.specs import limits
-from app.specs.notices import InputError
+from app.specs.notices import InputError, examples, quoted
 from worker.readers.report import Report
 from worker.readers.text.lines import decompress, is_compressed
 
-Container = Literal["workbook", "parquet", "hdf5", "plink"]
+Container = Literal["workbook", "parquet", "hdf5", "plink", "bcf", "rds"]
 
 ZIP_MAGIC = b"PK\x03\x04"
 _MAGIC: dict[bytes, Container] = {
@@ -20,6 +20,8 @@ _MAGIC: dict[bytes, Container] = {
     b"PAR1\x15": "parquet",  # With the first page's tag, as PAR1 is also a gene.
     b"\x89HDF\r\n\x1a\n": "hdf5",
     b"\x6c\x1b": "plink",
+    b"BCF\x02": "bcf",
+    **dict.fromkeys([b"X\n\0\0\0", b"RDX2\nX\n", b"RDX3\nX\n", b"A\n2\n", b"A\n3\n"], "rds"),
 }
 
 
@@ -43,19 +45,26 @@ def unpacked(
             copy.write(start)
             for block in blocks:
                 copy.write(block)
-                if container == "workbook":
-                    check_workbook_size(copy.tell(), report)
+                check_loaded_size(container, copy.tell(), report)
             copy.flush()
             yield container, Path(copy.name)
 
 
-def check_workbook_size(size: int, report: Report) -> None:
-    if size > limits.MAX_WORKBOOK_BYTES:
+def check_loaded_size(container: Container, size: int, report: Report) -> None:
+    """Workbooks and R's files are loaded whole."""
+    most = {"workbook": limits.MAX_WORKBOOK_BYTES, "rds": limits.MAX_R_BYTES}.get(container, size)
+    if size > most:
         raise report.error(
-            "too_large",
-            f"unpacked, the workbook is over {limits.MAX_WORKBOOK_BYTES:,} bytes. "
-            "Save the table as CSV.",
+            "too_large", f"unpacked, the file is over {most:,} bytes. Save the table as CSV."
         )
+
+
+def no_such_sheet(several: str, sheet: str | None, names: list[str], report: Report) -> InputError:
+    """`several` says that there is a choice, for when none was made."""
+    code, problem = "sheet_needed", several
+    if sheet:
+        code, problem = "unknown_sheet", f"there is no sheet {quoted(sheet)}"
+    return report.error(code, f"{problem}. Set sheet to one of {examples(names, shown=30)}.")
 
 
 @contextmanager

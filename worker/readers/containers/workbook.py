@@ -2,31 +2,37 @@
 
 import json
 import re
-import shutil
-import signal
-import subprocess
-import sys
 import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from xml.etree import ElementTree
 
 from app.specs import limits
-from app.specs.notices import examples, quoted
+from app.specs.notices import examples
 from worker.readers.containers.binary import (
     ZIP_MAGIC,
-    check_workbook_size,
+    check_loaded_size,
     damage_reported,
+    no_such_sheet,
     starts_with,
 )
+from worker.readers.containers.isolation import run_loader
 from worker.readers.report import Report
 from worker.readers.text.lines import check_size, whole_lines
 
 _WHAT = "an Excel workbook"
-_LOADER = Path(__file__).parents[1] / "loaders" / "workbook.py"
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>]{0,200}+(?<!/)>')
+# A formula's saved result follows it. Only one that gives text (t="str") can be empty.
+_BARE_FORMULA = re.compile(
+    rb'<(?:\w+:)?c (?![^>]*t="str"[^>]*>(?:[^<]*+<(?!/(?:\w+:)?c>))*?(?:\w+:)?v[ />])'
+    rb'[^>]*?\br="(\w+)"[^>]*+>\s*<(?:\w+:)?f\b[^>]*+(?:(?<=/)>|>[^<]*+</[\w:]+>)'
+    rb"\s*(?:<(?:\w+:)?v\s*(?:/>|></[\w:]+>)\s*)?</(?:\w+:)?c>"
+)
+_FORMULA = re.compile(rb"f(?<=[<:]f)[ >]")
+_LONGEST_FORMULA = 50_000  # Excel allows 8,192 characters, which XML may spell out.
+_MOST_COUNTED = 1_000_000
 
 
 def read_csv_lines(
@@ -34,38 +40,66 @@ def read_csv_lines(
 ) -> Iterator[bytes]:
     """Blocks of lines, one line for each row of the sheet."""
     size = path.stat().st_size
-    check_workbook_size(size, report)
-    if starts_with(path, ZIP_MAGIC):
+    check_loaded_size("workbook", size, report)
+    if is_archive := starts_with(path, ZIP_MAGIC):
         with damage_reported(_WHAT, report):
             size = _check_archive(path, report, max_bytes)
     with TemporaryFile() as text:
-        # Room for the emptiest sheet within the limit, and for the cells that this file can hold.
-        _load(path, sheet, 40 * limits.MAX_WORKBOOK_CELLS + 5 * size, text, report)
-        check_size(text.tell(), max_bytes, report)  # Cells can share one long text.
+        run_loader(
+            "workbook",
+            [str(path), sheet],
+            text,
+            report,
+            what=_WHAT,
+            max_bytes=max_bytes,
+            loaded_bytes=size,
+        )
         text.seek(0)
-        names, is_chosen = json.loads(text.readline())
-        if not is_chosen:
-            code, problem = "sheet_needed", "the workbook has several sheets"
-            if sheet:
-                code, problem = "unknown_sheet", f"there is no sheet {quoted(sheet)}"
-            raise report.error(code, f"{problem}. Set sheet to one of {examples(names, shown=30)}.")
+        names, chosen = json.loads(text.readline())
+        if chosen is None:
+            raise no_such_sheet("the workbook has several sheets", sheet, names, report)
+        if is_archive:
+            with damage_reported(_WHAT, report):
+                _refuse_bare_formulas(path, chosen, report)
         yield from whole_lines(iter(partial(text.read, limits.BLOCK_BYTES), b""), report)
 
 
-def _load(path: Path, sheet: str | None, memory: int, target: IO[bytes], report: Report) -> None:
-    command = [sys.executable, "-P", str(_LOADER), json.dumps([str(path), sheet, memory])]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as loader:
-        assert loader.stdout
-        shutil.copyfileobj(loader.stdout, target)
-    if loader.returncode in (-signal.SIGABRT, -signal.SIGKILL):
+def _refuse_bare_formulas(path: Path, sheet: str, report: Report) -> None:
+    """Scripts write formulas without their results, and the library takes those for empty."""
+    found: dict[bytes, None] = {}
+    with zipfile.ZipFile(path) as archive:
+        for text in _overlapping_blocks(archive, _part_of(archive, sheet), _LONGEST_FORMULA):
+            if _FORMULA.search(text) and len(found) < _MOST_COUNTED:
+                found |= dict.fromkeys(_BARE_FORMULA.findall(text))
+    if found:
+        cells = examples([cell.decode() for cell in found])
         raise report.error(
-            "too_large",
-            f"the workbook does not fit the memory allowed for it, at most {memory:,} bytes. "
-            "Save the table as CSV.",
+            "formula_without_result",
+            f"formulas have no saved result, in {cells}. Open the workbook in Excel or LibreOffice "
+            "and save it, so that they are calculated.",
         )
-    with damage_reported(_WHAT, report):
-        if loader.returncode:
-            raise subprocess.CalledProcessError(loader.returncode, command)
+
+
+def _part_of(archive: zipfile.ZipFile, sheet: str) -> str:
+    """The name of the file that holds a sheet."""
+    book, links = (
+        ElementTree.fromstring(archive.read(name))
+        for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+    )
+    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    link_id = next(value for name, value in entry.items() if name.endswith("}id"))
+    target = next(link.attrib["Target"] for link in links if link.get("Id") == link_id)
+    wanted = f"xl/{target.removeprefix('/').removeprefix('xl/')}".lower()
+    return next(name for name in archive.namelist() if name.lower() == wanted)
+
+
+def _overlapping_blocks(archive: zipfile.ZipFile, name: str, overlap: int) -> Iterator[bytes]:
+    """A tag may lie across two blocks."""
+    tail = b""
+    with archive.open(name) as file:
+        while block := file.read(limits.BLOCK_BYTES):
+            yield tail + block
+            tail = block[-overlap:]
 
 
 def _check_archive(path: Path, report: Report, max_bytes: int) -> int:
@@ -79,16 +113,14 @@ def _check_archive(path: Path, report: Report, max_bytes: int) -> int:
             )
         size = sum(part.file_size for part in archive.infolist())
         check_size(size, max_bytes, report)
-        check_workbook_size(size, report)
-        for part in archive.infolist():
-            height, width, tail = 0, 0, b""
-            with archive.open(part) as file:
-                while block := file.read(limits.BLOCK_BYTES):
-                    text, tail = tail + block, block[-200:]  # A tag may lie across two blocks.
-                    if "worksheets/" in part.filename and (cells := _FILLED_CELL.findall(text)):
-                        columns, rows = map(set, zip(*cells, strict=True))
-                        height = max(height, *map(int, rows))
-                        width = max(width, *map(_column_number, columns))
+        check_loaded_size("workbook", size, report)
+        for name in archive.namelist():
+            height, width = 0, 0
+            for text in _overlapping_blocks(archive, name, 200):
+                if "worksheets/" in name and (cells := _FILLED_CELL.findall(text)):
+                    columns, rows = map(set, zip(*cells, strict=True))
+                    height = max(height, *map(int, rows))
+                    width = max(width, *map(_column_number, columns))
             if height * width > limits.MAX_WORKBOOK_CELLS:
                 raise report.error(
                     "too_large",

@@ -3,15 +3,12 @@
 import re
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from worker.readers.kinds.groups import positions_are_no_map
 from worker.readers.kinds.regions import span_names
 from worker.readers.tables.names import CHROMOSOME, names_ids
-from worker.readers.tables.rows import Rows
 from worker.readers.tables.table import Table
 from worker.readers.text.scan import Scan
 from worker.readers.text.separator import is_comment
@@ -66,11 +63,8 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
     if ids := [i for i in range(3, min(len(names), 6)) if names_ids(table.name(i))]:
         return replace(table, id_column=ids[0], samples_in="columns")
 
-    def named(rows: Rows) -> pa.StringArray:
-        is_id = np.arange(len(rows.cells)) % rows.width == 0
-        return pc.replace_with_mask(rows.cells, is_id, span_names(*map(rows.column, range(3))))
-
-    return replace(table.rewritten(named), id_column=0, samples_in="columns")
+    named = table.with_ids(0, lambda rows: span_names(*map(rows.column, range(3))))
+    return replace(named, samples_in="columns")
 
 
 def _has_chromosomes_second(scan: Scan) -> bool:

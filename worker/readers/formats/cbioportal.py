@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
@@ -76,10 +75,7 @@ def _with_repeats_told_apart(table: Table) -> Table:
 
     def renamed(rows: Rows) -> pa.StringArray:
         symbols = rows.column(0).to_pylist()
-        names = list(map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist()))
-        if names == symbols:
-            return rows.cells
-        is_id = np.arange(len(rows.cells)) % rows.width == 0
-        return pc.replace_with_mask(rows.cells, is_id, pa.array(names, pa.string()))
+        names = map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist())
+        return pa.array(names, pa.string())
 
-    return table.rewritten(renamed)
+    return table.with_ids(0, renamed)

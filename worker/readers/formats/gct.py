@@ -32,6 +32,10 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
         scan.report.warn("wrong_size", message, place)
         samples = len(table.names) - skipped
     _require_ids_first(table, skipped)
+    if len(size) == 4:
+        table = replace(table, annotation=range(skipped))
+        table = table.without_codes(r"^-666(\.0*)?$", "as in CMap, -666 was read as missing.")
+        first = table.first
     if spec.kind == "samples":
         columns = {"sample": table.names[skipped:]}
         for row in range(about_samples):

@@ -1,6 +1,6 @@
 """GEO's series matrices, and its platform tables in SOFT and .annot files."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -42,16 +42,22 @@ def assigned_symbols(cells: pa.Array) -> pa.Array:
 def _sample_sheet(scan: Scan, table: Table) -> Table:
     """The `!Sample_` lines. One characteristic may be on different lines for different samples."""
     ids = table.names[1:]
-    fields: dict[str, list[str]] = defaultdict(lambda: [""] * len(ids))
+    fields: dict[tuple[str, str], list[str]] = defaultdict(lambda: [""] * len(ids))
     for row in np.flatnonzero(matching(scan.head.first_cells(), _SAMPLE_FIELD)).tolist():
         heading, *cells = scan.head.row(row).to_pylist()
         for sample, cell in enumerate(cells[: len(ids)]):
-            name, value = heading[len("!Sample_") :], cell
+            name, channel, value = heading[len("!Sample_") :], "", cell
             if name.lower().startswith("characteristics") and ":" in cell:
+                channel = name[-len("_ch1") :]
                 name, value = map(str.strip, cell.split(":", 1))
             if value:
-                fields[name][sample] = "; ".join(filter(None, [fields[name][sample], value]))
+                values = fields[name, channel]
+                values[sample] = "; ".join(filter(None, [values[sample], value]))
+    # Each channel of an array holds a sample of its own.
+    uses = Counter(name for name, _ in fields)
     columns = {"geo_accession": ids} | {
-        name: pa.array(cells) for name, cells in fields.items() if name != "geo_accession"
+        name + channel * (uses[name] > 1): pa.array(cells)
+        for (name, channel), cells in fields.items()
+        if name != "geo_accession"
     }
     return Table.of_columns(columns, scan.report, np.full(len(ids), table.header_line))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
 from worker.readers.formats.bed import POSITION, find_positions
-from worker.readers.kinds.regions import read_positions
+from worker.readers.kinds.regions import read_positions, renamed
 from worker.readers.report import Report
 from worker.readers.tables.numbers import matching
 from worker.readers.tables.rows import Rows
@@ -32,7 +32,11 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     requested = spec.group_column or spec.id_column
     keys = (requested,) if requested else _NAMES
     table = scan.until("^(##FASTA|>)").named(_FIELDS, start)
-    parts = (_genes(rows, keys, is_gff, scan.report) for rows in table.batches())
+    parts = []
+    chromosomes: dict[str, str] = {}
+    for rows in table.batches():
+        parts.append(_genes(rows, keys, is_gff, scan.report))
+        chromosomes |= _chromosome_names(rows)
     genes = _merged(pa.concat_tables(parts), "name", "first").sort_by("line").combine_chunks()
     if genes["name"].null_count == len(genes):
         wanted = f"the attribute {quoted(requested)}" if requested else "a gene's name or id"
@@ -50,6 +54,7 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     columns = {requested or "name": names} | {
         name: genes[name].chunk(0) for name in ("chromosome", "start", "end", "strand")
     }
+    columns["chromosome"] = renamed(columns["chromosome"], chromosomes)
     return Table.of_columns(columns, scan.report, genes["line"].to_numpy())
 
 
@@ -75,6 +80,17 @@ def _genes(rows: Rows, keys: tuple[str, ...], is_gff: bool, report: Report) -> p
     first = attributes.take(genes["row"].combine_chunks())
     names = pc.coalesce(*(_attribute(first, key) for key in keys))
     return genes.drop_columns("row").append_column("name", names)
+
+
+def _chromosome_names(rows: Rows) -> dict[str, str]:
+    """NCBI names sequences by accession, and says in a `region` line which is which."""
+    regions = rows.filter(pc.equal(rows.column(2), "region").to_numpy(zero_copy_only=False))
+    attributes = regions.column(8)
+    # A scaffold names its chromosome too, but has positions of its own.
+    is_whole = matching(attributes, "(^|;)genome=(chromosome|mitochondrion)")
+    names = pc.coalesce(_attribute(attributes, "chromosome"), _attribute(attributes, "Name"))
+    pairs = (each.filter(is_whole).to_pylist() for each in (regions.column(0), names))
+    return {accession: name for accession, name in zip(*pairs, strict=True) if name}
 
 
 def _merged(parts: pa.Table, column: str, how: str) -> pa.Table:

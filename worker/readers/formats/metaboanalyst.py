@@ -1,17 +1,23 @@
 """MetaboAnalyst's tables, where the samples' class labels follow their ids."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from app.specs import limits
-from app.specs.datasets import DatasetSpec
-from worker.readers.tables.annotation import MANY_FEATURES
+from app.specs.datasets import ALL_VALUES, DatasetSpec
+from worker.readers.tables.annotation import MANY_FEATURES, annotation_columns
 from worker.readers.tables.names import LABEL, UNITS, plain
-from worker.readers.tables.numbers import are_missing, resemble_numbers
+from worker.readers.tables.numbers import are_missing, is_missing, resemble_numbers
 from worker.readers.tables.table import Table
+from worker.readers.text.header import id_pattern
+
+_CORNERS = ("sample", "samples", "samplename", "samplenames", "patientid")
+_MOST_CLASSES = 10
 
 
 def interpret(table: Table, spec: DatasetSpec) -> Table:
@@ -25,10 +31,13 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
             return replace(table, samples_in="columns")
         if second == "label" and corner.startswith("sample"):
             return replace(table, samples_in="rows")
+        if spec.values != ALL_VALUES and not spec.id_column:
+            return _without_coded_classes(table, spec)
     if spec.kind != "samples" or spec.id_column:
         return table
     width = len(table.names)
-    if _starts_with_classes(table, first_id) and _are_numbers(table, below=1, right_of=1):
+    has_classes = _starts_with_classes(table, first_id) or _has_row_of_codes(table)
+    if has_classes and _are_numbers(table, below=1, right_of=1):
         columns = {"sample": table.names[1:], table.first.cell(0, 0): table.first.cells[1:width]}
         return Table.of_columns(columns, table.report, np.full(width - 1, table.header_line))
     is_matrix = width > limits.MAX_SHEET_COLUMNS and bool(re.fullmatch(LABEL, second))
@@ -38,8 +47,49 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
             "only the class labels were read; to keep the numbers, rename that column. Left out"
         )
         table.report.warn_of("measurements_left_out", finding, table.names[2:])
-        return table.narrowed(2)
+        return table.selected(range(2))
     return table
+
+
+def _without_coded_classes(table: Table, spec: DatasetSpec) -> Table:
+    """Classes that are words are left out like any text. These are numbers, under any name."""
+    if spec.samples_in != "rows" and _has_row_of_codes(table):
+        line = table.first.lines[0]
+        finding = "a row of classes was left out (values=all keeps it)"
+        table = table.without_rows(lambda rows: rows.lines == line, "annotation_rows", finding)
+        return replace(table, samples_in="columns")
+    if spec.samples_in != "columns" and _has_column_of_codes(table):
+        return replace(table, annotation=[1, *annotation_columns(table, 0)])
+    return table
+
+
+def _has_row_of_codes(table: Table) -> bool:
+    if table.plain_names()[0] not in _CORNERS:
+        return False
+    header, *rows = table.top_rows(0)
+    return bool(id_pattern(header[1:])) and _are_codes_before_measurements(rows)
+
+
+def _has_column_of_codes(table: Table) -> bool:
+    if table.plain_names()[0] not in _CORNERS or len(table.names) - 2 < MANY_FEATURES:
+        return False
+    _, *columns = zip(*table.top_rows(0), strict=True)
+    return _are_codes_before_measurements(columns)
+
+
+def _are_codes_before_measurements(lines: Sequence[Sequence[str]]) -> bool:
+    """Each line is a name, then cells. The first repeats a few whole numbers, and no other does."""
+
+    def are_codes(cells: Sequence[str]) -> bool:
+        counts = Counter(cell for cell in cells if not is_missing(cell))
+        is_whole = all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in counts)
+        return is_whole and 1 < len(counts) <= _MOST_CLASSES and min(counts.values()) > 1
+
+    (name, *first), *others = lines
+    if any(map(str.isdigit, name)) or not are_codes(first):
+        return False
+    varied = [len(set(cells)) > len(cells) / 2 for _, *cells in others]
+    return sum(varied) > 0.8 * len(varied) and not any(are_codes(line[1:]) for line in others)
 
 
 def _starts_with_classes(table: Table, first_id: str) -> bool:

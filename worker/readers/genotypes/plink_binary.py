@@ -1,140 +1,163 @@
-"""A PLINK .bed, labelled by its .bim and .fam. A cell counts copies of the .bim's first allele."""
+"""A PLINK .bed or .pgen, labelled by its companions.
 
-from collections import Counter
+A cell counts copies of a .bim's first allele, which is a .pvar's ALT.
+"""
+
+import struct
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
-from app.store.datafiles import VALUES_FILE, save_matrix_ids, save_regions
+from app.store.datafiles import VALUES_FILE
 from worker.readers.containers.binary import damage_reported
+from worker.readers.containers.isolation import run_loader
 from worker.readers.genotypes.plink import (
     PEDIGREE,
-    VARIANT_COLUMNS,
-    are_repeated,
+    find_psam,
+    find_pvar,
     has_header,
     respaced,
     sample_ids,
 )
-from worker.readers.kinds.regions import are_placed, plain_chromosomes, read_positions
-from worker.readers.kinds.values_file import finish_values, start_values
+from worker.readers.genotypes.variants import BIM_COLUMNS, Variants, save_genotypes
+from worker.readers.kinds.values_file import check_cells, start_values
 from worker.readers.report import Report
 from worker.readers.tables.ids import check_ids
 from worker.readers.tables.labels import composed
-from worker.readers.tables.numbers import matching
-from worker.readers.text.cells import Indices
+from worker.readers.tables.table import Table
+from worker.readers.text.cells import Mask
 from worker.readers.text.lines import read_lines
-from worker.readers.text.scan import scan_lines
+from worker.readers.text.scan import Scan, scan_lines
 
 Companion = tuple[Path, DatasetSpec]
 
 HEADER_BYTES = 3
 PART_CELLS = 1 << 21
 TOGETHER = "Use three files that PLINK wrote together; remove samples and variants with PLINK."
+_BY_SAMPLE, _BED = b"\0", b"\1"
+_PVAR_COLUMNS = ("CHROM", "ID", "POS", "ALT", "REF")
 
 
 def read_genotypes(
-    bed: Path, companions: Sequence[Companion], folder: Path, report: Report, max_bytes: int
+    path: Path, companions: Sequence[Companion], folder: Path, report: Report, max_bytes: int
 ) -> None:
+    """Store variants by samples in `folder`. `companions` are the .bim or .pvar, then the other."""
+    with path.open("rb") as file:
+        header = file.read(HEADER_BYTES + 8)
+    is_bed = header[2:3] in (_BY_SAMPLE, _BED, b"")
     if not companions:
+        own, bim, fam = (".bed", ".bim", ".fam") if is_bed else (".pgen", ".pvar", ".psam")
         raise report.error(
             "plink_companions_needed",
-            "this is a PLINK .bed, which has no ids of its own. Upload its .bim as regions and its "
-            ".fam as samples, then upload it as a matrix with bim=ID and fam=ID.",
+            f"this is a PLINK {own}, which has no ids of its own. Upload its {bim} as regions and "
+            f"its {fam} as samples, then upload it as a matrix with bim=ID and fam=ID.",
         )
-    bim, fam = companions
-    variants, positions = _variants(bim, report, max_bytes)
-    samples = _samples(fam, report, max_bytes)
-    _check_size(bed, len(samples), len(variants), companions, report, max_bytes)
-    _decode(bed, len(samples), len(variants), folder / VALUES_FILE, report)
-    save_matrix_ids(folder, variants, samples, "variant", "columns")
-    if len(positions):
-        save_regions(folder, positions)
+    variants = read_variants(companions[0], report, max_bytes)
+    samples = _samples(companions[1], report, max_bytes)
+    check = _check_bed if is_bed else _check_pgen
+    check(path, header, len(samples), variants, companions, report)
+    check_cells(len(samples) * int(variants.included.sum()), max_bytes, report)
+    with (folder / VALUES_FILE).open("wb") as target:
+        start_values(target)
+        if is_bed:
+            _decode_bed(path, len(samples), variants.included, target, report)
+        else:
+            _decode_pgen(path, len(samples), variants, target, report, max_bytes)
+    save_genotypes(folder, variants, samples, report)
 
 
-def _variants(bim: Companion, bed: Report, max_bytes: int) -> tuple[pa.Array, pa.Table]:
-    """Every row's id, in order, and the positions of those that have one."""
-    report = Report(bim[1].filename, bed.warnings)
-    columns, lines = _columns(bim[0], [*VARIANT_COLUMNS, "A1", "A2"], ".bim", report, max_bytes)
-    chromosomes, ids, _, bases, first, second = columns
-    # PLINK marks a variant as excluded by a minus sign.
-    positions = read_positions(pc.utf8_ltrim(bases, "-"), lines, report)
-    ids, unnamed = composed(ids), matching(ids, r"^\.?$")
-    ids = pc.if_else(unnamed, pc.binary_join_element_wise(chromosomes, bases, ":"), ids)
-    report.warn_of("variants_named", "variants without an id are named", ids.filter(unnamed))
-    shared = are_repeated(ids)
-    ids = _numbered(pc.if_else(shared, pc.binary_join_element_wise(ids, first, second, "_"), ids))
-    report.warn_of(
-        "alleles_kept", "variants that share an id keep their alleles", ids.filter(shared)
-    )
-    check_ids(ids, "variant id", lambda row: f"line {lines[row]}", report)
-
-    chromosomes = plain_chromosomes(chromosomes)
-    placed = are_placed(chromosomes, positions, positions)
-    regions = {
-        "group": ids.filter(placed),
-        "chromosome": chromosomes.filter(placed),
-        "start": positions[placed],
-        "end": positions[placed],
-        "strand": pa.nulls(int(placed.sum()), pa.string()),
-    }
-    return ids, pa.table(regions)
+def read_variants(bim: Companion, genotypes: Report, max_bytes: int) -> Variants:
+    """No row is left out, as the genotypes know their variants only by their order."""
+    report = Report(bim[1].filename, genotypes.warnings)
+    with closing(read_lines(bim[0], report, max_bytes=max_bytes)) as blocks:
+        scan = scan_lines(blocks, report)
+        if table := find_pvar(scan):
+            wanted = [table.find_column(name, "the header") for name in _PVAR_COLUMNS]
+        else:
+            table, wanted = _headless(scan, BIM_COLUMNS, ".bim", report), [0, 1, 3, 4, 5]
+        table.require_rows()
+        return Variants.of(*table.hold(wanted), report)
 
 
-def _samples(fam: Companion, bed: Report, max_bytes: int) -> pa.Array:
-    report = Report(fam[1].filename, bed.warnings)
-    (families, ids, *_), lines = _columns(fam[0], PEDIGREE, ".fam", report, max_bytes)
-    ids = composed(sample_ids(families, ids, report))
+def _samples(fam: Companion, genotypes: Report, max_bytes: int) -> pa.Array:
+    report = Report(fam[1].filename, genotypes.warnings)
+    with closing(read_lines(fam[0], report, max_bytes=max_bytes)) as blocks:
+        scan = scan_lines(blocks, report)
+        if table := find_psam(scan):
+            columns = [0, table.plain_names().index("iid")]
+        else:
+            table, columns = _headless(scan, PEDIGREE, ".fam", report), [0, 1]
+        table.require_rows()
+        (families, ids), lines = table.hold(columns)
+    ids = composed(sample_ids(families, ids, report) if columns[1] else ids)
     check_ids(ids, "sample id", lambda row: f"line {lines[row]}", report)
     return ids
 
 
-def _columns(
-    path: Path, names: list[str], ending: str, report: Report, max_bytes: int
-) -> tuple[list[pa.StringArray], Indices]:
-    """No row is left out, as the .bed knows its rows and columns only by their order."""
-    with closing(read_lines(path, report, max_bytes=max_bytes)) as blocks:
-        scan = respaced(scan_lines(blocks, report))
-        scan = scan.below(0) if has_header(scan) else scan
-        if len(scan.top[0]) < len(names):
-            raise report.error(
-                "not_plink",
-                f"a PLINK {ending} has {len(names)} columns, and this has {len(scan.top[0])}. "
-                f"Give the {ending} that PLINK wrote with the .bed.",
-                f"line {scan.head.lines[0]}",
-            )
-        return scan.named(names, 0).hold(list(range(len(names))))
+def _headless(scan: Scan, names: list[str], ending: str, report: Report) -> Table:
+    scan = respaced(scan)
+    scan = scan.below(0) if has_header(scan) else scan
+    if len(scan.top[0]) < len(names):
+        raise report.error(
+            "not_plink",
+            f"a PLINK {ending} has {len(names)} columns, and this has {len(scan.top[0])}. "
+            f"Give the {ending} that PLINK wrote with the genotypes.",
+            f"line {scan.head.lines[0]}",
+        )
+    return scan.named(names, 0)
 
 
-def _numbered(ids: pa.Array) -> pa.Array:
-    """Arrays type some variants twice. The second of an id gets _2, and so on."""
-    repeated, names = are_repeated(ids), []
-    seen: Counter[str] = Counter()
-    for name in ids.filter(repeated).to_pylist():
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
-    return pc.replace_with_mask(ids, repeated, pa.array(names, ids.type))
-
-
-def _check_size(
-    bed: Path,
+def _check_pgen(
+    pgen: Path,
+    header: bytes,
     samples: int,
-    variants: int,
+    variants: Variants,
     companions: Sequence[Companion],
     report: Report,
-    max_bytes: int,
 ) -> None:
-    with bed.open("rb") as file:
-        if file.read(HEADER_BYTES)[2:] == b"\0":
-            raise report.error(
-                "unsupported_format",
-                "this .bed is in PLINK's old layout, sample by sample. Convert it with "
-                "plink --make-bed.",
-            )
+    with damage_reported("a PLINK 2 .pgen", report):
+        own_variants, own_samples = struct.unpack("<II", header[HEADER_BYTES:])
+    if (own_variants, own_samples) != (len(variants.alternates), samples):
+        pvar, psam = (spec.filename for _, spec in companions)
+        raise report.error(
+            "plink_files_differ",
+            f"this has {own_variants:,} variants and {own_samples:,} samples, where {pvar} lists "
+            f"{len(variants.alternates):,} and {psam} {samples:,}. {TOGETHER}",
+        )
+
+
+def _decode_pgen(
+    pgen: Path, samples: int, variants: Variants, target: BinaryIO, report: Report, max_bytes: int
+) -> None:
+    firsts = np.cumsum(variants.alternates) - variants.alternates
+    with NamedTemporaryFile(dir=Path(target.name).parent) as plan:
+        np.save(plan, np.column_stack([variants.alternates, variants.included[firsts]]))
+        plan.flush()
+        arguments = [str(pgen), samples, plan.name]
+        run_loader("pgen", arguments, target, report, what="a PLINK 2 .pgen", max_bytes=max_bytes)
+
+
+def _check_bed(
+    bed: Path,
+    header: bytes,
+    samples: int,
+    listed: Variants,
+    companions: Sequence[Companion],
+    report: Report,
+) -> None:
+    if header[2:3] == _BY_SAMPLE:
+        raise report.error(
+            "unsupported_format",
+            "this .bed is in PLINK's old layout, sample by sample. Convert it with "
+            "plink --make-bed.",
+        )
+    variants = len(listed.ids)
     bim, fam = (spec.filename for _, spec in companions)
     size, expected = bed.stat().st_size, HEADER_BYTES + variants * -(-samples // 4)
     if size != expected:
@@ -147,13 +170,6 @@ def _check_size(
         raise report.error(
             "plink_files_differ", f"this has calls for more samples than {fam} lists. {TOGETHER}"
         )
-    if (decoded := 8 * samples * variants) > max_bytes:
-        raise report.error(
-            "too_large",
-            f"{samples:,} samples by {variants:,} variants take {decoded:,} bytes as numbers, over "
-            f"the limit of {max_bytes:,}. Keep fewer variants, such as those in genes, or ask for "
-            "a higher limit.",
-        )
 
 
 def _has_calls_in_padding(bed: Path, samples: int, variants: int) -> bool:
@@ -165,15 +181,12 @@ def _has_calls_in_padding(bed: Path, samples: int, variants: int) -> bool:
     return np.unique(rows[:, -1] >> 2 * (samples % 4)).size > 1
 
 
-def _decode(bed: Path, samples: int, variants: int, target: Path, report: Report) -> None:
+def _decode_bed(bed: Path, samples: int, included: Mask, target: BinaryIO, report: Report) -> None:
     from bed_reader import open_bed
 
-    step = max(1, PART_CELLS // samples)
+    step, variants = max(1, PART_CELLS // samples), np.flatnonzero(included)
     with damage_reported("a PLINK .bed", report):
-        genotypes = open_bed(bed, iid_count=samples, sid_count=variants, num_threads=1)
-    with target.open("wb") as file:
-        start_values(file)
-        for start in range(0, variants, step):
-            part = genotypes.read(np.s_[:, start : start + step], dtype="float64", order="F")
-            file.write(part.T.data)
-    finish_values(target, variants, np.ones(samples, dtype=bool), by_column=False)
+        genotypes = open_bed(bed, iid_count=samples, sid_count=len(included), num_threads=1)
+    for start in range(0, len(variants), step):
+        part = genotypes.read(np.s_[:, variants[start : start + step]], dtype="float64", order="F")
+        target.write(part.T.data)

@@ -17,16 +17,26 @@ from worker.readers.formats.geo import assigned_symbols
 from worker.readers.report import Report
 from worker.readers.tables.ids import check_id_lengths, has_row_labels, warn_of_dates
 from worker.readers.tables.labels import composed, warn_of_similar_labels
-from worker.readers.tables.names import CHROMOSOME, map_level, names_ids, names_sets, plain
+from worker.readers.tables.names import CHROMOSOME, LINEAGE, map_level, names_ids, names_sets, plain
 from worker.readers.tables.numbers import are_missing, matching
 from worker.readers.tables.table import Table
-from worker.readers.text.header import id_pattern
+from worker.readers.text.header import ROWS_SAMPLED, id_pattern
 
 # Most telling first.
 _GROUP_NAMES = (
-    *("group", "ucscrefgenename", "genesymbol", "symbol", "hgncsymbol", "genename", "gene"),
+    *(
+        "group",
+        "ucscrefgenename",
+        "genesymbol",
+        "entrezgenesymbol",
+        "symbol",
+        "hgncsymbol",
+        "genename",
+        "gene",
+    ),
     *("geneassignment", "ilmngene"),
     *("pathway", "geneset", "gsname", "term", "module", "cluster"),
+    *("taxon", "taxonomy"),
 )
 _NO_GROUP = ("-", "--", "---")
 _SYMBOL = r"^([A-Z][A-Z0-9_.:-]*|[A-Za-z]\S*\d\S*)$"
@@ -49,7 +59,7 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
 
     if plain(table.name(group_column)) == "geneassignment":
         cells = assigned_symbols(cells)
-    rows, groups = _split_lists(composed(cells), report)
+    rows, groups = _split_lists(composed(cells), table.name(group_column), report)
     if not len(groups):
         raise report.error(
             "no_groups",
@@ -156,10 +166,10 @@ def _has_header(table: Table, id_column: int, group_column: int, cells: pa.Array
     return True
 
 
-def _split_lists(cells: pa.Array, report: Report) -> tuple[pa.Array, pa.Array]:
+def _split_lists(cells: pa.Array, column: str, report: Report) -> tuple[pa.Array, pa.Array]:
     """Every group that the cells list, with the index of its cell."""
     rows = pa.array(np.arange(len(cells)))
-    for separator in ("///", ";", "|", ","):
+    for separator in () if _are_lineages(cells, column) else ("///", ";", "|", ","):
         if not (count := text_bytes(cells).count(separator.encode())):
             continue
         if len(cells) + count > limits.MAX_MEMBERSHIPS:
@@ -175,6 +185,13 @@ def _split_lists(cells: pa.Array, report: Report) -> tuple[pa.Array, pa.Array]:
         cells = pc.utf8_trim_whitespace(lists.flatten())
     is_group = ~are_missing(cells, *_NO_GROUP)
     return rows.filter(is_group), cells.filter(is_group)
+
+
+def _are_lineages(cells: pa.Array, column: str) -> bool:
+    """A lineage is one name. Split, it would join unrelated taxa under "g__" or "Bacteria"."""
+    top = cells[:ROWS_SAMPLED]
+    is_named = plain(column) in ("taxon", "taxonomy", "lineage", "consensuslineage")
+    return is_named or 2 * int(matching(top, LINEAGE).sum()) > len(top)
 
 
 def _separates_groups(separator: str, names: pa.Array, report: Report) -> bool:

@@ -1,25 +1,35 @@
 """A table of numbers with ids on both sides, streamed to disk as it is read."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.specs.datasets import DatasetSpec, Orientation
-from app.specs.notices import InputError, quoted
-from app.store.datafiles import VALUES_FILE, save_matrix_ids
+from app.specs.notices import quoted
+from app.store.datafiles import VALUES_FILE, save_alleles, save_matrix_ids
 from worker.readers.kinds.overlap import consume
-from worker.readers.kinds.values_file import finish_values, start_values
+from worker.readers.kinds.strays import refuse_strays
+from worker.readers.kinds.values_file import check_cells, finish_values, start_values
 from worker.readers.kinds.variation import Variation
+from worker.readers.report import Report
 from worker.readers.tables.annotation import (
     annotation_columns,
     are_summaries,
     are_unassigned_reads,
     count_label_rows,
+    samples_side,
 )
-from worker.readers.tables.ids import check_ids, choose_id_column, has_row_labels, require_header
+from worker.readers.tables.ids import (
+    check_ids,
+    choose_id_column,
+    has_row_labels,
+    numbered,
+    require_header,
+)
 from worker.readers.tables.names import names_ids
 from worker.readers.tables.numbers import NumberReader, are_simple_fractions, resemble_numbers
 from worker.readers.tables.rows import Rows, TypedRows
@@ -33,15 +43,17 @@ _NOUNS = {
 }
 
 
-def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
+def read_matrix(table: Table, spec: DatasetSpec, folder: Path, max_bytes: int) -> None:
+    """Store the values and their ids in `folder`, in at most `max_bytes`."""
     table.require_rows()
+    table = replace(table, samples_in=spec.samples_in or table.samples_in)
     id_column = choose_id_column(table, spec.id_column)
     if not spec.id_column and table.id_column is None:
         require_header(table, id_column)
         _require_id_column(table, id_column)
     reader = _ValueReader(table, id_column)
-    variation = Variation(spec.samples_in or table.samples_in)
-    row_ids, lines, skipped = _stream(table, reader, variation, folder / VALUES_FILE)
+    variation = Variation(table.samples_in)
+    row_ids, lines, skipped = _stream(table, reader, variation, folder / VALUES_FILE, max_bytes)
 
     samples_in = variation.samples_in or _opposite_unassigned_reads(skipped, table.names)
     report, (row_noun, column_noun) = table.report, _NOUNS[samples_in]
@@ -49,6 +61,10 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     _refuse_shifted_header(table, keep)
     columns = np.flatnonzero(keep)
     column_ids = table.names.filter(keep)
+    if table.repeats_features and samples_in == "rows":
+        column_ids = _told_apart(column_ids, report)
+    elif table.repeats_features:
+        row_ids = _told_apart(row_ids, report)
     check_ids(
         column_ids,
         column_noun,
@@ -65,7 +81,21 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path) -> None:
     is_wide = len(column_ids) > len(row_ids)
     by_column = samples_in == "rows" if samples_in else is_wide
     finish_values(folder / VALUES_FILE, len(row_ids), keep[reader.wanted], by_column=by_column)
-    save_matrix_ids(folder, row_ids, column_ids, table.name(id_column), samples_in)
+    corner = table.name(id_column)
+    save_matrix_ids(
+        folder, row_ids, column_ids, corner, samples_in, are_intensities=table.are_intensities
+    )
+    if table.alleles:
+        save_alleles(folder, table.alleles())
+    if table.annotation is None and (side := samples_side(table, id_column)):
+        refuse_strays(folder, side, report)
+
+
+def _told_apart(ids: pa.Array, report: Report) -> pa.Array:
+    distinct = numbered(ids)
+    finding = "features that repeat an earlier name were numbered"
+    report.warn_of("features_numbered", finding, distinct.filter(pc.not_equal(ids, distinct)))
+    return distinct
 
 
 def _opposite_unassigned_reads(row_ids: pa.Array, column_ids: pa.Array) -> Orientation | None:
@@ -96,15 +126,25 @@ class _ValueReader:
 
     def read(self, rows: Rows) -> tuple[NDArray[np.float64], Mask]:
         """The values of a batch, and which cells are text."""
-        if isinstance(rows, TypedRows) and (typed := rows.numbers(self.wanted)) is not None:
-            return typed, np.zeros(typed.shape, np.bool_)
-        values, is_text = self.numbers.read(
-            rows.cells,
-            np.tile(self.wanted, len(rows)),
-            np.tile(self.has_text, len(rows)),
-            partial(self._place_of, rows),
-        )
-        return values.reshape(-1, rows.width), is_text.reshape(-1, rows.width)
+        if not isinstance(rows, TypedRows):
+            return self._parse(rows, np.arange(rows.width), rows.cells)
+        values = rows.numbers(self.wanted)
+        is_text = np.zeros(values.shape, np.bool_)
+        if (columns := np.flatnonzero(self.wanted & ~rows.is_number)).size:
+            parsed = self._parse(rows, columns, rows.select(columns).cells)
+            values[:, columns], is_text[:, columns] = parsed
+        return values, is_text
+
+    def _parse(
+        self, rows: Rows, columns: Indices, cells: pa.Array
+    ) -> tuple[NDArray[np.float64], Mask]:
+        def place(index: int) -> str:
+            row, column = divmod(index, len(columns))
+            return self._place_of(rows, row * rows.width + columns[column])
+
+        wanted, texts = (np.tile(each[columns], len(rows)) for each in (self.wanted, self.has_text))
+        values, is_text = self.numbers.read(cells, wanted, texts, place)
+        return values.reshape(-1, len(columns)), is_text.reshape(-1, len(columns))
 
     def check(
         self, rows: Rows, values: NDArray[np.float64], is_number: Mask, is_text: Mask
@@ -123,8 +163,8 @@ class _ValueReader:
         if (is_mixed := self.has_number & self.has_text).any():
             columns, texts, ids, lines = next(t for t in self._first_texts if is_mixed[t[0]].any())
             i = int(is_mixed[columns].argmax())
-            raise self._not_a_number(
-                texts[i : i + 1], self._place(lines[i], ids[i].as_py(), columns[i])
+            raise self.numbers.not_a_number(
+                texts[i].as_py(), self._place(lines[i], ids[i].as_py(), columns[i])
             )
 
     def _note_texts(self, rows: Rows, is_text: Mask) -> None:
@@ -138,22 +178,6 @@ class _ValueReader:
         self.has_text[columns] = True
         self.has_number[columns] |= are_simple_fractions(texts)  # Misspelt, but not annotation.
 
-    def _not_a_number(self, cell: pa.Array, place: str) -> InputError:
-        text = quoted(cell[0].as_py())
-        if resemble_numbers(cell)[0]:
-            return self.table.report.error(
-                "ambiguous_number",
-                f"{text} is not written like the file's other numbers. Use one decimal mark "
-                "throughout, and no thousands separators.",
-                place,
-            )
-        return self.table.report.error(
-            "not_a_number",
-            f"{text} is not a number. Replace it with a measured or imputed value, leave the "
-            "cell empty if it is missing, or remove its row or column.",
-            place,
-        )
-
     def _place_of(self, rows: Rows, index: int) -> str:
         row, column = divmod(index, rows.width)
         return self._place(rows.lines[row], rows.cell(row, self.id_column), column)
@@ -163,7 +187,7 @@ class _ValueReader:
 
 
 def _stream(
-    table: Table, reader: _ValueReader, variation: Variation, path: Path
+    table: Table, reader: _ValueReader, variation: Variation, path: Path, max_bytes: int
 ) -> tuple[pa.Array, Indices, pa.Array]:
     """Write the rows of measurements to `path`; return their ids and lines, and the other ids."""
     report = table.report
@@ -187,6 +211,7 @@ def _stream(
         values = values.compress(reader.wanted, axis=1)
         values = values[~skip] if skip.any() else values
         variation.add(values)
+        check_cells(file.tell() // values.itemsize + values.size, max_bytes, report)
         file.write(values.data)
 
     with path.open("wb") as file:

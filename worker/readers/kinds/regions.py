@@ -1,6 +1,7 @@
 """Named stretches of chromosomes, from any table whose column names say which is which."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,11 @@ _POINT = "(pos|position|mapinfo|coordinate|basepair(location|position)?)(bp)?|bp
 # As BED, UCSC's tables and SeSAMe's manifests name a start that counts from 0.
 _FROM_ZERO = "chromstart|txstart|cpgbeg"
 _SYMBOL = "(gene|hgnc|hugo|mgi)?symbol|(external)?genename|name2"
+_REFSEQ = {
+    f"NC_{first + number:06}": str(name)
+    for first, autosomes in ((1, 22), (67, 19))  # human, mouse
+    for number, name in enumerate([*range(1, autosomes + 1), "X", "Y"])
+} | {"NC_012920": "MT", "NC_005089": "MT"}
 _STRANDS = {
     **dict.fromkeys(["+", "1", "+1", "1.0", "f", "plus", "forward"], "+"),
     **dict.fromkeys(
@@ -79,7 +85,17 @@ def read_regions(table: Table, spec: DatasetSpec, folder: Path) -> None:
 
 
 def plain_chromosomes(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.utf8_upper(cells), r"^CHR(OMOSOME)?[ _]?|\.0$", "")
+    """In upper case, without "chr", and by name in place of a human or mouse accession."""
+    names = pc.replace_substring_regex(pc.utf8_upper(cells), r"^CHR(OMOSOME)?[ _]?|\.0$", "")
+    accessions = (name for name in pc.unique(names).to_pylist() if name[:9] in _REFSEQ)
+    return renamed(names, {accession: _REFSEQ[accession[:9]] for accession in accessions})
+
+
+def renamed(cells: pa.Array, new_names: Mapping[str, str]) -> pa.Array:
+    if not new_names:
+        return cells
+    places = pc.index_in(cells, pa.array(list(new_names)))
+    return pc.coalesce(pa.array(list(new_names.values())).take(places), cells)
 
 
 def are_placed(

@@ -16,7 +16,14 @@ from app.specs.notices import quoted
 from app.store.datafiles import save_sheet
 from worker.readers.genotypes.plink import sample_ids
 from worker.readers.tables.annotation import are_summaries
-from worker.readers.tables.ids import check_ids, choose_id_column, has_row_labels, require_header
+from worker.readers.tables.ids import (
+    check_id_lengths,
+    check_ids,
+    choose_id_column,
+    has_row_labels,
+    holds_row_numbers,
+    require_header,
+)
 from worker.readers.tables.labels import composed, warn_of_similar_labels
 from worker.readers.tables.names import UNITS, plain
 from worker.readers.tables.numbers import (
@@ -27,6 +34,7 @@ from worker.readers.tables.numbers import (
     resemble_numbers,
 )
 from worker.readers.tables.table import Table
+from worker.readers.text.header import is_filled
 
 ID_NAME = "sample"
 
@@ -72,11 +80,13 @@ def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
     sheet = {ID_NAME: ids}
     for name, cells in zip(names, columns, strict=True):
         sheet[name] = _tidy(name, cells, numbers, partial(place, name))
-    save_sheet(folder, pa.table(sheet))
+    save_sheet(folder, pa.table(sheet), by_row_number=holds_row_numbers(table, id_column))
 
 
 def _column_names(table: Table, columns: list[int]) -> list[str]:
     place = f"line {table.header_line}"
+    filled = table.names.filter(is_filled(table.names))
+    check_id_lengths(filled, "column name", lambda _: place, table.report)
     names = []
     for column in columns:
         name = table.name(column)

@@ -3,17 +3,28 @@
 import io
 import os
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 from numpy.lib.format import write_array_header_1_0
 from numpy.typing import NDArray
 
+from worker.readers.report import Report
 from worker.readers.text.cells import Mask
 
 TILE_SIDE = 1024
 _HEADER_BYTES = 128
 _ITEM_BYTES = 8
+
+
+def check_cells(count: int, max_bytes: int, report: Report) -> None:
+    """However few bytes a cell had in the upload, it is stored in eight."""
+    if count * _ITEM_BYTES > max_bytes:
+        raise report.error(
+            "too_large",
+            f"at {_ITEM_BYTES} bytes a cell, the values are over the limit of {max_bytes:,} bytes. "
+            "Remove features that you do not need, or ask for a higher limit.",
+        )
 
 
 def start_values(file: BinaryIO) -> None:
@@ -26,7 +37,7 @@ def finish_values(path: Path, rows: int, keep: Mask, *, by_column: bool) -> None
     if by_column or not keep.all():
         streamed = path.rename(path.with_suffix(".rows"))
         with streamed.open("rb", buffering=0) as source, path.open("wb") as target:
-            _copy_tiles(source.fileno(), target, rows, keep, by_column)
+            copy_tiles(source.fileno(), target, rows, keep, by_column=by_column)
         streamed.unlink()
     header = io.BytesIO()
     shape = rows, int(keep.sum())
@@ -36,7 +47,16 @@ def finish_values(path: Path, rows: int, keep: Mask, *, by_column: bool) -> None
         file.write(header.getvalue())
 
 
-def _copy_tiles(source: int, target: BinaryIO, rows: int, keep: Mask, by_column: bool) -> None:
+def copy_tiles(
+    source: int,
+    target: IO[bytes],
+    rows: int,
+    keep: Mask,
+    *,
+    by_column: bool,
+    start: int = _HEADER_BYTES,
+) -> None:
+    """Copy the columns in `keep`, transposed if `by_column`. Values begin at byte `start`."""
     # Read and written rather than mapped: mapped pages would count as the process's memory.
     columns, kept = len(keep), int(keep.sum())
     height = min(rows, max(TILE_SIDE, TILE_SIDE**2 // columns))
@@ -47,7 +67,7 @@ def _copy_tiles(source: int, target: BinaryIO, rows: int, keep: Mask, by_column:
             wanted = keep[left : left + width]
             tile = np.empty((min(height, rows - top), len(wanted)))
             for run, offset in _runs(tile, top, left, columns):
-                if os.preadv(source, [run.data], offset) < run.nbytes:
+                if os.preadv(source, [run.data], start + offset) < run.nbytes:
                     raise OSError("The streamed values are incomplete.")
             tile = tile if wanted.all() else tile[:, wanted]
             if by_column:
@@ -55,7 +75,7 @@ def _copy_tiles(source: int, target: BinaryIO, rows: int, keep: Mask, by_column:
             else:
                 runs = _runs(np.ascontiguousarray(tile), top, done, kept)
             for run, offset in runs:
-                target.seek(offset)
+                target.seek(start + offset)
                 target.write(run.data)
             done += tile.shape[1]
 
@@ -66,6 +86,5 @@ def _runs(
     """A tile's contiguous pieces in a file of `stride` values a row, with their offsets."""
     pieces = [tile.ravel()] if tile.shape[1] == stride else tile
     return [
-        (piece, _HEADER_BYTES + ((top + row) * stride + left) * _ITEM_BYTES)
-        for row, piece in enumerate(pieces)
+        (piece, ((top + row) * stride + left) * _ITEM_BYTES) for row, piece in enumerate(pieces)
     ]

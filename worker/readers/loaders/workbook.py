@@ -1,30 +1,23 @@
-"""A script that prints one sheet of a workbook as CSV, within a cap on its memory.
+"""Prints one sheet of a workbook as CSV.
 
-The library loads a sheet whole, copies a shared text into each cell that uses it, and aborts when
-memory runs out. So a small file can ask for any amount, and only a process of its own is safe.
-It imports nothing of ours, to start quickly.
+The library loads a sheet whole, and copies a shared text into each cell that uses it.
 """
 
 import csv
 import json
 import os
 import re
-import resource
 import sys
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 
-def main(path: str, wanted: str | None, memory_bytes: int) -> None:
-    """A line of JSON with the sheets' names and whether one was chosen; then that one's rows."""
-    inherited, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if sys.platform == "linux" and not 0 <= inherited < memory_bytes:
-        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, hard))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold the user's data.
+def main(path: str, wanted: str | None) -> None:
+    """A line of JSON with the sheets' names and that of the one chosen; then that one's rows."""
     with Path(path).open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         names, chosen = _choose_sheet(book, wanted)
-    print(json.dumps([names, chosen is not None]), flush=True)
+    print(json.dumps([names, None if chosen is None else chosen.name]), flush=True)
     if chosen is not None and chosen.height:
         rows = (map(_as_text, row) for row in chosen.iter_rows(preserve_errors=True))
         with os.fdopen(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
@@ -58,10 +51,3 @@ def _as_text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     return str(getattr(cell, "value", cell))  # An error such as #DIV/0!, a date or a time.
-
-
-if __name__ == "__main__":
-    try:
-        main(*json.loads(sys.argv[1]))
-    except MemoryError:
-        os.abort()  # As the library does.

@@ -5,17 +5,27 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from worker.readers.tables.names import CHROMOSOME, LABEL, ends_in_id, map_level, plain
+from app.specs.datasets import Orientation
+from worker.readers.tables.names import (
+    CHROMOSOME,
+    LABEL,
+    ends_in_id,
+    map_level,
+    names_features,
+    names_samples,
+    plain,
+)
 from worker.readers.tables.numbers import matching
 from worker.readers.tables.table import Table
 from worker.readers.text.cells import Mask
 from worker.readers.text.header import COLUMNS_SAMPLED
 
+MOST_SAMPLES = 20_000  # More columns than this are features, and their names are not studied.
 MANY_FEATURES = 10  # Fewer columns of numbers may as well be traits or covariates.
 
 _ANNOTATION = re.compile(
     f"{LABEL}|{CHROMOSOME}|description|name|rowmz|(row)?retentiontime"
-    "|(gene|effective|transcript)length"
+    "|(gene|effective|transcript)length|averagemz|averagertmin"
 )
 # These could name a trait or a sample, so they count only in a table of genes or positions.
 _POSITION = re.compile(
@@ -29,7 +39,30 @@ _UNASSIGNED = (
     "(?i:(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     "|N_(unmapped|multimapping|noFeature|ambiguous))"
 )
-_SUMMARY = f"^({_UNASSIGNED}|(?i:(grand )?totals?|sum|average)):?$"
+# What laboratories put among the samples to describe each feature.
+_ABOUT_FEATURES = (
+    r"(?i:mean|median|stdev|std\.? ?dev\.?|standard deviation|(injection|run)[ ._]order|success ?%"
+    r"|missing( data)? freq.*|(lower |upper )?limit of (detection|quanti).*|detection limit.*)"
+    r"|((?i:plate|max) )?(L?LO[DQ]|ULOQ)( *[(\[].*)?|%CV|CV ?\(?%\)?"
+)
+_SUMMARY = f"^({_UNASSIGNED}|(?i:(grand )?totals?|sum|average)|{_ABOUT_FEATURES}):?$"
+_WORD = r"(?i)(^|[^a-z0-9])({})([^a-z]|$)"
+# No sample is named so. They show that the rows are features.
+_RESULT = _WORD.format(
+    "[pq][ ._-]?val(ue)?s?|p[ ._]?adj(ust(ed)?)?|adj(usted)?[ ._]*p|fdr([ ._(-]+[a-z]+|$)"
+    "|log[ ._(]?(2|10)?[ ._(]?(fc|fold)|(log2)?fold[ ._-]?change|basemean|lfcse|logcpm|aveexpr"
+    "|numberpsm|maxpepprob|referenceintensity"
+)
+# These count only in a table of features.
+_DERIVED = _WORD.format("mean|average|avg|median|stdev|stddev")
+_COMPARISON = _WORD.format("ratio|fc[ ._(]+[a-z]+|fc$|vs|sd|sem?|cv|vip|stat(istic)?")
+_PROPERTY = re.compile(
+    "(average|avg|row|calc|precursor|exact|neutral|monoisotopic|total|sequence|protein|n|no|num"
+    "|number|of|unique|razor|stripped|proteotypic)*"
+    "(mz|rt|ri|ccs|retention(time|index)|mass(tocharge)?|mw|mol(ecular)?weight|charge|score|pi|aas"
+    "|coverage|peptides|sequences|psms|peaks|proteins|probability|length|sd|sem?|cv|fc|variance)"
+    "(min|max|med|sec|minutes|k?da)?"
+)
 _FAILED_MEASUREMENT = re.compile(r"[<>#].*|n\.?d\.?|l?lo[dq]|b[dq]l|\?", re.IGNORECASE)
 
 
@@ -38,7 +71,8 @@ def annotation_columns(table: Table, id_column: int) -> list[int]:
     if len(table.names) == 2 and plain(table.name(1)).endswith("length"):
         return []  # A table of lengths has no other values.
     found: list[int] = np.flatnonzero(matching(table.names, _DETECTION)).tolist()
-    of_features = table.samples_in == "columns" or map_level(table.name(id_column)) in (0, 1)
+    of_features = samples_side(table, id_column) == "columns"
+    found += _described(table, id_column)
     columns = range(len(table.names))
     for side in (columns[:COLUMNS_SAMPLED], columns[::-1][:COLUMNS_SAMPLED]):
         names = {column: plain(table.name(column)) for column in side if column != id_column}
@@ -56,11 +90,42 @@ def annotation_columns(table: Table, id_column: int) -> list[int]:
     return found
 
 
+def samples_side(table: Table, id_column: int) -> Orientation | None:
+    """As it is known, or else as the heading of the ids suggests."""
+    heading = table.name(id_column)
+    if table.samples_in:
+        return table.samples_in
+    return "columns" if names_features(heading) else "rows" if names_samples(heading) else None
+
+
+def _described(table: Table, id_column: int) -> list[int]:
+    """In a table of features, the columns of test results, means and properties, wherever."""
+    side = samples_side(table, id_column)
+    if side == "rows" or len(table.names) > MOST_SAMPLES:
+        return []
+    is_result = matching(table.names, _RESULT)
+    if not side and not is_result.any():
+        return []
+    names = table.names.to_pylist()
+    found = np.array([bool(_PROPERTY.fullmatch(plain(name))) for name in names])
+    found |= ("AveExpr" in names) & np.isin(names, ["t", "B", "F"])  # limma's
+    is_derived = matching(table.names, _DERIVED)
+    is_comparison = matching(table.names, _COMPARISON) & ~matching(table.names, r"(?i)^sd.?\d+$")
+    families = [is_result, is_derived, is_comparison & (is_result.any() or is_derived.any())]
+    if np.any(families):
+        is_value = table.are_numeric() & (np.arange(len(names)) != id_column)
+        for family in families:
+            # If nothing else is left, these are the values: ratios to a reference, say.
+            found |= family & (is_value & ~found & ~family).any()
+    return np.flatnonzero(found).tolist()
+
+
 def count_label_rows(table: Table, id_column: int, is_number: Mask, is_text: Mask) -> int:
     """How many rows under the header hold class labels or units. The masks cover `table.first`."""
     numeric = is_number.any(axis=0)
     for row in range(len(is_text)):
-        if re.fullmatch(f"{LABEL}|{_OUTCOME.pattern}", plain(table.first.cell(row, id_column))):
+        name = table.first.cell(row, id_column)
+        if re.fullmatch(f"{LABEL}|{_OUTCOME.pattern}", plain(name)) or re.fullmatch(_SUMMARY, name):
             continue
         texts = np.flatnonzero(is_text[row] & numeric)
         if is_number[row].any() or len(texts) < max(2, numeric.sum() / 2):

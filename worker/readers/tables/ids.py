@@ -1,5 +1,6 @@
 """Which column holds the ids, and what ids must satisfy."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
@@ -11,10 +12,11 @@ from app.specs import limits
 from app.specs.notices import examples, quoted
 from worker.readers.report import Report
 from worker.readers.tables.annotation import are_unassigned_reads
-from worker.readers.tables.names import names_ids
+from worker.readers.tables.names import names_features, names_ids, names_samples, plain
 from worker.readers.tables.numbers import matching, resembles_number
 from worker.readers.tables.table import Table
-from worker.readers.text.header import COLUMNS_SAMPLED, id_pattern, looks_like_data
+from worker.readers.text.cells import Mask
+from worker.readers.text.header import COLUMNS_SAMPLED, id_pattern, is_filled, looks_like_data
 
 # What R, readr and pandas call a column of row numbers, also after reading it back.
 _UNNAMED = ("", "X", "...1", "Unnamed: 0")
@@ -23,6 +25,8 @@ _DATE = (
     rf"(?i)^(\d\d?[-./ ] ?{_MONTH}([-./ ]\d+)?|{_MONTH}[-/ ]\d\d"
     r"|\d{4}-\d\d-\d\d( 00:00:00)?|\d\d?[/.]\d\d?[/.]\d{4})$"
 )
+# By month, the highest number in a symbol: FEB11, MARCH11, APR3, SEPT15, OCT11, NOV1, DEC2.
+_LAST_SYMBOLS = np.array([0, 11, 11, 3, 0, 0, 0, 0, 15, 11, 1, 2])
 _DATE_CAUSE = "gene symbols that Excel turned into dates (SEPT2 into 2-Sep)"
 
 
@@ -33,11 +37,11 @@ def choose_id_column(table: Table, requested: str | None) -> int:
     if table.id_column is not None:
         return table.id_column
     if names_ids(table.name(0)):
-        return 0
+        return 0 if is_distinct(table.sample(0)) else _distinct_samples(table)
     top = table.sample(0)
     if has_row_labels(table):
         following = table.sample(1)
-        is_count = any(top == [str(i + start) for i in range(len(top))] for start in (0, 1))
+        is_count = _is_count(top)
         is_text = not any(map(resembles_number, following))
         is_named, is_unique = names_ids(table.name(1)), is_distinct(following)
         if (is_named and (is_count or is_unique)) or (is_count and is_unique and is_text):
@@ -55,12 +59,32 @@ def choose_id_column(table: Table, requested: str | None) -> int:
     return 0
 
 
+def _distinct_samples(table: Table) -> int:
+    """A study's or a patient's id may come before that of the sample."""
+    names = table.leading_names()
+    if names_features(names[0]) or plain(names[0]).startswith("sample"):
+        return 0
+    found = [i for i, name in enumerate(names) if names_samples(name)]
+    found = [i for i in found if is_distinct(table.sample(i))]
+    found.sort(key=lambda i: not plain(names[i]).startswith("sample"))
+    return _chosen(table, found[0]) if found else 0
+
+
 def has_row_labels(table: Table) -> bool:
     """Whether the first column is one that R or pandas added: row numbers, or the ids again."""
     if len(table.names) < 3 or table.name(0) not in _UNNAMED:
         return False
     top = table.sample(0)
     return all(map(str.isdecimal, top)) or (names_ids(table.name(1)) and top == table.sample(1))
+
+
+def holds_row_numbers(table: Table, column: int) -> bool:
+    """Whether a column has no name of the user's, and counts the rows."""
+    return table.name(column) in _UNNAMED and _is_count(table.sample(column))
+
+
+def _is_count(cells: list[str]) -> bool:
+    return any(cells == [str(i + start) for i in range(len(cells))] for start in (0, 1))
 
 
 def require_header(table: Table, id_column: int) -> None:
@@ -104,10 +128,34 @@ def check_ids(ids: pa.Array, noun: str, place: Callable[[int], str], report: Rep
             message += f" Repeated too: {examples(names[1:4].to_pylist(), len(names) - 1)}."
         if matching(names, _DATE).any():
             message += f" These look like {_DATE_CAUSE}; import the original column as text."
+        if len(ids) >= 4 * len(pc.unique(ids)):
+            message += (
+                " If the table is long, with a line for each cell, set id_column to its samples, "
+                "feature_column to its features and values to its values. Otherwise:"
+            )
         raise report.error(
             "duplicate_id", f"{message} Rename, merge or remove the repeats.", place(second)
         )
     warn_of_dates(ids, report)
+
+
+def are_repeated(ids: pa.Array) -> Mask:
+    codes = ids.dictionary_encode().indices.to_numpy()
+    return np.bincount(codes)[codes] > 1
+
+
+def numbered(ids: pa.Array) -> pa.Array:
+    """The second of an id gets _2, and so on, skipping names that are taken."""
+    if not (repeated := are_repeated(ids) & is_filled(ids)).any():
+        return ids
+    taken, names = set(ids.filter(matching(ids, r"_\d+$")).to_pylist()), []
+    seen: Counter[str] = Counter()
+    for name in ids.filter(repeated).to_pylist():
+        seen[name] += 1
+        while seen[name] > 1 and f"{name}_{seen[name]}" in taken:
+            seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return pc.replace_with_mask(ids, repeated, pa.array(names, ids.type))
 
 
 def check_id_lengths(ids: pa.Array, noun: str, place: Callable[[int], str], report: Report) -> None:
@@ -128,13 +176,31 @@ def check_id_lengths(ids: pa.Array, noun: str, place: Callable[[int], str], repo
 
 
 def warn_of_dates(ids: pa.Array, report: Report) -> None:
-    dates = pc.unique(ids.filter(is_date := matching(ids, _DATE)))
+    dates = pc.unique(ids.filter(is_date := matching(ids, _DATE) | _are_day_numbers(ids)))
     if len(dates) and not is_date.all():  # Samples may well be named by their dates.
         report.warn(
             "date_like_ids",
             f"{examples(dates[:10].to_pylist(), len(dates), shown=10)} look like {_DATE_CAUSE}. "
             "They were kept as they are and will match no gene; restore the symbols.",
         )
+
+
+def _are_day_numbers(ids: pa.Array) -> Mask:
+    """Excel's numbers, from 2000 to 2036, for the days that symbols such as MARCH1 become."""
+    lengths = pc.binary_length(ids).to_numpy()
+    found = pc.ascii_is_decimal(ids).to_numpy(zero_copy_only=False)
+    if not 0 < 2 * found.sum() < len(ids):  # Among numbers, they are numbers.
+        return np.zeros_like(found)
+    found = found & (lengths == 5)
+    serials = ids.filter(found).cast(pa.int64()).to_numpy()
+    days = np.datetime64("1899-12-30") + serials
+    months = days.astype("datetime64[M]")
+    last_days = _LAST_SYMBOLS[months.astype(np.int64) % 12]
+    is_symbol = ((days - months).astype(np.int64) < last_days) & (serials >= 36_526)
+    is_symbol &= serials < 50_000
+    # Entrez ids that stand in for symbols fall on such days only now and then.
+    found[found] = is_symbol & (2 * is_symbol.sum() > len(serials))
+    return found
 
 
 def _chosen(table: Table, column: int) -> int:

@@ -17,6 +17,15 @@ def _made_of(*words: str, including: str = "") -> re.Pattern[str]:
 
 _ID = _made_of(_FEATURE, _MOLECULE, _GENE, _SAMPLE, _NEUTRAL)
 _ID_SUFFIX = re.compile(r"[ ._](id|Id|ID)$|[a-z]ID$")
+_SAMPLES = _made_of(_SAMPLE, _NEUTRAL, including=_SAMPLE)
+_FEATURES = _made_of(
+    _FEATURE,
+    _MOLECULE,
+    _GENE,
+    _NEUTRAL,
+    "alignment|majority|group|uniprot",
+    including=f"{_FEATURE}|{_MOLECULE}|{_GENE}|protein|alignment|uniprot|idref",
+)
 # What the columns of a map can hold, finest first.
 _LEVELS = [
     _made_of(words, _NEUTRAL, including=words) for words in (f"{_FEATURE}|{_MOLECULE}", _GENE, _SET)
@@ -25,6 +34,9 @@ _LEVELS = [
 
 LABEL = "label|class|group|condition|batch"
 UNITS = "units?|"  # Their row often has no name.
+LINEAGE = (
+    r"^(([a-z]{1,2}|D_\d+)__|(Bacteria|Archaea|Eukaryota|Fungi)(\(\d+\))?[;|]|Unassigned(;|$))"
+)
 CHROMOSOME = "(cpg)?chr(om|m)?|chromosome((scaffold)?name)?|seqnames?|seqid|contig"
 
 
@@ -40,6 +52,16 @@ def ends_in_id(name: str) -> bool:
 def names_ids(name: str) -> bool:
     """`sample_id`, `Gene Symbol`, `ID_REF`, `StudyID` and the like."""
     return bool(_ID.fullmatch(plain(name))) or ends_in_id(name)
+
+
+def names_samples(name: str) -> bool:
+    """`sample`, `Patient ID` and the like."""
+    return bool(_SAMPLES.fullmatch(plain(name)))
+
+
+def names_features(name: str) -> bool:
+    """`gene`, `Protein IDs`, `Alignment ID` and the like."""
+    return bool(_FEATURES.fullmatch(plain(name)))
 
 
 def names_sets(name: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.specs.notices import quoted
+from app.specs.notices import InputError, quoted
 from app.store.csv_export import text_buffers, text_bytes
 from worker.readers.report import Report
 from worker.readers.text.cells import Mask
@@ -17,6 +17,7 @@ from worker.readers.text.cells import Mask
 MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "."),
     *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]"),  # TCGA's
+    *("[discrepancy]", "[not reported]", "[not submitted]", "[completed]", "[pending]"),
 )
 
 _MINUS = "\u2212\u2013"
@@ -106,6 +107,21 @@ class NumberReader:
             values[odd] = _to_floats(self.normalise(cells.take(odd)))
             is_text[odd] = np.isnan(values[odd])
         return values, is_text
+
+    def not_a_number(self, cell: str, place: str) -> InputError:
+        if resemble_numbers(pa.array([cell]))[0]:
+            return self.report.error(
+                "ambiguous_number",
+                f"{quoted(cell)} is not written like the file's other numbers. Use one decimal "
+                "mark throughout, and no thousands separators.",
+                place,
+            )
+        return self.report.error(
+            "not_a_number",
+            f"{quoted(cell)} is not a number. Replace it with a measured or imputed value, leave "
+            "the cell empty if it is missing, or remove its row or column.",
+            place,
+        )
 
     def normalise(self, cells: pa.Array) -> pa.StringArray:
         """Each number as `float` reads it; null for anything else."""

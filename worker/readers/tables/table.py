@@ -1,6 +1,6 @@
 """The table in a file: its column names, then its rows in batches."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
@@ -8,15 +8,19 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.specs import limits
 from app.specs.datasets import Orientation
 from app.specs.notices import examples, quoted
 from worker.readers.report import Report
 from worker.readers.tables.names import plain
-from worker.readers.tables.rows import Rows, TypedRows
-from worker.readers.text.cells import Indices
-from worker.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row
+from worker.readers.tables.numbers import matching, resemble_numbers
+from worker.readers.tables.rows import BlockRows, Rows, TypedRows
+from worker.readers.text.cells import Indices, Mask
+from worker.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, is_filled
+
+_CELLS_SAMPLED = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Table:
     id_column: int | None = None
     annotation: Sequence[int] | None = None
     samples_in: Orientation | None = None
+    repeats_features: bool = False  # by design, so they are numbered and not refused
+    are_intensities: bool = False
+    # For `save_alleles`. To be called once the rows have been read.
+    alleles: Callable[[], pa.Table] | None = None
 
     @classmethod
     def of_columns(
@@ -45,6 +53,29 @@ class Table:
         rows = TypedRows(arrays, np.arange(len(arrays[0])) + 2 if lines is None else lines)
         return cls(pa.array(list(columns)), 1, b",", rows, iter([]), report, id_column=0)
 
+    @classmethod
+    def of_blocks(
+        cls,
+        names: pa.StringArray,
+        height: int,
+        block: Callable[[slice], NDArray[np.float64]],
+        others: Mapping[int, pa.Array],
+        report: Report,
+    ) -> Self:
+        """`block` gives some rows x all columns. The whole columns in `others` stand in for it."""
+        require_two_columns(len(names), 1, report)
+        step = max(1, limits.BATCH_CELLS // len(names))
+        parts = (slice(top, min(top + step, height)) for top in range(0, max(height, 1), step))
+        batches = (
+            BlockRows(
+                block(part),
+                {column: cells[part] for column, cells in others.items()},
+                np.arange(part.start, part.stop) + 2,
+            )
+            for part in parts
+        )
+        return cls(names, 1, b",", next(batches), batches, report)
+
     def batches(self) -> Iterator[Rows]:
         return chain([self.first], self.rest)
 
@@ -52,13 +83,65 @@ class Table:
         batches = (Rows(new_cells(rows), rows.lines, rows.width) for rows in self.batches())
         return replace(self, first=next(batches), rest=batches)
 
-    def narrowed(self, width: int) -> Self:
-        """The first `width` columns."""
-        batches = (
-            TypedRows([rows.column(column) for column in range(width)], rows.lines)
-            for rows in self.batches()
+    def with_ids(self, column: int, new_ids: Callable[[Rows], pa.Array]) -> Self:
+        """With ids that are made from each batch in place of the cells of `column`."""
+
+        def replaced(rows: Rows) -> pa.StringArray:
+            is_id = np.arange(len(rows.cells)) % rows.width == column
+            return pc.replace_with_mask(rows.cells, is_id, new_ids(rows))
+
+        return replace(self.rewritten(replaced), id_column=column)
+
+    def blanked(self, are_codes: Callable[[Rows], Mask], meaning: str) -> Self:
+        """With the cells emptied that are a format's own codes for a missing value."""
+
+        def emptied(rows: Rows) -> pa.StringArray:
+            if not (is_code := are_codes(rows)).any():
+                return rows.cells
+            self.report.warn_once("missing_codes", meaning)
+            return pc.if_else(is_code, "", rows.cells)
+
+        return self.rewritten(emptied)
+
+    def without_codes(self, pattern: str, meaning: str) -> Self:
+        """`blanked` wherever a cell matches `pattern`, but for ids and annotation."""
+        is_value = np.ones(len(self.names), np.bool_)
+        is_value[[self.id_column or 0, *(self.annotation or ())]] = False
+        return self.blanked(
+            lambda rows: matching(rows.cells, pattern) & np.tile(is_value, len(rows)), meaning
         )
-        return replace(self, names=self.names[:width], first=next(batches), rest=batches)
+
+    def without_rows(self, unwanted: Callable[[Rows], Mask], code: str, finding: str) -> Self:
+        """Less some rows, which a warning names unless they have no id."""
+
+        def kept() -> Iterator[Rows]:
+            gone = HeldColumns(1, self.report)
+            for rows in self.batches():
+                is_gone = unwanted(rows)
+                ids = rows.column(self.id_column or 0).filter(is_gone)
+                gone.add([pc.unique(ids)], rows.lines[:0])
+                if not is_gone.all():
+                    yield rows.filter(~is_gone) if is_gone.any() else rows
+            ids = pc.unique(gone.finish()[0][0])
+            self.report.warn_of(code, finding, ids.filter(is_filled(ids)))
+
+        self.require_rows()
+        batches = kept()
+        if (first := next(batches, None)) is None:
+            raise self.report.error("no_rows", f"{finding}, and no other row remains.")
+        return replace(self, first=first, rest=batches)
+
+    def selected(self, columns: Sequence[int]) -> Self:
+        """Only these columns, of which the first holds the ids."""
+        places = np.array(columns)
+        batches = (rows.select(places) for rows in self.batches())
+        names, first = self.names.take(places), next(batches)
+        return replace(self, names=names, first=first, rest=batches, id_column=0, annotation=None)
+
+    def with_values(self, columns: Collection[int]) -> Self:
+        """Every other column is annotation."""
+        others = np.setdiff1d(np.arange(len(self.names)), list(columns))
+        return replace(self, annotation=others.tolist())
 
     def name(self, column: int) -> str:
         return self.names[column].as_py()
@@ -72,6 +155,12 @@ class Table:
     def sample(self, column: int) -> list[str]:
         """The top of a column."""
         return self.first.texts(column, slice(ROWS_SAMPLED)).to_pylist()
+
+    def are_numeric(self) -> Mask:
+        """The columns that have a number near the top."""
+        width = len(self.names)
+        cells = self.first.cells[: max(1, _CELLS_SAMPLED // width) * width]
+        return np.logical_or.reduce(resemble_numbers(cells).reshape(-1, width))
 
     def top_rows(self, id_column: int) -> list[Row]:
         """The header and the first rows, cut short and with the ids in front."""

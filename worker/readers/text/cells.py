@@ -54,6 +54,17 @@ class Records:
     def first_cells(self) -> pa.StringArray:
         return self.cells.take(self.starts)
 
+    def padded(self, width: int, least: int) -> Self:
+        """Rows of at least `least` cells are filled up to `width` with empty ones."""
+        widths = np.where(self.widths < least, self.widths, np.maximum(self.widths, width))
+        if np.array_equal(widths, self.widths):
+            return self
+        starts = np.cumsum(widths) - widths
+        columns = np.arange(widths.sum()) - np.repeat(starts, widths)
+        is_added = columns >= np.repeat(self.widths, widths)
+        cells = self.cells.take(pa.array(np.repeat(self.starts, widths) + columns, mask=is_added))
+        return type(self)(cells.fill_null(""), starts, widths, self.lines)
+
     def text_lengths(self, first: int | None = None) -> NDArray[np.int32]:
         """The bytes in each row, or in its `first` cells."""
         offsets, _ = text_buffers(self.cells)

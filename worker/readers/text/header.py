@@ -74,13 +74,21 @@ def _heads_table(lines: list[_Line], width: int, full: int) -> bool:
     line, row, *below = lines
     corner = line.cells[0]
     is_data = looks_like_data(row.cells, [other.cells for other in below])
-    if line.gap_below or line.filled < full - 1:
+    if line.gap_below:
         return False
+    if line.filled < full - 1:
+        return line.width == width and _names_numbers_only(line.cells, row.cells)
     if line.width == width - 1:
         return is_data and not is_comment(corner)
     return line.width == width and (
         not corner or (line.filled == full and (is_data or names_ids(corner)))
     )
+
+
+def _names_numbers_only(names: Row, row: Row) -> bool:
+    """As in HTSeq's header, which leaves the genes' ids and symbols unnamed."""
+    is_number = [resembles_number(cell) for cell in row]
+    return not names[0] and any(is_number) and list(map(bool, names)) == is_number
 
 
 def _is_one_word(cells: Row) -> bool:

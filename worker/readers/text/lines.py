@@ -6,8 +6,8 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from io import BufferedIOBase
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,10 @@ from app.specs.notices import InputError
 from worker.readers.report import Report
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_UNPACKERS: dict[bytes, Callable[[BufferedIOBase], BufferedIOBase]] = {
+_UNPACKERS: dict[bytes, Callable[[BinaryIO], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
-    rb"\xfd7zXZ\0": lzma.open,
+    rb"\xfd7zXZ\0": lzma.LZMAFile,
     rb"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
 }
 
@@ -69,7 +69,7 @@ def is_compressed(source: Path) -> bool:
     return _unpacker(source) is not None
 
 
-def _unpacker(source: Path) -> Callable[[BufferedIOBase], BufferedIOBase] | None:
+def _unpacker(source: Path) -> Callable[[BinaryIO], Any] | None:
     with source.open("rb") as raw:
         start = raw.peek()
     return next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from app.specs import limits
 from app.specs.notices import examples
 from app.store.csv_export import remove_guard
 from worker.readers.report import Report
@@ -22,6 +23,7 @@ from worker.readers.text.separator import find_separator, is_comment, without_co
 
 _HEAD_BLOCKS = 5
 _MAX_COMMENT_BLOCKS = 50
+_MAX_PREAMBLE_BYTES = 200 << 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,22 @@ class Scan:
         """The first row of the head whose first cell matches."""
         found = matching(self.head.first_cells(), marker)
         return int(found.argmax()) if found.any() else None
+
+    def reaching(self, marker: str) -> Self:
+        """With a head that goes on past the first row whose first cell matches, if there is one."""
+        parts, size = [self.head], 0
+        is_reached = self.find(marker) is not None
+        for records in filter(len, self.rest):
+            parts.append(records)
+            size += records.cells.nbytes
+            if is_reached or size > _MAX_PREAMBLE_BYTES:
+                break
+            is_reached = bool(matching(records.first_cells(), marker).any())
+        return replace(self, head=Records.join(parts))
+
+    def cells(self, row: int) -> Row:
+        """A whole row of the head."""
+        return self.head.row(row).to_pylist()
 
     def start_of(self, pattern: str) -> int | None:
         """The first row like `pattern`, its cells joined by tabs, if the rows below are so too."""
@@ -92,6 +110,17 @@ class Scan:
         rest = (records[~matching(records.first_cells(), marker)] for records in self.rest)
         return replace(self, head=self.head[keep], rest=rest)
 
+    def padded(self, header: int, least: int) -> Self:
+        """From row `header` on, for formats that omit empty cells after the first `least`."""
+        width = int(self.head.widths[header])
+        step = 2 + limits.BATCH_CELLS // width  # Short rows grow, so fewer are taken at a time.
+        batches = (
+            records[top : top + step].padded(width, least)
+            for records in chain([self.head[header:]], self.rest)
+            for top in range(0, len(records), step)
+        )
+        return replace(self, head=next(batches), rest=batches)
+
     def table(self, header: int | None = None) -> Table:
         """The table under row `header`, or under the row that looks most like one."""
         row = find_header(self.head) if header is None else header
@@ -104,6 +133,11 @@ class Scan:
         body = self.head[start:]
         width = int(np.median(body.widths))
         return self._table(pa.array([*names, *[""] * (width - len(names))]), start, body)
+
+    def headed(self, names: list[str], header: int, start: int) -> Table:
+        """The table from row `start`, under a header of several rows, of which `header` is one."""
+        body = self.head[start:]
+        return replace(self, head=self.head[header:])._table(pa.array(names), 0, body)
 
     def _table(self, names: pa.StringArray, top: int, body: Records) -> Table:
         report, line = self.report, int(self.head.lines[top])

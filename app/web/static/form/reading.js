@@ -2,7 +2,8 @@
 
 import { READING_LABELS, button, counted, make, reworded, setup, size, warningList } from "./dom.js";
 
-const SHEET_ERRORS = ["sheet_needed", "unknown_sheet"];
+const QUESTIONS = { sheet: "Which sheet holds the data?", values: "Which measure should be read?" };
+const ASKING = ["sheet_needed", "unknown_sheet", "measure_needed"];
 const OTHER = { rows: "columns", columns: "rows" };
 
 function shape({ kind, shape: [rows, columns], preview }, foundIn) {
@@ -21,6 +22,7 @@ export function facts(dataset, foundIn) {
     !["matrix", "samples"].includes(kind) && setup.kindNames[kind],
     dataset.shape && shape(dataset, foundIn),
     spec.sheet && `sheet “${spec.sheet}”`,
+    spec.values && `values “${spec.values}”`,
     size(dataset.size_bytes),
   ].filter(Boolean).join(" · ");
 }
@@ -45,11 +47,12 @@ function orientation(samplesIn, reread) {
   return make("div.row.small", {}, parts);
 }
 
-function sheets({ code, message }, reread) {
-  const listed = SHEET_ERRORS.includes(code) && message.match(/Set sheet to one of "(.+)"(?: and [\d,]+ more)?\.$/);
+function choices({ code, message }, reread) {
+  const listed = ASKING.includes(code) && message.match(/Set (sheet|values) to one of "(.+)"(?: and [\d,]+ more)?\.$/);
   if (!listed) return null;
-  const choices = listed[1].split('", "').map((sheet) => button("", sheet, () => reread({ sheet })));
-  return [make("p", {}, "Which sheet holds the data?"), make("div.row", {}, choices)];
+  const [, option, names] = listed;
+  const buttons = names.split('", "').map((name) => button("", name, () => reread({ [option]: name })));
+  return [make("p", {}, QUESTIONS[option]), make("div.row", {}, buttons)];
 }
 
 function otherReadings({ kind, spec, error }, kinds, reread) {
@@ -61,6 +64,7 @@ function otherReadings({ kind, spec, error }, kinds, reread) {
     id_column: text(),
     ...(!["matrix", "samples"].includes(kind) && { group_column: text() }),
     ...(kind === "matrix" && { samples_in: choice(["", "rows", "columns"], (each) => each || "Automatic") }),
+    ...(kind === "matrix" && { values: text(), feature_column: text() }),
   };
   const fields = Object.entries(inputs).map(([name, input]) => {
     input.value = spec[name] ?? "";
@@ -74,7 +78,7 @@ function otherReadings({ kind, spec, error }, kinds, reread) {
     event.preventDefault(); // Or the whole job would be submitted.
     again.click();
   };
-  const open = ["wrong_kind", "no_positions", "unknown_column", ...SHEET_ERRORS].includes(error?.code);
+  const open = ["wrong_kind", "no_positions", "unknown_column", "long_table", "samples_unclear", ...ASKING].includes(error?.code);
   const summary = make("summary", {}, "Read it differently");
   return make("details.small", { open, onkeydown }, summary, make("div.stack", {}, fields, again));
 }
@@ -83,7 +87,7 @@ function otherReadings({ kind, spec, error }, kinds, reread) {
 export function reading(dataset, { layout, foundIn, kinds, reread }) {
   const { error, kind, spec } = dataset;
   const others = !spec.bim && otherReadings(dataset, kinds, reread);
-  if (error) return [sheets(error, reread) || make("p.notice.bad.small", {}, reworded(error.message)), others].flat();
+  if (error) return [choices(error, reread) || make("p.notice.bad.small", {}, reworded(error.message)), others].flat();
   return [
     firstCells(dataset, layout?.samples_in),
     kind === "matrix" && !spec.bim && orientation(layout.samples_in ?? foundIn, reread),

@@ -1,0 +1,101 @@
+"""VCF and BCF. A cell counts copies of an alternate allele."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import pyarrow as pa
+
+from app.specs import limits
+from app.specs.datasets import DatasetSpec
+from app.store.datafiles import VALUES_FILE
+from worker.readers.containers.isolation import run_loader
+from worker.readers.genotypes.variants import BIM_COLUMNS, Variants, save_genotypes
+from worker.readers.kinds.values_file import start_values
+from worker.readers.report import Report
+from worker.readers.tables.ids import check_ids
+from worker.readers.tables.labels import composed
+from worker.readers.text.lines import whole_lines
+from worker.readers.text.scan import scan_lines
+
+_FIELDS = (None, "GT", "DS")
+_FIXED_COLUMNS = 9
+_START = re.compile(rb'\s*"?(##fileformat=VCF|(##.*\n)*#CHROM\tPOS\tID\tREF\tALT\tQUAL)')
+_VERSION = b"##fileformat=VCFv4.3\n"
+# The library reads a field that the header does not declare as text.
+_DOSAGE = b'##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage">\n'
+
+
+def is_vcf(first_block: bytes) -> bool:
+    return bool(_START.match(first_block))
+
+
+def read_text(
+    blocks: Iterator[bytes], spec: DatasetSpec, folder: Path, report: Report, max_bytes: int
+) -> None:
+    """Store the genotypes in `blocks` of whole lines. The library is given a plain copy of them."""
+    with NamedTemporaryFile(dir=folder) as copy:
+        copy.write(_VERSION + _DOSAGE)
+        copy.writelines(_checked(blocks, report))
+        copy.flush()
+        read_genotypes(Path(copy.name), spec, folder, report, max_bytes)
+
+
+def read_genotypes(
+    path: Path, spec: DatasetSpec, folder: Path, report: Report, max_bytes: int
+) -> None:
+    """Store variants by samples in `folder`, from a plain VCF or BCF."""
+    if spec.kind != "matrix":
+        raise report.error("wrong_kind", "this file holds genotypes. Upload it as kind=matrix.")
+    if spec.values not in _FIELDS:
+        raise report.error("unknown_column", 'in a VCF, set values to one of "GT", "DS".')
+    with NamedTemporaryFile(dir=folder) as labels, (folder / VALUES_FILE).open("wb") as target:
+        start_values(target)
+        arguments = [str(path), spec.values, labels.name]
+        run_loader("vcf", arguments, target, report, what="a VCF", max_bytes=max_bytes)
+        samples = composed(pa.array(json.loads(labels.readline()), pa.string()))
+        if not labels.peek():
+            raise report.error(
+                "no_rows",
+                f"this VCF has no {spec.values or 'GT or DS'} of any sample. Export it with "
+                "genotypes, or upload it as kind=regions for its positions.",
+            )
+        lines = whole_lines(iter(partial(labels.read, limits.BLOCK_BYTES), b""), report)
+        table = scan_lines(lines, report, b"\t").named(BIM_COLUMNS, 0)
+        variants = Variants.of(*table.hold([0, 1, 3, 4, 5]), report)
+    check_ids(samples, "sample id", lambda i: f"sample {i + 1}", report)
+    save_genotypes(folder, variants, samples, report)
+
+
+def _checked(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
+    """The library's refusals name no place, and it takes a row with too many calls for right."""
+    number, tabs = 0, None
+    for block in blocks:
+        kept = []
+        for line in block.split(b"\n")[:-1]:
+            number, line = number + 1, line.rstrip()
+            if not line or (line.startswith(b"#") and tabs is not None):
+                continue
+            if line.startswith(b"#CHROM\t"):
+                tabs = line.count(b"\t")
+                ids = pa.array(line.decode().split("\t")[_FIXED_COLUMNS:], pa.string())
+                check_ids(ids, "sample id", lambda i: f"column {_FIXED_COLUMNS + i + 1}", report)
+            elif tabs is None and not line.startswith(b"##"):
+                raise report.error(
+                    "no_header",
+                    "a VCF's variants follow a line that starts with #CHROM, and has tabs between "
+                    "its names. Export it again.",
+                    f"line {number}",
+                )
+            elif tabs is not None and (found := line.count(b"\t")) != tabs:
+                raise report.error(
+                    "short_row" if found < tabs else "long_row",
+                    f"the row has {found + 1:,} cells, and the VCF's header {tabs + 1:,}. "
+                    "Check that the file was not cut short.",
+                    f"line {number}",
+                )
+            kept.append(line + b"\n")
+        yield b"".join(kept)

@@ -8,6 +8,8 @@ import os
 import sys
 import threading
 
+from app.startup import keep_pandas_out
+
 
 def follow_launcher(database_ready: threading.Event) -> None:
     """Standard input is a pipe from the launcher: a byte says go, and its closing says exit."""
@@ -23,6 +25,7 @@ def main() -> None:
     # BLAS reads these as it loads. Each task then raises the number to its share of the cores.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+    keep_pandas_out()
     gc.disable()  # Collecting during the imports frees nothing and slows the start.
     from app import logs
     from app.settings import Settings

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from app.cli.scenarios import add_scenarios
 from app.cli.terminal import CommandError, complain
+from app.startup import keep_pandas_out
 
 
 class Terminated(KeyboardInterrupt):
@@ -15,6 +16,7 @@ class Terminated(KeyboardInterrupt):
 
 
 def main() -> int:
+    keep_pandas_out()
     arguments = build_parser(sys.argv[1:]).parse_args()
     module, function = arguments.handler.split(":")
     signal.signal(signal.SIGTERM, _terminate)

@@ -18,6 +18,8 @@ UPLOAD_OPTIONS = [
 ]
 ONLY_FOR_KINDS: dict[str, list[DatasetKind]] = {
     "samples_in": ["matrix"],
+    "values": ["matrix"],
+    "feature_column": ["matrix"],
     "group_column": ["groups", "gene_sets"],
 }
 STEP_HELP = "Repeat it for each step, as in log:offset=1 or counts:unit=rpkm,lengths=FILE."

@@ -11,7 +11,13 @@ from pydantic import BaseModel, ValidationError
 
 from app.cli.flags import flag, upload_options
 from app.cli.terminal import CommandError
-from app.specs.datasets import COMPANION_KINDS, KINDS_BY_ENDING, DatasetKind, DatasetSpec
+from app.specs.datasets import (
+    COMPANION_ENDINGS,
+    COMPANION_KINDS,
+    KINDS_BY_ENDING,
+    DatasetKind,
+    DatasetSpec,
+)
 from app.specs.jobs import DATASET_FIELDS, JobSpec
 from app.specs.validation import explain
 
@@ -114,10 +120,10 @@ def _upload(field: str, path: Path, kind: DatasetKind, given: dict[str, Any]) ->
     options = {"kind": kind, "filename": path.name.encode(errors="replace").decode()}
     for option in upload_options(field) if field in DATASET_FIELDS else []:
         options |= {option: given[name]} if (name := f"{field}_{option}") in given else {}
-    is_plink = kind == "matrix" and _ending(path) == ".bed"
+    endings = COMPANION_ENDINGS.get(_ending(path), {}) if kind == "matrix" else {}
     companions = {
-        name: _upload(field, _beside(path, name, field), own, {})
-        for name, own in (COMPANION_KINDS.items() if is_plink else ())
+        name: _upload(field, _beside(path, ending, field), COMPANION_KINDS[name], {})
+        for name, ending in endings.items()
     }
     return Upload(path, _checked(DatasetSpec, options, field), companions)
 
@@ -127,13 +133,15 @@ def _ending(path: Path) -> str:
 
 
 def _beside(bed: Path, ending: str, field: str) -> Path:
-    stem = bed.name[: bed.name.lower().rindex(".bed")]
+    stem = bed.name[: bed.name.lower().rindex(_ending(bed))]
     names = [
-        f"{stem}.{each}{packed}" for each in (ending, ending.upper()) for packed in ("", ".gz")
+        f"{stem}.{each}{packed}"
+        for each in (ending, ending.upper())
+        for packed in ("", ".gz", ".zst")
     ]
     if found := next(filter(Path.is_file, map(bed.with_name, names)), None):
         return found
-    raise CommandError(f"{flag(field)}: a PLINK .bed needs {bed.with_name(names[0])} beside it.")
+    raise CommandError(f"{flag(field)}: {bed.name} needs {bed.with_name(names[0])} beside it.")
 
 
 def _place(fields: dict[str, Any], path: str) -> tuple[Any, str | int]:

@@ -108,6 +108,7 @@ class Limits(BaseModel):
     max_memberships: int = limits.MAX_MEMBERSHIPS
     max_workbook_cells: int = limits.MAX_WORKBOOK_CELLS
     max_workbook_bytes: int = limits.MAX_WORKBOOK_BYTES
+    max_r_bytes: int = limits.MAX_R_BYTES
     max_id_bytes: int = limits.MAX_ID_BYTES
     max_label_bytes: int = limits.MAX_HELD_BYTES
     max_components: int = MAX_COMPONENTS

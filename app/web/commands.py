@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from app.specs.datasets import COMPANION_KINDS, KINDS_BY_ENDING
+from app.specs.datasets import COMPANION_ENDINGS, KINDS_BY_ENDING
 from app.specs.jobs import DATASET_FIELDS
 from app.specs.notices import quoted
 from app.web.form.fields import NESTED_FILES
@@ -16,7 +16,7 @@ from app.web.form.fields import NESTED_FILES
 Uploads = Mapping[str, Mapping[str, Any]]
 Flags = Iterator[list[str]]
 
-READING_OPTIONS = ("samples_in", "sheet", "id_column", "group_column")
+READING_OPTIONS = ("samples_in", "sheet", "id_column", "group_column", "values", "feature_column")
 DELETED = "DELETED_FILE"
 NEXT_LINE = " \\\n  "
 
@@ -52,7 +52,8 @@ def caveats(spec: Mapping[str, Any], uploads: Uploads) -> Iterator[str]:
     for name in sorted({name for (name, _), count in sources.items() if count > 1}):
         yield f"Several uploads are named {name}. If they differ, give each its own name or path."
     for name in sorted({each["filename"] for each in uploads.values() if each.get("bim")}):
-        endings = " and ".join(f".{ending}" for ending in COMPANION_KINDS)
+        own = COMPANION_ENDINGS[".pgen" if ".pgen" in name.lower() else ".bed"]
+        endings = " and ".join(f".{ending}" for ending in own.values())
         yield f"{name} needs its {endings} beside it, under the same name."
     with_flags = {_as_list(spec[field])[0] for field in DATASET_FIELDS if spec.get(field)}
     for upload in (uploads[each] for each in sorted(ids - with_flags) if each in uploads):

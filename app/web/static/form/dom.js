@@ -6,6 +6,8 @@ export const READING_LABELS = {
   sheet: "Sheet of the workbook",
   id_column: "Column with the ids",
   group_column: "Column with the genes or groups",
+  values: "Measure, or columns with the values",
+  feature_column: "Column with the features, in a long table",
   samples_in: "Samples are in",
 };
 

@@ -3,9 +3,9 @@
 import { API, Problem, call } from "../api.js";
 import { setup, size } from "./dom.js";
 
-const PLINK = [".bed", ".bim", ".fam"];
+const TRIOS = [[".bed", ".bim", ".fam"], [".pgen", ".pvar", ".psam"]];
 
-const ending = ({ name }) => name.toLowerCase().replace(/\.gz$/, "").match(/\.[^.]*$/)?.[0];
+const ending = ({ name }) => name.toLowerCase().replace(/\.(gz|zst)$/, "").match(/\.[^.]*$/)?.[0];
 
 export function query(parameters) {
   return new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
@@ -29,10 +29,10 @@ function send(file, parameters, { signal, progress }) {
   });
 }
 
-async function sendPlink(files, control) {
-  const [bed, bim, fam] = PLINK.map((wanted) => files.find((file) => ending(file) === wanted));
-  if (!(bed && bim && fam) || files.length > PLINK.length) {
-    throw new Error("PLINK genotypes are three files. Add the .bed, .bim and .fam together.");
+async function sendPlink(files, trio, control) {
+  const [bed, bim, fam] = trio.map((wanted) => files.find((file) => ending(file) === wanted));
+  if (!(bed && bim && fam) || files.length > trio.length) {
+    throw new Error(`PLINK genotypes are three files. Add the ${trio[0]}, ${trio[1]} and ${trio[2]} together.`);
   }
   const ids = {};
   try {
@@ -52,9 +52,8 @@ export async function upload(files, kinds, control) {
     const limit = size(setup.maxUploadBytes);
     throw new Error(`${large.name} has ${size(large.size)}. This service takes up to ${limit}.`);
   }
-  if (kinds[0] === "matrix" && files.some((file) => PLINK.includes(ending(file)))) {
-    return sendPlink(files, control);
-  }
+  const trio = TRIOS.find((endings) => files.some((file) => endings.includes(ending(file))));
+  if (kinds[0] === "matrix" && trio) return sendPlink(files, trio, control);
   if (files.length > 1) throw new Error("This place takes one file. Add each in its own place.");
   const byEnding = setup.kindsByEnding[ending(files[0])];
   return send(files[0], { kind: kinds.includes(byEnding) ? byEnding : kinds[0] }, control);

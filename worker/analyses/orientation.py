@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from threading import Lock
-from typing import get_args
+from typing import Self, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 
 from app.specs.datasets import Orientation
 from app.specs.notices import InputError, quoted
-from app.store.datafiles import StoredMatrix, load_groups, load_matrix, load_values
+from app.store.datafiles import (
+    StoredMatrix,
+    has_row_numbers,
+    load_groups,
+    load_matrix,
+    load_sheet,
+    load_values,
+)
 from engine.algebra import Array, Indices
 from engine.passes import chunks, each, on_all_cores
 from worker.analyses.ids import match_ids
@@ -29,6 +36,9 @@ NEARLY_ALL = 0.9
 ORDINARY_COHORT = 500
 FEATURE_HEADING = re.compile(r"gene|symbol|feature|cpg|protein|transcript|ensembl|id_ref", re.I)
 SAMPLE_HEADING = re.compile(r"sample|subject|patient|individual|participant|iid", re.I)
+PEAK_HEADING = re.compile(r"peak|compound|metabolite|alignment|otu|asv|probe|^row.?id", re.I)
+UNNAMED_HEADING = re.compile(r"|X|\.\.\.1|Unnamed: 0")
+PLINK_HEADINGS = ("SNP", "variant")  # of a .traw, and of the other genotypes
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Oriented:
     source: Input
     stored: StoredMatrix
     samples_in: Orientation
+    kept: Indices | None = None  # the features in use, if not all are
 
     @property
     def sample_ids(self) -> pa.Array:
@@ -45,10 +56,20 @@ class Oriented:
 
     @property
     def feature_ids(self) -> pa.Array:
-        return self.stored.column_ids if self.samples_in == "rows" else self.stored.row_ids
+        ids = self.stored.column_ids if self.samples_in == "rows" else self.stored.row_ids
+        return ids if self.kept is None else ids.take(self.kept)
+
+    def with_sample_ids(self, ids: pa.Array) -> Self:
+        side = "row_ids" if self.samples_in == "rows" else "column_ids"
+        return replace(self, stored=replace(self.stored, **{side: ids}))
 
     def values(self) -> Array:
         """Samples x features, newly mapped: its memory is given back when it is dropped."""
+        if self.kept is not None:
+            return self.copied(np.arange(len(self.sample_ids)), np.arange(self.kept.size))
+        return self._mapped()
+
+    def _mapped(self) -> Array:
         values = load_values(self.source.folder)
         return values if self.samples_in == "rows" else values.T
 
@@ -56,12 +77,13 @@ class Oriented:
     def copied(self, rows: Indices, columns: Indices) -> Array:
         """Some samples x features, each feature contiguous."""
         by_feature, opening = np.empty((columns.size, rows.size)), Lock()
+        columns = columns if self.kept is None else self.kept[columns]
         in_order = np.array_equal(columns, np.arange(columns.size))
 
         def copy(part: slice) -> None:
             # Mapped anew for each part, so that the file and its copy are never both in memory.
             with opening:  # NumPy reads the header with `ast`, which is not safe in threads.
-                stored = self.values().T
+                stored = self._mapped().T
             features = stored[part if in_order else columns[part]]
             np.take(features, rows, axis=1, out=by_feature[part], mode="clip")
 
@@ -76,7 +98,7 @@ def orient(
     names: list[BlockName] = ["x", "y"] if "y" in inputs else ["x"]
     ways = {name: _ways(inputs, name) for name in names}
     if sheet_ids is not None:
-        return {name: _by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
+        return {name: by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
     if "y" not in inputs:
         return {"x": _alone(ways["x"], ledger)}
     x, y = _by_each_other(ways["x"], ways["y"])
@@ -132,31 +154,114 @@ def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:
     return ways
 
 
-def _by_sheet(ways: list[Oriented], sheet_ids: pa.Array, sheet: Input) -> Oriented:
+def by_sheet(ways: list[Oriented], sheet_ids: pa.Array, sheet: Input) -> Oriented:
+    """The one of a matrix's `ways` whose samples the sheet describes."""
+    ways = [_as_plink_names(way, sheet_ids, _families(sheet)) for way in ways]
     winner = _evident([(way.sample_ids, sheet_ids) for way in ways])
+    if winner is not None and winner < 0 and len(headed := _as_headed(ways)) == 1:
+        return by_sheet(headed, sheet_ids, sheet)
+    sides = f"{_sides(ways)} {sheet.filename} has {some(sheet_ids)}."
     if winner is None:
-        raise _no_common_samples(f"{_sides(ways)} {sheet.filename} has {some(sheet_ids)}.")
+        raise _no_common_samples(sides)
     if winner < 0:
         raise _doubt(ways, f"Both its row and its column ids occur in {sheet.filename}.")
-    return ways[winner]
+    way = ways[winner]
+    # An .h5ad that is both the matrix and the sheet does keep them in one order.
+    if way.source.sha256 != sheet.sha256:
+        if has_row_numbers(sheet.folder):
+            raise _by_position(sheet, sides)
+        _refuse_numbering(way, sides, is_confirmed=_mostly_overlap(way.sample_ids, sheet_ids))
+    return way
 
 
 def _by_each_other(x_ways: list[Oriented], y_ways: list[Oriented]) -> tuple[Oriented, Oriented]:
-    pairings = list(product(x_ways, y_ways))
+    pairings = [
+        (_as_plink_names(x, y.sample_ids), _as_plink_names(y, x.sample_ids))
+        for x, y in product(x_ways, y_ways)
+    ]
     winner = _evident([(x.sample_ids, y.sample_ids) for x, y in pairings])
     sides = f"{_sides(x_ways)} {_sides(y_ways)}"
     if winner is None:
         raise _no_common_samples(sides)
     open_ways = x_ways if len(x_ways) > 1 else y_ways
     if winner < 0:
+        headed = _as_headed(x_ways), _as_headed(y_ways)
+        if len(headed[0]) * len(headed[1]) < len(pairings):
+            return _by_each_other(*headed)
         raise _doubt(open_ways, "The two matrices have ids in common on more than one side.")
-    if len(pairings) == 4 and _may_be_features(*pairings[winner]):
+    x, y = pairings[winner]
+    if x.source.sha256 != y.source.sha256 or x.source.spec.sheet != y.source.spec.sheet:
+        # Two tables of numbered peaks have other lengths, or as many samples.
+        is_cohort = _mostly_overlap(x.sample_ids, y.sample_ids) and (
+            _says_samples(x) or _says_samples(y) or len(x.feature_ids) != len(y.feature_ids)
+        )
+        for way in (x, y):
+            _refuse_numbering(way, sides, is_confirmed=is_cohort)
+    if len(pairings) == 4 and _may_be_features(x, y):
         raise _doubt(
             open_ways,
             f"The only ids that the matrices have in common look like features. {sides} If so, "
             "they have no sample in common: spell the samples alike in both.",
         )
-    return pairings[winner]
+    return x, y
+
+
+def _as_headed(ways: list[Oriented]) -> list[Oriented]:
+    """Less the way that would take rows headed as features for samples, or the reverse."""
+    corner = ways[0].stored.corner
+    is_features, is_samples = (
+        bool(each.search(corner)) for each in (FEATURE_HEADING, SAMPLE_HEADING)
+    )
+    return ways if is_features == is_samples else ways[-1:] if is_features else ways[:1]
+
+
+def _says_samples(way: Oriented) -> bool:
+    heading = SAMPLE_HEADING if way.samples_in == "rows" else FEATURE_HEADING
+    return bool(way.stored.samples_in or heading.search(way.stored.corner))
+
+
+def _refuse_numbering(way: Oriented, sides: str, *, is_confirmed: bool) -> None:
+    """Ids that only count 1, 2, 3... are samples if the file says so, or the other confirms it."""
+    ids, corner = way.sample_ids, way.stored.corner
+    if not _is_numbering(ids):
+        return
+    if way.samples_in == "rows":
+        is_unnamed = UNNAMED_HEADING.fullmatch(corner) and not way.source.spec.id_column
+        is_features = FEATURE_HEADING.search(corner) or PEAK_HEADING.search(corner)
+    else:  # R calls unnamed columns V1, V2..., and pandas 0, 1...
+        is_unnamed, is_features = ids[0].as_py() in ("V1", "0") and not _says_samples(way), None
+    if is_unnamed or not (_says_samples(way) or (is_confirmed and not is_features)):
+        raise _by_position(way.source, sides)
+
+
+def _is_numbering(ids: pa.Array) -> bool:
+    if not (first := re.fullmatch("([VX]?)([01])", ids[0].as_py())):
+        return False
+    numbers = pa.array(np.arange(len(ids)) + int(first[2])).cast(pa.string())
+    return bool(ids.equals(pc.binary_join_element_wise(first[1], numbers, "")))
+
+
+def _mostly_overlap(first: pa.Array, second: pa.Array) -> bool:
+    return match_ids(first, second).found >= MOST * max(len(first), len(second))
+
+
+def _as_plink_names(way: Oriented, ids: pa.Array, families: pa.Array | None = None) -> Oriented:
+    """PLINK names the samples of a .traw or a VCF FID_IID, where other files have the `ids`."""
+    own = way.sample_ids
+    if way.stored.corner not in PLINK_HEADINGS or _exact_share(own, ids):
+        return way
+    # Without a pedigree, the FID is the IID again, or 0.
+    forms = (each for each in (families, ids, "0") if each is not None)
+    joined = (pc.binary_join_element_wise(each, ids, "_") for each in forms)
+    places = pc.coalesce(*(pc.index_in(own, each) for each in joined))
+    renamed = pc.coalesce(ids.take(places), own)
+    return way.with_sample_ids(renamed) if len(renamed.unique()) == len(own) else way
+
+
+def _families(sheet: Input) -> pa.Array | None:
+    table = load_sheet(sheet.folder)
+    names = [name for name in table.column_names if name.lstrip("#") == "FID"]
+    return table[names[0]].chunk(0) if names else None
 
 
 def _evident(candidates: list[tuple[pa.Array, pa.Array]]) -> int | None:
@@ -198,6 +303,16 @@ def _no_common_samples(found: str) -> InputError:
         "no_common_samples",
         f"The files have no sample id in common. {found} Samples are matched by id, never by "
         "position: spell them alike in every file.",
+    )
+
+
+def _by_position(source: Input, sides: str) -> InputError:
+    return InputError(
+        "no_common_samples",
+        f"The files have only numbers in common, which in {source.filename} seem to count its rows "
+        f"or columns. {sides} Samples are matched by id, never by position: spell them alike in "
+        'every file. If the numbers are the ids, head their column "sample", or if they stand '
+        "above the columns, upload the file with samples_in=columns.",
     )
 
 

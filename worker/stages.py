@@ -20,6 +20,7 @@ from app.store.unreadable import FilesMissing
 from worker.analyses import HandOn, Input, Work, run_job
 from worker.heartbeat import Heartbeat, Stopped
 from worker.readers import read_dataset
+from worker.recovery import recover_alleles
 
 # Given the size of the sealed blob, it says whether the attempt still counted.
 Commit = Callable[[int], bool]
@@ -45,6 +46,7 @@ def analyse(backend: Backend, attempt: queue.Attempt, folder: Path, heartbeat: H
             spec=DatasetSpec.model_validate(dataset["spec"]),
             sha256=dataset["sha256"],
             folder=backend.blobs.open(dataset["blob_key"]),
+            recover_alleles=partial(recover_alleles, backend, spec),
         )
         for dataset in backend.database.read(inputs_of(job["id"]))
     }

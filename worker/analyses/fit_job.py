@@ -68,7 +68,7 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
         evidence = Evidence(performance, stability(pieces, loadings), test)
         note_caveats(request, problem, fitted, ledger)
         tables |= _tables(problem, fitted, evidence, inputs, ledger, per_study=settings.per_study)
-        store_model(spec, problem, settings, fitted, work.folder)
+        store_model(spec, problem, settings, fitted, inputs["x"], work.folder)
     summary = summarise(request, problem, fitted, evidence, ledger, provenance(inputs, work))
     return conclude(summary, tables, ledger, work)
 

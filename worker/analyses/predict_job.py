@@ -18,17 +18,18 @@ from engine.filters import compact
 from engine.normalisation import find_cells
 from engine.passes import on_all_cores
 from engine.prediction import StudyPredictor, project
+from worker.analyses.alleles import COPIES, align
 from worker.analyses.features import Features
 from worker.analyses.ids import ABSENT, match_ids, report_rewritten
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted, some
-from worker.analyses.orientation import Oriented, orient_by_features
+from worker.analyses.orientation import Oriented, by_sheet, orient_by_features
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
 from worker.analyses.pairing import Samples, pair_samples, unmeasured
 from worker.analyses.preparation import replay
 from worker.analyses.problem import NamedBlock
 from worker.analyses.sheet import Levels, Sheet
-from worker.analyses.stored_model import stored_predictors
+from worker.analyses.stored_model import stored_alleles, stored_predictors
 from worker.analyses.tables import by_component
 from worker.analyses.work import Work, under
 
@@ -100,6 +101,7 @@ def _design(
             "those columns for the new samples.",
         )
     sheet = Sheet(inputs["samples"], ledger)
+    matrix = by_sheet([matrix], sheet.ids, inputs["samples"])
     samples = pair_samples({"x": matrix.sample_ids, "samples": sheet.ids}, inputs, ledger)
     names = {column: sheet.column_name(column) for column in needed}
     for column in names.values():
@@ -133,20 +135,24 @@ def _features(
     samples: Samples,
     ledger: Ledger,
 ) -> tuple[pa.Array, Array, Mask]:
-    """The model's features, their prepared values, and which of them the matrix lacks."""
+    """The model's features, their prepared values, and which of them the matrix cannot give."""
     ids, filename = unpack_ids(arrays["x_ids"]), matrix.source.filename
     match = match_ids(ids, matrix.feature_ids)
     report_rewritten(ledger, match, ids, matrix.feature_ids, ("the model", filename))
-    absent = match.places == ABSENT
-    by_feature = matrix.copied(samples.places["x"], match.places).T
+    places, flipped, unaligned = align(
+        ids, match.places, stored_alleles(arrays), matrix.source, matrix.feature_ids, ledger
+    )
+    lacking, absent = places == ABSENT, (places == ABSENT) | unaligned
+    by_feature = matrix.copied(samples.places["x"], places).T
     by_feature[absent] = np.nan
+    np.subtract(COPIES, by_feature, out=by_feature, where=flipped[:, None])
     if find_cells(by_feature, lambda part: (part > LARGEST_VALUE) | (part < -LARGEST_VALUE))[0]:
         raise InputError(
             "values_too_large",
             f"{filename} holds values beyond {LARGEST_VALUE:g}. If they stand for missing values, "
             "empty those cells.",
         )
-    ledger.leave_out("x_feature", ids.filter(absent), f"of the model that {filename} lacks")
+    ledger.leave_out("x_feature", ids.filter(lacking), f"of the model that {filename} lacks")
     if not description.steps:
         return ids, by_feature.T, absent
     learnt = dict(under("learnt", arrays))

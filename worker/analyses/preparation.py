@@ -19,12 +19,6 @@ from worker.analyses.ledger import Ledger
 from worker.analyses.lengths import feature_lengths
 from worker.analyses.preparing import Learnt, Preparing
 
-CELLS_GLANCED_AT = 16, 64  # samples, features
-# Genotypes, their code for a missing call (9) and rating scales all stay below this.
-SMALLEST_TELLING_COUNT = 30
-# Salmon and RSEM split only the ambiguous reads, so many of their counts stay whole. Of
-# measurements rounded to one decimal, a tenth are.
-TELLING_WHOLE_SHARE = 0.3
 ALREADY_TRANSFORMED = "If the data are already centred or on a log scale, leave this step out."
 
 
@@ -71,25 +65,6 @@ def replay(
     `values` has every feature that `prepare_block` was given, NaN if absent, and is overwritten.
     """
     return _run(steps, Preparing(values.T, sample_ids, feature_ids, filename, ledger, learnt))
-
-
-def warn_of_raw_counts(
-    steps: Sequence[Step], values: Array, *, name: BlockName, filename: str, ledger: Ledger
-) -> None:
-    """Judge by a grid of cells, before the steps have run."""
-    if not all(isinstance(step, Filter | Prune) for step in steps):
-        return
-    rows, columns = np.maximum(np.floor_divide(values.shape, CELLS_GLANCED_AT), 1)
-    cells = np.array(values[::rows, ::columns])
-    if (cells < 0).any() or not (cells >= SMALLEST_TELLING_COUNT).any():
-        return
-    if np.mean(cells[cells > 0] % 1 == 0) >= TELLING_WHOLE_SHARE:
-        ledger.warn(
-            "raw_counts",
-            f"{filename} looks like raw counts: many whole numbers, none negative. Sequencing "
-            'depth would dominate the fit. If they are counts, add {"step": "counts"} to '
-            f"{name}_prepare, for log-CPM with TMM.",
-        )
 
 
 def _run(steps: Sequence[Step], block: Preparing) -> Prepared:

@@ -22,11 +22,13 @@ from engine.views import runs
 from worker.analyses.design import Design, read_design
 from worker.analyses.features import Features
 from worker.analyses.inputs import BlockName, Input
+from worker.analyses.leakage import without_outcome
 from worker.analyses.ledger import Ledger
 from worker.analyses.maps import Maps
 from worker.analyses.orientation import Oriented, orient
 from worker.analyses.pairing import pair_samples, unmeasured
-from worker.analyses.preparation import prepare_block, warn_of_raw_counts
+from worker.analyses.preparation import prepare_block
+from worker.analyses.raw_counts import warn_of_raw_counts
 from worker.analyses.sheet import Sheet
 from worker.analyses.work import Work, nested, under
 
@@ -83,6 +85,7 @@ def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work
         empty = unmeasured(matrix.values(), samples.places[name])
         samples = samples.without(empty, ledger, f"with no value in {matrix.source.filename}")
     design = read_design(spec, sheet, samples, ledger)
+    matrices["x"] = without_outcome(spec, matrices["x"], design, ledger, work)
 
     blocks: dict[str, NamedBlock] = {}
     values: dict[str, Callable[[], Array]] = {}
@@ -141,7 +144,7 @@ def _block(
     name, ids, title = maps.name, matrix.feature_ids, matrix.source.filename
     steps, rows = maps.spec.steps(name), design.samples.places[name]
     groups = maps.groups(ids)
-    warn_of_raw_counts(steps, matrix.values(), name=name, filename=title, ledger=maps.ledger)
+    warn_of_raw_counts(steps, matrix, name, maps.ledger)
     if not steps:
         features = maps.features(ids, np.arange(len(ids)), groups)
         return NamedBlock(name, title, features, matrix.samples_in), partial(

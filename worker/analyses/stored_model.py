@@ -2,18 +2,23 @@
 
 from pathlib import Path
 
+import pyarrow as pa
+
 from app.specs.jobs import JobSpec
-from app.store.models import Arrays, ModelDescription, pack_ids, save_model
+from app.store.models import Arrays, ModelDescription, pack_ids, save_model, unpack_ids
 from engine.description import Model
 from engine.model import Settings
 from engine.prediction import StudyPredictor, build_predictors
+from worker.analyses.alleles import SIDES, alleles_for, alleles_of
+from worker.analyses.inputs import Input
 from worker.analyses.problem import Problem
 from worker.analyses.work import nested, under
 
 
 def store_model(
-    spec: JobSpec, problem: Problem, settings: Settings, model: Model, folder: Path
+    spec: JobSpec, problem: Problem, settings: Settings, model: Model, source: Input, folder: Path
 ) -> None:
+    """Write the model into `folder`. `source` is the dataset of x."""
     x, design = problem.x, problem.design
     description = ModelDescription(
         study_column=design.study_column,
@@ -22,8 +27,9 @@ def store_model(
         outcomes=design.response.levels if design.response else {},
         steps=spec.x_prepare,
     )
+    ids = x.features.ids if x.learnt is None else x.given_ids
     arrays = {
-        "x_ids": pack_ids(x.features.ids if x.learnt is None else x.given_ids),
+        "x_ids": pack_ids(ids),
         "y_ids": pack_ids(problem.y.features.ids),
         **(
             {}
@@ -31,6 +37,9 @@ def store_model(
             else {"columns": x.features.columns, **nested("learnt", x.learnt)}
         ),
     }
+    if (alleles := alleles_of(source)) is not None:
+        own = alleles_for(ids, alleles)
+        arrays |= nested("alleles", {side: pack_ids(own[side].chunk(0)) for side in SIDES})
     for study, predictor in enumerate(build_predictors(problem.data, settings, model)):
         arrays |= nested(f"study{study}", predictor._asdict())
     save_model(folder, description, arrays)
@@ -39,3 +48,9 @@ def store_model(
 def stored_predictors(description: ModelDescription, arrays: Arrays) -> list[StudyPredictor]:
     studies = range(len(description.studies) or 1)
     return [StudyPredictor(**under(f"study{study}", arrays)) for study in studies]
+
+
+def stored_alleles(arrays: Arrays) -> pa.Table | None:
+    """As `load_alleles` has them. None if the model's data had none, or 0.1.0 fitted it."""
+    sides = {side: unpack_ids(packed) for side, packed in under("alleles", arrays).items()}
+    return pa.table({"id": unpack_ids(arrays["x_ids"]), **sides}) if sides else None

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from numpy.testing import assert_allclose
 
-from tests.worker.analyses.lab import Matrix, X, Y, columns_csv
+from tests.worker.analyses.lab import Matrix, X, Y, as_csv, columns_csv
 from worker.analyses.ids import match_ids
 
 SHUFFLED = np.random.default_rng(0).permutation(30)
@@ -117,3 +118,60 @@ def test_a_sheet_limits_the_samples(fit):
 )
 def test_which_spellings_match(ids, others, places):
     assert match_ids(pa.array(ids), pa.array(others)).places.tolist() == places
+
+
+def numbered(matrix, corner, start=1):
+    return replace(matrix, rows=list(range(start, start + len(matrix.rows))), corner=corner)
+
+
+@pytest.mark.parametrize(
+    ("corner", "start"), [("", 0), ("", 1), ("Unnamed: 0", 0), ("row ID", 1), ("Peak", 1)]
+)
+def test_row_numbers_are_never_paired(fit, corner, start):
+    result = fit(x=numbered(X, corner, start), y=numbered(Y, corner, start))
+    assert "count its rows" in result.error("no_common_samples")
+
+
+def test_row_numbers_are_not_paired_though_the_samples_are_known_to_be_rows(fit):
+    told = {field: {"samples_in": "rows"} for field in "xy"}
+    fit(x=numbered(X, ""), y=numbered(Y, "sample"), options=told).error("no_common_samples")
+
+
+def test_numbered_peaks_are_not_paired_with_each_other_or_with_numbered_samples(fit):
+    positive = numbered(X.transposed(), "id")
+    negative = replace(positive, columns=[f"{name}_neg" for name in X.rows])
+    fit(x=positive, y=negative).error("no_common_samples")
+    sheet = columns_csv(sample=range(1, 21), age=range(20))
+    fit(x=positive, samples=sheet, outcome="age").error("no_common_samples")
+
+
+def test_a_sheets_row_numbers_are_not_paired(fit):
+    sheet = columns_csv(**{"": range(1, 31), "diet": ["a", "b"] * 15, "age": range(30)})
+    result = fit(x=numbered(X, "sample"), samples=sheet, outcome="age")
+    assert "in samples.csv seem to count" in result.error("no_common_samples")
+
+
+def test_columns_that_r_numbered_are_not_paired(fit):
+    x, y = (replace(each, rows=[f"V{n + 1}" for n in range(30)]).transposed() for each in (X, Y))
+    fit(x=x, y=y).error("no_common_samples")
+
+
+@pytest.mark.parametrize(("corner", "turn"), [("sample", False), ("id", False), ("gene", True)])
+def test_samples_may_be_numbered(fit, corner, turn):
+    x, y = (
+        numbered(each, corner).transposed() if turn else numbered(each, corner) for each in (X, Y)
+    )
+    assert fit(x=x, y=y).column("x_loadings.csv") == pytest.approx(fit().column("x_loadings.csv"))
+
+
+def test_the_samples_of_a_traw_are_known_by_the_families_in_the_sheet(fit):
+    families = [f"fam_{n // 3}" for n in range(30)]
+    names = ["CHR", "SNP", "(C)M", "POS", "COUNTED", "ALT", *map("{}_{}".format, families, X.rows)]
+    rows = (
+        [1, name, 0, 5, "A", "G", *cells] for name, cells in zip(X.columns, X.values.T, strict=True)
+    )
+    sheet = columns_csv(FID=families, IID=X.rows, age=range(30))
+    result = fit(x=as_csv([names, *rows]), samples=sheet, outcome="age")
+    assert_allclose(
+        result.numbers("x_scores.csv"), fit(samples=sheet, outcome="age").numbers("x_scores.csv")
+    )

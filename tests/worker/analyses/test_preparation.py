@@ -13,7 +13,7 @@ from app.specs.steps import Step
 from engine.groups import Groups
 from tests.worker.analyses.stored import Store, messages
 from worker.analyses.ledger import Ledger
-from worker.analyses.preparation import prepare_block, replay, warn_of_raw_counts
+from worker.analyses.preparation import prepare_block, replay
 
 EDGER = Path(__file__).parents[2] / "data" / "normalise"
 STEPS = TypeAdapter(list[Step])
@@ -227,24 +227,6 @@ def test_steps_work_in_place():
     tracemalloc.stop()
     assert np.shares_memory(result.values, values)
     assert peak < 0.2 * values.nbytes
-
-
-@pytest.mark.parametrize(
-    ("values", "steps", "warned"),
-    [
-        (COUNTS, [], True),
-        (np.where(COUNTS == 0, np.nan, COUNTS), [{"step": "filter", "min_mean": 1}], True),
-        (COUNTS, [{"step": "counts"}], False),
-        (COUNTS % 3, [], False),
-        (COUNTS - 50, [], False),
-        (edger("cpm_raw"), [], False),
-        (COUNTS * np.nan, [], False),
-    ],
-)
-def test_raw_counts_without_a_step_get_a_warning(values, steps, warned):
-    ledger = Ledger()
-    warn_of_raw_counts(STEPS.validate_python(steps), values, name="y", filename="y", ledger=ledger)
-    assert ('{"step": "counts"} to y_prepare' in messages(ledger).get("raw_counts", "")) == warned
 
 
 @pytest.mark.parametrize(

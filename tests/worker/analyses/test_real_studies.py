@@ -98,3 +98,15 @@ def test_an_albino_coat_leads_to_the_snps_that_flank_tyr(service, mice):
     best = sorted(rows, key=lambda row: float(row["p_two_sided"] or 1))[:3]
     assert {row["chromosome"] for row in best} == {"7"}
     assert all(abs(int(row["position"]) - 87.45e6) < 2e6 for row in best)
+
+
+def test_the_snps_closest_to_separation_rank_first(service, mice):
+    rows = run(service, **mice | {"study": None}, kind="association").rows("per_study.csv")
+    best = sorted(rows, key=lambda row: float(row["p"] or 1))[:3]
+    assert {row["feature"].split("_")[0] for row in best} == {
+        "rs6180537",
+        "rs6181499",
+        "rs13479389",
+    }
+    assert np.log10(float(best[0]["p"])) == pytest.approx(np.log10(7e-233), abs=0.05)
+    assert best[0]["likelihood_ratio"] == "true"

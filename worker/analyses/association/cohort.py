@@ -148,7 +148,7 @@ def _reader(spec: JobSpec, paired: Paired, source: Input, work: Work) -> Reader:
     matrix = Oriented(source, load_matrix(source.folder), block.samples_in)
     values, rows = np.asarray(matrix.values()).T, paired.design.samples.places["x"]
     columns = block.features.columns
-    if spec.x_prepare:
+    if spec.x_prepare or columns.size < len(matrix.feature_ids):
         columns = pc.index_in(block.features.ids, matrix.feature_ids).to_numpy()
     in_order = np.array_equal(rows, np.arange(values.shape[1]))
 

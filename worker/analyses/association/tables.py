@@ -13,6 +13,7 @@ from engine.association.asset import MetaAnalysis
 from engine.association.regression import Fits
 from engine.association.significance import q_values
 from engine.association.skat import MODELS, GroupTests
+from worker.analyses.alleles import effect_alleles
 from worker.analyses.association.cohort import Cohort
 from worker.analyses.association.places import Places
 from worker.analyses.features import NamedGroups
@@ -57,9 +58,10 @@ def result_tables(
     cohort: Cohort, findings: Findings, inputs: Mapping[str, Input], ledger: Ledger
 ) -> Tables:
     places = Places.of_features(cohort.block.features.ids, inputs, ledger)
+    alleles = effect_alleles(cohort.block.features.ids, inputs["x"], ledger)
     tables: Tables = {
-        "per_study.csv": _per_study(cohort, findings),
-        "asset.csv": _asset(cohort, findings, places),
+        "per_study.csv": _per_study(cohort, findings, alleles),
+        "asset.csv": _asset(cohort, findings, places, alleles),
     }
     if cohort.groups and findings.groups and findings.group_q:
         tables["metaskat.csv"] = _metaskat(cohort.groups, findings.groups, findings.group_q, places)
@@ -68,16 +70,20 @@ def result_tables(
     }
 
 
-def _per_study(cohort: Cohort, findings: Findings) -> pa.Table:
+def _per_study(cohort: Cohort, findings: Findings, alleles: Mapping[str, pa.Array]) -> pa.Table:
     ids, fits = cohort.block.features.ids, findings.fits
     feature, study = each_study(np.arange(len(ids)), len(cohort.study_names))
     labels = {"feature": ids.take(feature), "study": pa.array(cohort.study_names).take(study)}
     numbers = {"beta": fits.beta, "se": fits.se, "p": fits.p, "q": findings.study_q}
     counts = {"n": fits.n.ravel(), "separated": fits.separated.ravel()}
-    return pa.table(labels | _numbers(numbers) | counts)
+    effects = {name: each.take(feature) for name, each in alleles.items()}
+    test = {"likelihood_ratio": fits.by_ratio.ravel()}
+    return pa.table(labels | _numbers(numbers) | counts | effects | test)
 
 
-def _asset(cohort: Cohort, findings: Findings, places: Places) -> pa.Table:
+def _asset(
+    cohort: Cohort, findings: Findings, places: Places, alleles: dict[str, pa.Array]
+) -> pa.Table:
     ids, meta, studies = cohort.block.features.ids, findings.meta, pa.array(cohort.study_names)
 
     def listed(subsets: Mask) -> pa.Array:
@@ -96,6 +102,7 @@ def _asset(cohort: Cohort, findings: Findings, places: Places) -> pa.Table:
         | _numbers(findings.feature_q, "q_")
         | {"group": groups}
         | places.columns(np.arange(len(ids)))
+        | alleles
     )
 
 

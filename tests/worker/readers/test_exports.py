@@ -376,3 +376,30 @@ def test_a_long_parquet_table_is_pivoted(read, monkeypatch):
 def test_a_long_table_cannot_store_more_than_the_limit(refusal):
     lines = "".join(f"s{n // 2},g{n},1\n" for n in range(400))
     assert refusal(f"sample,gene,value\n{lines}", max_bytes=100_000).startswith("too_large")
+
+
+def test_a_table_with_ids_is_not_long_though_its_subjects_repeat(read):
+    text = "tube,subject,site,g1\n" + "".join(
+        f"t{n},p{n // 2},{'ab'[n % 2]},{n}\n" for n in range(4)
+    )
+    assert read(text).text == "id,g1\nt0,0\nt1,1\nt2,2\nt3,3\n"
+
+
+def test_one_line_of_olinks_long_export_is_one_cell(read):
+    assert read("SampleID,OlinkID,Count,NPX\na,g1,70,1\n").text == "sample,g1\na,1\n"
+
+
+def test_metidq_lists_its_wells_again_for_further_measures(read):
+    again = BIOCRATES[BIOCRATES.index("1\t901") :].replace("\tValid\t", "00\tValid\t")
+    result = read(f"#MetIDQ-7 Concentration [uM]\n{BIOCRATES}{again}")
+    assert result.text == VALUES
+    assert "line 8" in result.warnings["measure_chosen"]
+
+
+def test_a_protein_that_fragpipe_lists_twice_is_numbered(read):
+    assert read(EXPORTS["fragpipe"].replace("g2", "g1")).rows[0] == ["sample", "g1", "g1_2"]
+
+
+def test_a_group_of_thousands_of_proteins_is_named_by_its_first(read):
+    members = ";".join(f"P{n}" for n in range(3000))
+    assert read(MAXQUANT.replace("g1\tg1", f"g1;{members}\tg1")).rows[0] == ["sample", "g1", "g2"]

@@ -12,7 +12,7 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import InputError, examples, quoted
 from worker.readers.exports import proteomics
 from worker.readers.kinds.values_file import check_cells
-from worker.readers.tables.ids import check_id_lengths
+from worker.readers.tables.ids import check_id_lengths, holds_row_numbers
 from worker.readers.tables.names import names_features, names_samples, plain
 from worker.readers.tables.numbers import NumberReader
 from worker.readers.tables.table import HeldColumns, Table
@@ -55,13 +55,21 @@ def _key_columns(table: Table, names: list[str], spec: DatasetSpec) -> tuple[int
         if samples is None or samples == features:
             raise _question(table, "the samples", "id_column")
         return samples, features
-    if samples is not None and features is not None and samples != features:
-        has_value = any(name in names for name in _VALUES)
-        if _repeats(table, samples) and (has_value or _are_crossed(table, samples, features)):
-            return samples, features
-        if has_value and _repeats(table, features):
-            return samples, features
+    has_keys = samples is not None and features is not None and samples != features
+    if samples is not None and features is not None and has_keys and set(names) & set(_VALUES):
+        is_long = "olinkid" in names or _repeats(table, samples) or _repeats(table, features)
+        return (samples, features) if is_long else None
+    first = table.find_column(spec.id_column, "id_column") if spec.id_column else 0
+    if not (_repeats(table, first) or holds_row_numbers(table, first)):
+        return None  # Each line has an id of its own.
     ids = samples or 0
+    if (
+        features is not None
+        and has_keys
+        and _repeats(table, ids)
+        and _are_crossed(table, ids, features)
+    ):
+        return ids, features
     if _repeats(table, ids) and any(
         _repeats(table, column) and _are_crossed(table, ids, column)
         for column in np.flatnonzero(~table.are_numeric()).tolist()

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from app.specs import limits
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import InputError, examples, quoted
+from worker.readers.report import Report
 from worker.readers.tables.annotation import MOST_SAMPLES, annotation_columns, samples_side
 from worker.readers.tables.names import plain
 from worker.readers.tables.numbers import matching
@@ -36,6 +39,7 @@ _AFTER = re.compile(rf"(?i)(?P<sample>.+?){_GAP}+(?P<measure>{_MEASURE})[)\]]?")
 _LONGEST_NAME = 300
 _UNNAMED = "plain"  # The measure in columns that bear only the sample's name.
 _COUNTS = re.compile("(?i)count|peptides")
+_DECOYS = "decoys, contaminants and proteins identified only by a site were left out"
 _RANGE = re.compile(r"(?=\.\.)")
 
 
@@ -63,6 +67,8 @@ class Program:
         places = {plain(name): i for i, name in reversed(list(enumerate(names)))}
         ids = next((places[name] for name in self.ids if name in places), table.id_column)
         table = replace(table, id_column=ids)
+        if ids is not None:
+            table = table.with_ids(ids, lambda rows: _shortened(rows.column(ids), table.report))
         if marking := {places[n]: cells for n, cells in self.unwanted.items() if n in places}:
 
             def unwanted(rows: Rows) -> Mask:
@@ -77,10 +83,16 @@ class Program:
         if self.zero_is_missing and is_intensity:
             meaning = "a value of 0 means that none was measured, and was read as missing."
             table = table.without_codes(r"^0([.,]0*)?([eE]\+?0+)?$", meaning)
-        return replace(table, samples_in="columns")
+        return replace(table, samples_in="columns", repeats_features=True)
 
 
-_DECOYS = "decoys, contaminants and proteins identified only by a site were left out"
+def _shortened(ids: pa.Array, report: Report) -> pa.Array:
+    """In metaproteomics, a group can list thousands of proteins."""
+    is_long = pc.greater(pc.binary_length(ids), limits.MAX_ID_BYTES)
+    if not is_long.true_count:
+        return ids
+    report.warn_once("ids_shortened", "very large protein groups are named by their first protein.")
+    return pc.if_else(is_long, pc.replace_substring_regex(ids, ";.*", ""), ids)
 
 
 def with_range(table: Table, spec: DatasetSpec) -> Table | None:

@@ -17,6 +17,7 @@ from worker.readers.tables.names import plain
 from worker.readers.tables.numbers import matching
 from worker.readers.tables.rows import Rows
 from worker.readers.tables.table import Table
+from worker.readers.text.cells import Records
 from worker.readers.text.scan import Scan
 
 MZMINE = Program(
@@ -73,11 +74,35 @@ def find_biocrates(scan: Scan, spec: DatasetSpec) -> Table | None:
         return None
     types = plains.index("sampletype") if "sampletype" in plains else None
     band = Band(names, header, start, codes, values, types)
+    if header and re.match("#?MetIDQ.* Concentration", scan.top[0][0]):
+        scan = _without_further_measures(scan, band)
     if "sampleidentification" in plains:
         band = replace(band, ids=_own_ids(scan, band, plains.index("sampleidentification")))
     table = band.table(scan, spec)
     meaning = 'cells that say "< LOD", or that there is no valid value, were read as missing.'
     return table.without_codes(_BIOCRATES_CODES, meaning) if spec.kind == "matrix" else table
+
+
+def _without_further_measures(scan: Scan, band: Band) -> Scan:
+    """Below the concentrations, MetIDQ can list every well again for intensities and areas."""
+    seen: set[tuple[str, ...]] = set()
+
+    def first_of_each(records: Records, start: int = 0) -> Records:
+        keep = np.ones(len(records), np.bool_)
+        for row in range(start, len(records)):
+            keep[row] = (well := tuple(records.row(row)[: band.values[0]].to_pylist())) not in seen
+            seen.add(well)
+        if not keep.all():
+            scan.report.warn_once(
+                "measure_chosen",
+                "the concentrations were read, and the further measures from here on left out.",
+                f"line {records.lines[keep.argmin()]}",
+            )
+        return records[keep]
+
+    return replace(
+        scan, head=first_of_each(scan.head, band.start), rest=map(first_of_each, scan.rest)
+    )
 
 
 def _own_ids(scan: Scan, band: Band, column: int) -> int:

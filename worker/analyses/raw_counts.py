@@ -46,7 +46,10 @@ def are_raw_counts(values: Array) -> bool:
     is_many, positive = values.shape[1] >= MANY_FEATURES, values[values > 0]
     if values.shape[1] < FEWEST_FEATURES or (values < 0).any() or not positive.size:
         return False
-    if positive.max() < (TELLING_AMONG_MANY if is_many else TELLING_COUNT):
+    # Among few features, one large one may be a patient's number.
+    highest = np.nan_to_num(values).max(axis=0)
+    is_large = np.mean(highest >= TELLING_COUNT) >= 0.25
+    if not (is_large or (is_many and highest.max() >= TELLING_AMONG_MANY)):
         return False
     if np.median(positive) > INTENSITY or _are_percentages(positive):
         return False

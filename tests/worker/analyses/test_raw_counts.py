@@ -46,6 +46,9 @@ OTHERS = {
         RNG.random((30, 500)) < 0.02, 9, RNG.binomial(2, 0.3, (30, 500))
     ),
     "ratings": RNG.integers(0, 11, (30, 80)),
+    "ratings beside a number": np.column_stack(
+        [RNG.integers(1, 10**6, 30), RNG.geometric(0.3, (30, 9))]
+    ),
     "percent methylated": (100 * RNG.beta(0.5, 0.5, (30, 500))).round(),
     "a clinic's whole numbers": panel(15).round(),
     "a large panel of whole numbers": panel(80).round(),

@@ -21,6 +21,7 @@ TEXT_FILES = [
     for path in sorted(FILES.glob("*.*"))
     if path.suffix not in (".md", ".json", ".xlsx")
 ] + [
+    *(path.read_bytes() for path in sorted(FILES.parent.glob("faults/files/[!j]*/*.*"))),
     b"Hugo_Symbol\tEntrez_Gene_Id\tS1\tS2\nTP53\t7157\t1\t2\nTP53\t7158\t3\t5\n\t9\t4\t4\n",
     b"#Patient\tSample\tAge\n#STRING\tSTRING\tNUMBER\nPATIENT_ID\tSAMPLE_ID\tAGE\np1\ts1\t50\n",
     b"F1 S1 0 0 1 2\nF2 S2 0 0 2 1\nF3 S3 0 0 0 -9\n",
@@ -35,6 +36,7 @@ BINARY_FILES = [
     parquet(TABLE),
     parquet(TABLE, compression="none"),
     h5ad(VALUES),
+    (FILES.parent / "r" / "frame.rds").read_bytes(),
     h5ad(VALUES, "csr_matrix"),
 ]
 
@@ -164,6 +166,10 @@ def parameters(draw):
     options = {"id_column": column, "sheet": st.sampled_from(["Data", "X", "\0"])}
     if kind == "matrix":
         options["samples_in"] = st.sampled_from(["rows", "columns"])
+        options["values"] = st.sampled_from(
+            ["all", "Intensity", "NPX", "S01..S03", "..", "(", "\0"]
+        )
+        options["feature_column"] = column
     elif kind != "samples":
         options["group_column"] = column
     chosen = draw(st.sampled_from([None, None, None, None, *options]))

@@ -12,6 +12,7 @@ from app.specs import limits
 from app.specs.datasets import DatasetSpec
 from worker.readers.exports.bands import MOST_ROWS, Band, find_row
 from worker.readers.exports.measures import Program
+from worker.readers.tables.annotation import annotation_columns
 from worker.readers.tables.ids import is_distinct, numbered
 from worker.readers.tables.names import plain
 from worker.readers.tables.numbers import matching
@@ -195,8 +196,10 @@ def metabolights(table: Table, spec: DatasetSpec) -> Table:
         return table
     if ends[-1] + 1 == len(table.names):
         raise table.report.error("no_numbers", "this assignment file has no column for any sample.")
-    table = table.with_values(range(ends[-1] + 1, len(table.names)))
     table = replace(table, samples_in="columns", repeats_features=True, are_intensities=True)
+    # Submitters may add columns of their own, such as a retention index, before the samples.
+    added = annotation_columns(table, 0)
+    table = table.with_values({*range(ends[-1] + 1, len(table.names))}.difference(added))
     choices, places = (
         [names.index(n) for n in each if n in names] for each in (_MAF_NAMES, _MAF_PLACES)
     )

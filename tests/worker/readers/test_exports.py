@@ -403,3 +403,21 @@ def test_a_protein_that_fragpipe_lists_twice_is_numbered(read):
 def test_a_group_of_thousands_of_proteins_is_named_by_its_first(read):
     members = ";".join(f"P{n}" for n in range(3000))
     assert read(MAXQUANT.replace("g1\tg1", f"g1;{members}\tg1")).rows[0] == ["sample", "g1", "g2"]
+
+
+def test_metadata_may_stand_before_the_taxa_and_the_rest_is_a_taxon(read):
+    text = "index,age,k__A;p__B,k__A;__,Other,bmi\na,30,1,2,3,20\nb,40,4,5,6,25\n"
+    assert read(text).rows[0] == ["sample", "k__A;p__B", "k__A;__", "Other"]
+
+
+def test_a_title_above_qiimes_metadata_is_skipped(read):
+    assert (
+        read(tabs("Study 1", "id|age", "#q2:types|numeric", "a|30"), "samples").text
+        == "sample,age\na,30\n"
+    )
+
+
+def test_the_annotation_can_show_that_a_point_is_no_decimal_mark(refusal):
+    assert refusal("row ID;row m/z;a Peak area\n1;90,15;74.940\n2;91,5;5.769\n").startswith(
+        "ambiguous_number"
+    )

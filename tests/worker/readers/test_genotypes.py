@@ -83,6 +83,7 @@ def test_dosages_are_read_on_request_or_without_calls(read):
         (CALLS.replace("\tGT\t1\t0\t1", "\tDP\t1\t0\t1"), {"values": "DS"}, "no_rows"),
         (HEADER.replace(" ", "\t"), {}, "no_rows"),
         (HEADER + "1 5 v A G . . . GT 0/0 0/0 0/0\n", {}, "no_header"),
+        (CALLS + CALLS.replace("\ta\tb", "\tb\ta"), {}, "no_header: lab.csv, line 8"),
         (CALLS, {"kind": "samples"}, "wrong_kind"),
         (CALLS, {"max_bytes": 100}, "too_large"),
     ],

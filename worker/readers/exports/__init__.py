@@ -46,7 +46,7 @@ def interpret(table: Table, spec: DatasetSpec, max_bytes: int) -> Table:
     if spec.kind == "samples":
         return microbiome.sample_metadata(metabolomics.isa_samples(table, spec), spec)
     if spec.kind != "matrix":
-        return table
+        return microbiome.taxonomy(table)
     table.require_rows()
     if spec.values == ALL_VALUES:
         return table.with_values(range(len(table.names)))

@@ -19,6 +19,8 @@ MOST_ROWS = 60  # above the values
 # The types of sample that laboratories add. A "control" may be the study's own.
 CONTROL_TYPE = r"(?i)^(qc|pooled qc|calibrator|buffer|blank|standard|zero sample)([^a-z]|$)"
 _CONTROLS = "the laboratory's blanks, standards and quality controls were left out"
+_WIDEST_CORNER = 200
+_LABEL = re.compile(f"{LABEL}|batchid|filetype|injectionorder")
 _STATISTIC = re.compile("average|stdev")
 
 
@@ -110,33 +112,31 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
 
 def _find_corner(scan: Scan) -> tuple[int, int, int] | None:
     """The band's first row, the header's row, and the column of the band's labels."""
-    rows = scan.top[:MOST_ROWS]
-    for header in range(1, len(rows) - 1):
-        if rows[header - 1][0] or not rows[header][0]:
-            continue
-        labels = _indent(scan.cells(header - 1))
-        names, above, first = (scan.cells(header + shift) for shift in (0, -1, 1))
-        if not labels < min(len(names), len(first)) - 2 or not _is_header(names, labels):
-            return None
-        is_label = re.fullmatch(f"{LABEL}|batchid|filetype|injectionorder", plain(above[labels]))
-        body = (
-            row[labels]
-            for row in map(scan.cells, range(header + 1, len(rows)))
-            if len(row) > labels
-        )
-        if not (is_label or not any(map(resembles_number, body))):
-            return None
-        top = header - 1
-        while top and not rows[top - 1][0] and _indent(scan.cells(top - 1)) == labels:
-            top -= 1
-        last = max(i for i, name in enumerate(names) if name)
-        is_full = any(all(scan.cells(row)[labels : last + 1]) for row in range(top, header))
-        return (top, header, labels) if is_full else None
-    return None
+    corners = [row[0] for row in scan.top[:MOST_ROWS]]
+    header = next((i for i in range(1, len(corners) - 1) if corners[i] and not corners[i - 1]), 0)
+    if not header:
+        return None
+    rows = [scan.cells(row, _WIDEST_CORNER) for row in range(len(corners))]
+    names, labels = rows[header], _indent(rows[header - 1])
+    if labels + 2 >= min(len(names), len(rows[header - 1])) or not _is_header(names, labels):
+        return None
+    is_label = _LABEL.fullmatch(plain(rows[header - 1][labels]))
+    below = (cell for row in rows[header + 1 :] for cell in row[labels : labels + 1])
+    if not is_label and any(map(resembles_number, below)):
+        return None
+    top = header - 1
+    while top and _indent(rows[top - 1]) == labels:
+        top -= 1
+    last = max(i for i, name in enumerate(names) if name)
+    return (
+        (top, header, labels)
+        if any(all(row[labels : last + 1]) for row in rows[top:header])
+        else None
+    )
 
 
 def _indent(row: Row) -> int:
-    return next(i for i, cell in enumerate(row) if cell)
+    return next((i for i, cell in enumerate(row) if cell), len(row))
 
 
 def _is_header(row: Row, labels: int) -> bool:

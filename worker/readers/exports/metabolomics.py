@@ -60,7 +60,7 @@ def find_biocrates(scan: Scan, spec: DatasetSpec) -> Table | None:
     header, codes = found
     names = scan.cells(header)
     plains = [plain(name) for name in names]
-    if "measurementtime" not in plains:
+    if "measurementtime" not in plains[codes:]:
         return None
     below = (scan.cells(row) for row in range(header + 1, min(len(scan.head), header + MOST_ROWS)))
     labels = next(
@@ -69,7 +69,7 @@ def find_biocrates(scan: Scan, spec: DatasetSpec) -> Table | None:
     values = [i for i in range(labels + 1, len(names)) if names[i] and "status" not in plains[i]]
     rows = range(header + 1, len(scan.head))
     start = next(
-        (row for row in rows if "".join(scan.cells(row)[codes : codes + 1]).isalnum()), None
+        (row for row in rows if "".join(scan.cells(row)[codes : codes + 1])[:1].isdigit()), None
     )
     if start is None or not values:
         return None
@@ -223,14 +223,12 @@ def _known(cells: pa.Array) -> pa.Array:
 
 def isa_samples(table: Table, spec: DatasetSpec) -> Table:
     """An ISA-Tab study or assay file, without the references to ontologies after each column."""
-    names = table.names[: limits.MAX_SHEET_COLUMNS].to_pylist()
-    is_own = any(
-        re.match(r"Protocol REF|(Characteristics|Factor Value) ?\[", name) for name in names
-    )
-    if not is_own or "Sample Name" not in names or len(names) < len(table.names):
+    names = list(map(plain, table.names[: limits.MAX_SHEET_COLUMNS].to_pylist()))
+    is_own = "termsourceref" in names or "protocolref" in names
+    if not is_own or "samplename" not in names or len(names) < len(table.names):
         return table
     ids = table.find_column(spec.id_column or "Sample Name", "id_column")
-    references = ("Term Source REF", "Term Accession Number")
+    references = ("termsourceref", "termaccessionnumber")
     table = table.selected(
         [ids, *(i for i, n in enumerate(names) if i != ids and n not in references)]
     )

@@ -72,25 +72,26 @@ def read_genotypes(
 
 def _checked(blocks: Iterator[bytes], report: Report) -> Iterator[bytes]:
     """The library's refusals name no place, and it takes a row with too many calls for right."""
-    number, tabs = 0, None
+    number, header, tabs = 0, b"", 0
     for block in blocks:
         kept = []
         for line in block.split(b"\n")[:-1]:
             number, line = number + 1, line.rstrip()
-            if not line or (line.startswith(b"#") and tabs is not None):
+            # Files that were joined end to end repeat their header.
+            if not line or (header and (line == header or line.startswith(b"##"))):
                 continue
-            if line.startswith(b"#CHROM\t"):
-                tabs = line.count(b"\t")
+            if not header and line.startswith(b"#CHROM\t"):
+                header, tabs = line, line.count(b"\t")
                 ids = pa.array(line.decode().split("\t")[_FIXED_COLUMNS:], pa.string())
                 check_ids(ids, "sample id", lambda i: f"column {_FIXED_COLUMNS + i + 1}", report)
-            elif tabs is None and not line.startswith(b"##"):
+            elif not line.startswith(b"##") and (not header or line.startswith(b"#")):
                 raise report.error(
                     "no_header",
-                    "a VCF's variants follow a line that starts with #CHROM, and has tabs between "
-                    "its names. Export it again.",
+                    "a VCF's variants follow one line that starts with #CHROM and has tabs between "
+                    "its names. Export it again, or join files with bcftools.",
                     f"line {number}",
                 )
-            elif tabs is not None and (found := line.count(b"\t")) != tabs:
+            elif header and (found := line.count(b"\t")) != tabs:
                 raise report.error(
                     "short_row" if found < tabs else "long_row",
                     f"the row has {found + 1:,} cells, and the VCF's header {tabs + 1:,}. "

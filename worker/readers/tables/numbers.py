@@ -142,7 +142,9 @@ class NumberReader:
             if points or commas:
                 self.mark = "." if points >= commas else ","
                 return
-        if doubtful.any():
+        if self.separator == b";" and _has_decimal_commas(cells.filter(~among)):
+            self.mark = ","  # The annotation shows it, so a point separates thousands.
+        elif doubtful.any():
             index = int(np.flatnonzero(among)[doubtful.argmax()])
             beside_whole = bool(matching(clear, rf"^{_SIGN}\d{{1,3}}$").any())
             self._settle_doubt(cells[index].as_py(), place(index), beside_whole=beside_whole)
@@ -177,6 +179,11 @@ class NumberReader:
 def _has_marks(cells: pa.Array) -> bool:
     content = text_bytes(cells)
     return b"." in content or b"," in content
+
+
+def _has_decimal_commas(cells: pa.Array) -> bool:
+    clear = cells.filter(~matching(cells, _DOUBTFUL))
+    return _count_evidence(clear, ",", ".") > _count_evidence(clear, ".", ",")
 
 
 def _count_evidence(cells: pa.Array, mark: str, other: str) -> int:

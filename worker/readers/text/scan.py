@@ -65,9 +65,9 @@ class Scan:
             is_reached = bool(matching(records.first_cells(), marker).any())
         return replace(self, head=Records.join(parts))
 
-    def cells(self, row: int) -> Row:
-        """A whole row of the head."""
-        return self.head.row(row).to_pylist()
+    def cells(self, row: int, first: int | None = None) -> Row:
+        """A whole row of the head, or its `first` cells."""
+        return self.head.row(row)[:first].to_pylist()
 
     def start_of(self, pattern: str) -> int | None:
         """The first row like `pattern`, its cells joined by tabs, if the rows below are so too."""

@@ -1,5 +1,7 @@
 """The form's parts: files, columns, steps, and being filled in from an earlier job."""
 
+from pathlib import Path
+
 import numpy as np
 from bed_reader import to_bed
 from playwright.sync_api import expect
@@ -57,6 +59,21 @@ def test_a_workbook_offers_its_sheets_and_a_sheet_all_its_columns(page, scan):
     expect(field(page, "outcome").locator("option")).to_have_text(
         ["Choose a column…", *(f"{name} (v0, v1, v2)" for name in names)]
     )
+
+
+def test_a_table_of_several_measures_offers_them(page):
+    table = b"gene,a Area,b Area,a Height,b Height\ng1,1,2,5,6\ng2,3,4,7,8\ng3,4,3,8,7\n"
+    page.goto("/new?question=trait")
+    add(page, "x", ("peaks.csv", table), state="failed")
+    page.get_by_role("button", name="Height", exact=True).click()
+    expect(field(page, "x")).to_contain_text("2 samples, 3 features · values “Height”")
+
+
+def test_plink_2_files_dropped_together_are_genotypes(page):
+    folder = Path(__file__).parents[1] / "data/faults/formats/plink"
+    page.goto("/new?question=trait")
+    drop(page, "x", *((path.name, path.read_bytes()) for path in folder.glob("pg.*")))
+    expect(field(page, "x")).to_contain_text("400 samples, 12 features")
 
 
 def test_plink_files_dropped_together_are_genotypes_and_a_sheet(page, user, tmp_path):

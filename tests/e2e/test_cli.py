@@ -7,6 +7,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -175,3 +176,13 @@ def test_serve_makes_up_a_first_token_and_says_where_it_is(deployment):
     taken = deployment.command("serve", "--port", service.url.rsplit(":", 1)[1])
     assert taken.returncode == 1
     assert "Choose another with --host or --port" in taken.stderr
+
+
+def test_run_finds_the_companions_of_a_pgen(folder):
+    plink = Path(__file__).parents[1] / "data/faults/formats/plink"
+    files = ["--x", plink / "pg.pgen", "--samples", plink / "trait.csv"]
+    done = jointpls(
+        "run", "--kind", "association", *files, "--outcome", "trait", "--out", "results"
+    )
+    assert done.returncode == 0, done.stderr
+    assert (folder / "results/asset.csv").read_text().splitlines()[1].endswith(",1,1000,G,A")

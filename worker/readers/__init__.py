@@ -88,6 +88,8 @@ def read_dataset(
     ):
         if spec.sheet and container not in ("workbook", "hdf5", "rds"):
             report.warn("sheet_ignored", "this is not a workbook, so sheet was not needed.")
+        if (spec.values or spec.feature_column) and container in ("hdf5", "plink"):
+            report.warn("values_ignored", "values and feature_column do not apply to this format.")
         if container == "plink":
             plink_binary.read_genotypes(path, companions, folder, report, max_bytes)
         elif companions:
@@ -95,7 +97,7 @@ def read_dataset(
                 "not_plink", "this is not a PLINK .bed or .pgen. Leave out bim and fam."
             )
         else:
-            _Upload(spec, folder, report, max_bytes).read(container, path)
+            _Intake(spec, folder, report, max_bytes).read(container, path)
     shape, preview = shape_and_preview(folder, spec)
     return Reading(shape=shape, preview=preview, warnings=report.warnings)
 
@@ -113,7 +115,7 @@ def read_alleles(source: Path, spec: DatasetSpec, *, max_bytes: int) -> pa.Table
 
 
 @dataclass(frozen=True)
-class _Upload:
+class _Intake:
     spec: DatasetSpec
     folder: Path
     report: Report

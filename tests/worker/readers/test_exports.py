@@ -283,6 +283,7 @@ def test_unknown_measures_are_asked_about(read, refusal, header, measure, listed
         "gene,P1_norm,P2_norm,P1_tumour,P2_tumour",
         "gene,area_1,area_2,control_1,control_2",
         "gene,FDR_01,FDR_02,FC1,SD_1",
+        "gene,CB,FC,HC,SE",
         "gene,Ratio a,Ratio b,Ratio c,Ratio d",
         "gene,log2FC a,log2FC b,log2FC c,log2FC d",
         "sample,leaf area,stem area,leaf height,stem height",

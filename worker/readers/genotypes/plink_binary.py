@@ -137,7 +137,11 @@ def _decode_pgen(
 ) -> None:
     firsts = np.cumsum(variants.alternates) - variants.alternates
     with NamedTemporaryFile(dir=Path(target.name).parent) as plan:
-        np.save(plan, np.column_stack([variants.alternates, variants.included[firsts]]))
+        np.save(
+            plan,
+            np.column_stack([variants.alternates, variants.included[firsts]]),
+            allow_pickle=False,
+        )
         plan.flush()
         arguments = [str(pgen), samples, plan.name]
         run_loader("pgen", arguments, target, report, what="a PLINK 2 .pgen", max_bytes=max_bytes)

@@ -108,6 +108,9 @@ def _described(table: Table, id_column: int) -> list[int]:
         return []
     names = table.names.to_pylist()
     found = np.array([bool(_PROPERTY.fullmatch(plain(name))) for name in names])
+    # Among initials or tissues, such as AB and CB, RT and FC are samples too.
+    is_short = matching(table.names, "^[A-Z]{2,3}$") & (np.arange(len(names)) != id_column)
+    found &= ~is_short | (not (is_short & ~found & ~is_result).any())
     found |= ("AveExpr" in names) & np.isin(names, ["t", "B", "F"])  # limma's
     is_derived = matching(table.names, _DERIVED)
     is_comparison = matching(table.names, _COMPARISON) & ~matching(table.names, r"(?i)^sd.?\d+$")

@@ -1,7 +1,7 @@
 """Features of x that are the outcome itself, as when a sheet's column was left in the matrix."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,9 @@ from app.specs.notices import InputError, examples
 from app.store.datafiles import load_alleles
 from engine.algebra import Array, Indices, Mask
 from engine.passes import chunks
-from worker.analyses.design import Design
+from worker.analyses.design import Design, Response
+from worker.analyses.ids import ABSENT
+from worker.analyses.inputs import BlockName
 from worker.analyses.ledger import Ledger, some
 from worker.analyses.orientation import COPIED_CELLS, Oriented
 from worker.analyses.work import Work
@@ -24,44 +26,68 @@ ROUNDING = 1e-3
 STRONG_FEATURE = 0.02
 # A match must be unlikely to have arisen among all the features by chance.
 CHANCE = 0.05
+FEWEST_VALUES = 5  # With fewer different ones, values agree too easily.
+FEW_SHARED = 20
 SCREENED_SAMPLES = 24
 SAMPLED_FEATURES = 500
 
 
 def without_outcome(
-    spec: JobSpec, matrix: Oriented, design: Design, ledger: Ledger, work: Work
+    spec: JobSpec,
+    matrices: Mapping[BlockName, Oriented],
+    design: Design,
+    ledger: Ledger,
+    work: Work,
 ) -> Oriented:
-    """The matrix less the features that bear an outcome's name, or its values in any unit."""
-    if not (response := design.response):
-        return matrix
-    columns, rows = list(response.levels), design.samples.places["x"]
-
-    def find() -> dict[str, Indices]:
-        found, start = _are_named(matrix, columns), 0
-        # A variant that gives the trait away is a finding.
-        are_variants = load_alleles(matrix.source.folder) is not None
-        are_variants |= spec.kind == "association" and _holds_calls(matrix, rows)
-        for classes in () if are_variants else response.levels.values():
-            values = response.values[:, start : (start := start + len(classes or [""]))]
-            outcome = values.argmax(axis=1).astype(float) if classes else values[:, 0]
-            found[_find_copies(matrix, rows, outcome, is_measured=not classes)] = True
-        return {"features": np.flatnonzero(found)}
-
-    if not (found := work.once("outcome_in_x", find)["features"]).size:
-        return matrix
-    ids, filename = matrix.feature_ids.take(found), matrix.source.filename
-    finding = (
-        f"In {filename}, {some(ids)} repeats the outcome {examples(columns)} by name or by values"
-    )
-    if found.size == len(matrix.feature_ids):
+    """x less the features that bear an outcome's name or its values, or are also in y."""
+    x, y, response = matrices["x"], matrices.get("y"), design.response
+    if response:
+        search = partial(_find_outcomes, spec, x, design.samples.places["x"], response)
+        what = f"the outcome {examples(list(response.levels))} by name or by values"
+        remedy = " If only the names agree, rename the sheet's column."
+    elif y:
+        search = partial(_find_shared, x, y, design.samples.places)
+        what, remedy = f"{y.source.filename} by name and by values", ""
+    else:
+        return x
+    if not (found := work.once("outcome_in_x", lambda: {"features": search()})["features"]).size:
+        return x
+    ids, filename = x.feature_ids.take(found), x.source.filename
+    finding = f"In {filename}, {some(ids)} repeats {what}"
+    if found.size == len(x.feature_ids):
         raise InputError("outcome_in_x", f"{finding}, and no other feature remains.")
-    ledger.leave_out("x_feature", ids, f"of {filename} repeating the outcome")
-    ledger.warn(
-        "outcome_in_x",
-        f"{finding}, and was left out so that the outcome does not predict itself. If only the "
-        "names agree, rename the sheet's column.",
-    )
-    return replace(matrix, kept=np.setdiff1d(np.arange(len(matrix.feature_ids)), found))
+    ledger.leave_out("x_feature", ids, f"of {filename} repeating what is to be predicted")
+    ledger.warn("outcome_in_x", f"{finding}, and was left out, as it would predict itself.{remedy}")
+    return replace(x, kept=np.setdiff1d(np.arange(len(x.feature_ids)), found))
+
+
+def _find_outcomes(spec: JobSpec, x: Oriented, rows: Indices, response: Response) -> Indices:
+    found, start = _are_named(x, list(response.levels)), 0
+    # A variant that gives the trait away is a finding.
+    are_variants = load_alleles(x.source.folder) is not None
+    are_variants |= spec.kind == "association" and _holds_calls(x, rows)
+    for classes in () if are_variants else response.levels.values():
+        values = response.values[:, start : (start := start + len(classes or [""]))]
+        outcome = values.argmax(axis=1).astype(float) if classes else values[:, 0]
+        found[_find_copies(x, rows, outcome, is_measured=not classes)] = True
+    return np.flatnonzero(found)
+
+
+def _find_shared(x: Oriented, y: Oriented, places: Mapping[str, Indices]) -> Indices:
+    """A gene and its protein share only a name. A column that was merged into both is equal."""
+    twins = pc.index_in(x.feature_ids, y.feature_ids).fill_null(ABSENT).to_numpy()
+    shared, found = np.flatnonzero(twins != ABSENT), [np.zeros(0, np.intp)]
+    # Among many sparse counts or calls, some are equal by chance.
+    fewest = 2 if shared.size <= FEW_SHARED else FEWEST_VALUES
+    for part in chunks(shared.size, places["x"].size, COPIED_CELLS):
+        ours = x.copied(places["x"], shared[part]).T
+        theirs = y.copied(places["y"], twins[shared[part]].astype(np.intp)).T
+        is_equal = np.isclose(ours, theirs, rtol=1e-4, atol=0, equal_nan=True).all(axis=1)
+        steps = np.diff(np.sort(ours[is_equal], axis=1), axis=1) > 0
+        found.append(shared[part][is_equal][steps.sum(axis=1) + 1 >= fewest])
+    equal = np.concatenate(found)
+    # A block that is given as both x and y was meant to be.
+    return equal if 2 * equal.size < len(x.feature_ids) else equal[:0]
 
 
 def _are_named(matrix: Oriented, columns: list[str]) -> Mask:
@@ -86,7 +112,7 @@ def _find_copies(matrix: Oriented, rows: Indices, outcome: Array, *, is_measured
     order = np.argsort(outcome)[: np.count_nonzero(~np.isnan(outcome))]
     rows, outcome, count = rows[order], outcome[order], len(matrix.feature_ids)
     has_ties = 2 * np.unique(outcome).size <= outcome.size
-    is_measured = is_measured and np.unique(outcome).size >= 5
+    is_measured = is_measured and np.unique(outcome).size >= FEWEST_VALUES
 
     # Pairs of neighbours, from the lowest outcome to the highest, rule out nearly every feature.
     starts = np.linspace(0, rows.size - 2, SCREENED_SAMPLES // 2).astype(np.intp)

@@ -85,7 +85,7 @@ def pair_inputs(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work
         empty = unmeasured(matrix.values(), samples.places[name])
         samples = samples.without(empty, ledger, f"with no value in {matrix.source.filename}")
     design = read_design(spec, sheet, samples, ledger)
-    matrices["x"] = without_outcome(spec, matrices["x"], design, ledger, work)
+    matrices["x"] = without_outcome(spec, matrices, design, ledger, work)
 
     blocks: dict[str, NamedBlock] = {}
     values: dict[str, Callable[[], Array]] = {}

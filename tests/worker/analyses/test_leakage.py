@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.worker.analyses.lab import COLUMNS, Matrix, X, columns_csv, noise, run, sheet
+from tests.worker.analyses.lab import COLUMNS, Matrix, X, Y, columns_csv, noise, run, sheet
 
 AGE = np.array(COLUMNS["age"], float)
 IS_CASE = np.array(COLUMNS["status"]) == "case"
@@ -62,3 +62,11 @@ def test_calls_that_match_few_samples_by_chance_stay(fit):
 def test_the_outcome_alone_is_refused(fit):
     x = Matrix(X.rows, ["age"], AGE[:, None])
     assert "no other feature" in fit(x=x, samples=sheet(), outcome="age").error("outcome_in_x")
+
+
+def test_a_column_that_is_in_both_blocks_is_left_out_of_x(fit):
+    y = with_feature("age", AGE, Y)
+    result = fit(x=with_feature("age", AGE), y=y)
+    assert result.column("x_loadings.csv") == pytest.approx(fit(y=y).column("x_loadings.csv"))
+    assert '"age" repeats y.csv' in result.warnings["outcome_in_x"]
+    assert "outcome_in_x" not in fit(x=with_feature("age", AGE[::-1]), y=y).warnings

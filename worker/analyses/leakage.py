@@ -28,7 +28,7 @@ STRONG_FEATURE = 0.02
 CHANCE = 0.05
 FEWEST_VALUES = 5  # With fewer different ones, values agree too easily.
 FEW_SHARED = 20
-SCREENED_SAMPLES = 24
+SCREENED_SAMPLES = 12
 SAMPLED_FEATURES = 500
 
 

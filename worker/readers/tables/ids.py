@@ -128,14 +128,13 @@ def check_ids(ids: pa.Array, noun: str, place: Callable[[int], str], report: Rep
             message += f" Repeated too: {examples(names[1:4].to_pylist(), len(names) - 1)}."
         if matching(names, _DATE).any():
             message += f" These look like {_DATE_CAUSE}; import the original column as text."
+        message += " Rename, merge or remove the repeats."
         if len(ids) >= 4 * len(pc.unique(ids)):
             message += (
-                " If the table is long, with a line for each cell, set id_column to its samples, "
-                "feature_column to its features and values to its values. Otherwise:"
+                " But if the table is long, with a line for each cell, set id_column to its "
+                "samples, feature_column to its features and values to its values."
             )
-        raise report.error(
-            "duplicate_id", f"{message} Rename, merge or remove the repeats.", place(second)
-        )
+        raise report.error("duplicate_id", message, place(second))
     warn_of_dates(ids, report)
 
 

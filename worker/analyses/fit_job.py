@@ -98,7 +98,7 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
         findings, found = _findings(request, problem, fitted, evidence, components, inputs, ledger)
     with work.stage("tables"):
         tables |= found | _tables(problem, fitted, evidence, inputs, per_study=settings.per_study)
-        store_model(spec, problem, settings, fitted, work.folder)
+        store_model(spec, problem, settings, fitted, inputs["x"], work.folder)
     summary = summarise(
         request, problem, fitted, evidence, findings, ledger, provenance(inputs, work)
     )

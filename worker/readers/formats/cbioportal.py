@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import quoted
-from worker.readers.names import plain
-from worker.readers.numbers import matching
-from worker.readers.rows import Rows
-from worker.readers.scan import Scan
-from worker.readers.table import Table
+from worker.readers.tables.names import plain
+from worker.readers.tables.numbers import matching
+from worker.readers.tables.rows import Rows
+from worker.readers.tables.table import Table
+from worker.readers.text.scan import Scan
 
 _CLINICAL_IDS = ("SAMPLE_ID", "PATIENT_ID")  # A patient may have several samples.
 _FEATURE_IDS = ("hugosymbol", "entrezgeneid", "compositeelementref", "entitystableid")
@@ -76,10 +75,7 @@ def _with_repeats_told_apart(table: Table) -> Table:
 
     def renamed(rows: Rows) -> pa.StringArray:
         symbols = rows.column(0).to_pylist()
-        names = list(map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist()))
-        if names == symbols:
-            return rows.cells
-        is_id = np.arange(len(rows.cells)) % rows.width == 0
-        return pc.replace_with_mask(rows.cells, is_id, pa.array(names, pa.string()))
+        names = map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist())
+        return pa.array(names, pa.string())
 
-    return table.rewritten(renamed)
+    return table.with_ids(0, renamed)

@@ -40,7 +40,7 @@ def test_every_field_of_a_summary_is_described(model):
 
 
 def test_every_warning_and_error_of_an_analysis_is_described():
-    source = "".join(path.read_text() for path in (ROOT / "worker/analyses").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "worker/analyses").rglob("*.py"))
     codes = set(re.findall(r'(?:InputError|\.warn)\(\s*"(\w+)"', source))
     assert "cannot_tune" in codes
     assert codes <= named("".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))

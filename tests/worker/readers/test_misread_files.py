@@ -11,16 +11,12 @@ from tests.worker.readers.test_lab_files import as_numbers, rows_of, understood
 
 FILES = Path(__file__).parents[2] / "data" / "faults" / "files"
 FORMATS = FILES.parent / "formats"
-JOBS_NOT_YET_MENDED = {
-    "job_all_candidates_skipped",
-    "job_baseline_error",
-    "job_check_hides_missing",
-    "job_numbered_classes",
-}
 CASES = json.loads((FILES / "cases.json").read_text())
-CASES = [case for case in CASES if case["id"] not in JOBS_NOT_YET_MENDED]
 # The cases give causes in words; these are the codes that stand for them.
 CODES = {
+    "job_all_candidates_skipped": "too_many_components",
+    "job_check_hides_missing": "missing_values",
+    "job_numbered_classes": "outcome_as_measurement",
     "job_outcome_in_x": "outcome_in_x",
     "job_row_numbers_as_samples": "no_common_samples",
     "protein_stats": "annotation_columns",

@@ -46,7 +46,7 @@ class Answer:
         return [{int(name[1:]) for name in self.tables[path]["gene"].to_pylist()} for path in paths]
 
 
-class _Alone(Work):
+class Alone(Work):
     def gather(
         self, stage: str, sizes: Sequence[int], seconds: float, compute: Callable[[int], Arrays]
     ) -> Iterator[Arrays]:
@@ -56,16 +56,16 @@ class _Alone(Work):
 def analyse(lab: Lab, **request: Any) -> Answer:
     """Run the lab's request, with these fields added."""
     with TemporaryDirectory() as folder:
-        inputs = dict(_stored(lab, Path(folder)))
+        inputs = dict(stored(lab, Path(folder)))
         spec = JobSpec(**{name: name for name in inputs} | dict(lab.request) | request)
-        outcome = run_fit(spec, inputs, _Alone(Path(folder)))
+        outcome = run_fit(spec, inputs, Alone(Path(folder)))
         paths = (path for path in outcome.files if not path.endswith((".json", ".html")))
         tables = {path: load_table(Path(folder), path)[0] for path in paths}
     warnings = {each.code: each.message for each in outcome.warnings}
     return Answer(json.loads(outcome.summary.model_dump_json()), warnings, tables)
 
 
-def _stored(lab: Lab, root: Path) -> Iterator[tuple[str, Input]]:
+def stored(lab: Lab, root: Path) -> Iterator[tuple[str, Input]]:
     def new(name: str, kind: DatasetKind) -> Input:
         (root / name).mkdir()
         return Input(DatasetSpec(kind=kind, filename=f"{name}.csv"), "", root / name)

@@ -55,13 +55,13 @@ def run_check(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome
         settings=spec,
         samples=ledger.sample_usage(len(samples)),
         features=Features(**usage),
-        memory_bytes=_memory_bytes(spec, inputs),
+        memory_bytes=memory_bytes(spec, inputs),
         provenance=provenance(inputs, work),
     )
     return conclude(summary, tables, ledger, work)
 
 
-def _memory_bytes(spec: JobSpec, inputs: Mapping[str, Input]) -> int:
+def memory_bytes(spec: JobSpec, inputs: Mapping[str, Input]) -> int:
     """The figure by which the queue will judge the same request without `check_only`."""
     outlines = {}
     for field, (dataset_id, _) in spec.datasets().items():

@@ -1,6 +1,6 @@
 """Accidents in a job's data: found, named and, unless the request fixes the fit, mended."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +27,7 @@ from worker.analyses.work import Work, nested, under
 GLANCE_CELLS, GLANCE_FEATURES = 400_000, (100, 1000)
 # Under any other name, so few numbers are labels if so many scores follow them beyond a slope.
 MOST_UNNAMED_LABELS, LABELS_LEVEL, LABELS_SCORES = 24, 1e-4, 10
+ADJUSTED = "Each group was adjusted for on its own."
 UNMENDED = 'This fit is to the data as they are. To have that mended, set repair to "all".'
 
 
@@ -58,6 +59,35 @@ def check_for_accidents(paired: Paired, spec: JobSpec, ledger: Ledger, work: Wor
 
     loaders: dict[str, Callable[[], Array]] = {name: partial(values, name) for name in measured}
     return with_outcome(replace(paired, design=design, values=loaders))
+
+
+def with_named_labels(paired: Paired, spec: JobSpec, ledger: Ledger) -> Design:
+    """The design with numbered batches as classes, for a job that never holds a whole block."""
+    numbered = dict(_numbered_covariates(paired))
+    labels = [each in numbered and names_labels(each) for each in paired.design.covariate_levels]
+    for column in filter(names_labels, numbered):
+        ledger.warn(
+            "numbered_classes", f"{_as_labels(paired, column, numbered[column])} {ADJUSTED}"
+        )
+    kept = np.ones(len(paired.design.samples), dtype=bool)
+    return _mended(paired, spec, kept, np.array(labels, dtype=bool), Ledger())
+
+
+def _numbered_covariates(paired: Paired) -> Iterator[tuple[str, Indices]]:
+    """Those whose numbers could be labels, each with its samples' classes."""
+    for column, classes in paired.design.covariate_levels.items():
+        assert paired.sheet
+        numbers, codes = paired.sheet.as_found(column, paired.design.samples.places["samples"])
+        if not classes and could_be_labels(numbers):
+            yield column, codes
+
+
+def _as_labels(paired: Paired, column: str, codes: Indices) -> str:
+    assert paired.sheet
+    return (
+        f"The numbers in {paired.sheet.filename}, column {quoted(column)} seem to label "
+        f"{codes.max() + 1:,} groups, whose effects no slope would remove."
+    )
 
 
 def _mended(paired: Paired, spec: JobSpec, kept: Mask, labels: Mask, ledger: Ledger) -> Design:
@@ -128,20 +158,11 @@ class _Search:
                 self._leave_out(wild, f"with a wild {quoted(column)} in {sheet.filename}")
 
     def _numbered_classes(self) -> None:
-        sheet = self._paired.sheet
-        for place, (column, classes) in enumerate(self._design.covariate_levels.items()):
-            assert sheet
-            numbers, codes = sheet.as_found(column, self._design.samples.places["samples"])
-            if classes or not could_be_labels(numbers):
-                continue
+        columns = list(self._design.covariate_levels)
+        for column, codes in _numbered_covariates(replace(self._paired, design=self._design)):
             if names_labels(column) or self._matter_beyond_a_slope(codes):
-                self._warn(
-                    "numbered_classes",
-                    f"The numbers in {sheet.filename}, column {quoted(column)} seem to label "
-                    f"{codes.max() + 1:,} groups, whose effects no slope would remove.",
-                    "Each group was adjusted for on its own.",
-                )
-                self._labels[place] = self._mends
+                self._warn("numbered_classes", _as_labels(self._paired, column, codes), ADJUSTED)
+                self._labels[columns.index(column)] = self._mends
                 self._design = self._redesigned()
 
     def _matter_beyond_a_slope(self, codes: Indices) -> bool:

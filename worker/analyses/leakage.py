@@ -130,7 +130,7 @@ def _find_copies(matrix: Oriented, rows: Indices, outcome: Array, *, is_measured
         return features
 
     found = np.zeros(0, np.intp)
-    if has_ties and (recoded := passing(_are_recoded)).size:
+    if has_ties and (recoded := passing(partial(_are_recoded, is_measured))).size:
         found = recoded if _chance_matches(matrix, rows, outcome, recoded) < CHANCE else found
     if is_measured:
         rarest = STRONG_FEATURE * (CHANCE / count) ** (2 / (rows.size - 2))
@@ -138,11 +138,17 @@ def _find_copies(matrix: Oriented, rows: Indices, outcome: Array, *, is_measured
     return found
 
 
-def _are_recoded(values: Array, outcome: Array, is_final: bool) -> Mask:
-    """Which of `values` (features, samples) vary, but not within a run of equal `outcome`."""
+def _are_recoded(in_order: bool, values: Array, outcome: Array, is_final: bool) -> Mask:
+    """Which of `values` (features, samples) vary, but not within a run of equal `outcome`.
+
+    A measurement's codes are `in_order`. Otherwise its ties may only mark a repeated subject.
+    """
     starts = np.flatnonzero(np.diff(outcome, prepend=np.nan) != 0)
     low, high = (extreme.reduceat(values, starts, axis=1) for extreme in (np.fmin, np.fmax))
     is_level = ~np.logical_or.reduce(low < high, axis=1)
+    if in_order:
+        steps = np.diff(low, axis=1)
+        is_level &= ~((steps > 0).any(axis=1) & (steps < 0).any(axis=1))
     if not is_final:
         return is_level
     # Where most outcomes are unique, one odd sample would pass for a class.

@@ -298,3 +298,14 @@ def test_covariates_that_add_nothing_and_doubtful_outcomes_are_reported(job):
     exact = job({"level": G.values[:, 0] + 1e-5 * COLUMNS["age"]}, outcome="level")
     assert "p_values_at_floor" in exact.warnings
     assert numbers(exact, "asset.csv", "p_two_sided")[0] == 1e-300
+
+
+def test_numbered_plates_are_adjusted_for_like_named_ones(job):
+    plates = np.arange(400) // 50 + 1
+    sheet = {"level": COLUMNS["level"] + 3 * (plates % 2)}
+    numbered, named = (
+        job(sheet | {"plate": own}, outcome="level", covariates=["age", "plate"])
+        for own in (plates, [f"P{number}" for number in plates])
+    )
+    assert_allclose(*(numbers(each, "asset.csv", "p_fixed") for each in (numbered, named)))
+    assert '"plate" seem to label 8 groups' in numbered.warnings["numbered_classes"]

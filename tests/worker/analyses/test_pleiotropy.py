@@ -130,7 +130,9 @@ def test_levels_on_both_blocks_are_tuned(service, levels):
     )
     assert {row["keep_y_outer"] for row in result.rows("cv_sparsity.csv")} == {"1", "3"}
     asked = result.summary["settings"]["keep_y_outer"][0][0]
-    assert 1 <= len(selected(result, "y_outer_groups.csv")) <= asked
+    # Two pathways that owe their place to the gene that they share are tied, and stay together.
+    rows = [row for row in result.rows("y_outer_groups.csv") if row["component"] == "comp1"]
+    assert 1 <= len({row["importance"] for row in rows if row["selected"] == "true"}) <= asked
 
 
 def test_levels_in_the_wrong_order_are_explained(service, levels):

@@ -16,6 +16,7 @@ from engine.algebra import Array, Indices
 from engine.association import MAX_STUDIES
 from engine.association.errors import OutcomeExplainedError
 from engine.association.nulls import Null, Reader, fit_nulls
+from worker.analyses.accidents import with_named_labels
 from worker.analyses.association.trait import read_trait
 from worker.analyses.design import Design
 from worker.analyses.features import NamedGroups
@@ -48,7 +49,8 @@ class Cohort:
 def read_cohort(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work: Work) -> Cohort:
     spec = for_mapping(spec, inputs)
     paired = pair_inputs(spec, inputs, ledger, work)
-    design, block, sheet = paired.design, paired.blocks["x"], inputs["samples"].filename
+    design = with_named_labels(paired, spec, ledger)
+    block, sheet = paired.blocks["x"], inputs["samples"].filename
     assert design.response
     trait, outcome = read_trait(design.response, sheet, ledger)
     names = design.studies.names if design.studies else [ONLY_STUDY]

@@ -12,6 +12,8 @@ Members = Indices | slice
 
 # What is left of a vector after a projection is rounding error below this share of its length.
 NEGLIGIBLE = 1e-10
+# Many vectors join a basis this many at a time, through matrix products.
+PANEL = 48
 MAX_KRYLOV_STEPS = 500
 
 
@@ -43,13 +45,21 @@ def extend_basis(basis: Array, vectors: Array, weights: Array) -> Array:
     def squared_length(vector: Array) -> Array:
         return np.vecdot(vector * weights[:, None], vector)
 
-    for index in range(vectors.shape[1]):
-        vector = vectors[:, index : index + 1]
-        # Twice, because once leaves a nearly dependent vector far from orthogonal.
-        residual = project_out(project_out(vector, basis, weights), basis, weights)
-        left = squared_length(residual)
-        left[left <= NEGLIGIBLE**2 * squared_length(vector)] = 0
-        basis = np.concatenate([basis, residual * reciprocal(np.sqrt(left))[..., None]], axis=1)
+    def extended(basis: Array, vectors: Array, before: Array) -> Array:
+        for index in range(vectors.shape[1]):
+            vector = vectors[:, index : index + 1]
+            # Twice, because once leaves a nearly dependent vector far from orthogonal.
+            residual = project_out(project_out(vector, basis, weights), basis, weights)
+            left = squared_length(residual)
+            left[left <= NEGLIGIBLE**2 * squared_length(before[:, index : index + 1])] = 0
+            basis = np.concatenate([basis, residual * reciprocal(np.sqrt(left))[..., None]], axis=1)
+        return basis
+
+    basis = extended(basis, vectors[:, :PANEL], vectors)
+    for start in range(PANEL, vectors.shape[1], PANEL):
+        panel = vectors[:, start : start + PANEL]
+        own = extended(basis[:, :0], project_out(panel, basis, weights), panel)
+        basis = np.concatenate([basis, project_out(own, basis, weights)], axis=1)
     return basis
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask
 from engine.model import Data, Settings
-from engine.passes import on_all_cores
+from engine.passes import LARGE_CELLS, chunks, on_all_cores
 from engine.refits import Refits, refit
 from engine.shrinkage import Direction
 
@@ -55,7 +55,9 @@ def pooled(tallies: Sequence[Tally]) -> Tally:
 def stability(tally: Tally, loadings: Array) -> Stability:
     count = len(tally.loadings)
     bounds = np.full((2, *loadings.shape), np.nan)
-    bounds[..., _tracked(loadings)] = np.quantile(tally.loadings, [0.025, 0.975], axis=0)
+    tracked = _tracked(loadings)
+    for run in chunks(tracked.size, count * loadings[..., 0].size, LARGE_CELLS):
+        bounds[..., tracked[run]] = np.quantile(tally.loadings[..., run], [0.025, 0.975], axis=0)
     low, high = np.where(loadings.any(axis=1, keepdims=True), bounds, np.nan)
     return Stability(tally.features / count, tally.groups / count, tally.outer / count, low, high)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.algebra import Array, orthonormal_basis, reciprocal
+from engine.algebra import Array, Indices, orthonormal_basis, reciprocal
 from engine.resampling import Folds
 from engine.views import View
 
@@ -31,17 +31,21 @@ def variance(views: Sequence[View]) -> Array:
     return sum(view.squares.sum(axis=1) for view in views) * reciprocal(np.asarray(samples - 1))
 
 
-def regress(columns: Array, scores: Array, weights: Array) -> Array:
-    """`columns` (B, q, N) as predicted by each of `scores` (B, C, N) alone: (B, C, q, N)."""
-    weighted = scores * weights[:, None]
-    slopes = (weighted @ columns.mT) * reciprocal(np.vecdot(weighted, scores))[..., None]
-    return slopes[..., None] * scores[:, :, None]
+def slopes(view: View, scores: Array) -> Array:
+    """Of a block's features on each of `scores` (B, C, N) alone: (B, C, p)."""
+    squares = np.vecdot(scores * view.weights[:, None], scores)
+    return view.covariances(scores) * reciprocal(squares)[..., None]
 
 
-def units(views: Sequence[View]) -> tuple[Array, Array]:
-    """The means and spreads (B, q, N) that turn a narrow block's standardised values back."""
+def units(views: Sequence[View], samples: Indices) -> tuple[Array, Array]:
+    """The means and spreads (B, q, n) that turn standardised values of `samples` (B, n) back."""
     studies = [study for view in views for study in view.studies]
-    sizes = [study.block.samples for study in studies]
+    own = np.repeat(np.arange(len(studies)), [study.block.samples for study in studies])[samples]
     means = np.stack([study.means + study.block.offsets for study in studies], axis=2)
     spreads = np.stack([reciprocal(study.factors) for study in studies], axis=2)
-    return np.repeat(means, sizes, axis=2), np.repeat(spreads, sizes, axis=2)
+    return at_samples(means, own), at_samples(spreads, own)
+
+
+def at_samples(values: Array, samples: Indices) -> Array:
+    """(B, k, N) -> (B, k, n), for each member's own `samples` (B, n)."""
+    return np.take_along_axis(values, samples[:, None], axis=2)

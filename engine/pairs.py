@@ -15,15 +15,21 @@ from engine.algebra import (
     reciprocal,
     unit,
 )
-from engine.passes import each_part, product
+from engine.passes import chunks, each_part, product
 from engine.views import View
 
 # X'Y is formed when it is this small, or at most this share of the data.
 SMALL_CROSS = 1 << 17
 CROSS_SHARE = 0.25
-# A batch's cross-products together may take this many cells, or this share of the data.
+# A batch's cross-products or Gram matrices may take this many cells, or this share of the data.
 BATCH_CROSS = 1 << 24
 BATCH_CROSS_SHARE = 0.3
+# However large they are, the usual folds keep their Gram matrices, which every candidate needs.
+FEW_MEMBERS = 5
+# Standardised copies of a narrow block are made this many cells at a time.
+COPIED_CELLS = 1 << 21
+# The vectors that a Krylov method typically holds.
+KRYLOV_VECTORS = 500
 LIGHT_CROSS = 1 << 21
 # Past this many samples, N x N Gram matrices cost more than a Krylov method's passes.
 MAX_GRAM_SAMPLES = 1500
@@ -40,7 +46,8 @@ class Pair:
 
     When one block is narrow, `cross` holds X'Y and the data are hardly read again. When both are
     wide, `compact` is the same problem in at most N features a side, which gives the dense
-    solution. With many samples and two wide blocks there is neither, and products are passes.
+    solution. With many samples and two wide blocks, or too many members, there is neither, and
+    products are passes.
     """
 
     x: View
@@ -52,7 +59,7 @@ class Pair:
     def of(cls, x: View, y: View) -> Self:
         if cross_pays(x.samples, x.width, y.width, len(x.weights)):
             return cls.explicit(x, y)
-        if x.samples > MAX_GRAM_SAMPLES:
+        if x.samples > MAX_GRAM_SAMPLES or len(_affordable(x, y)) > 1:
             return cls(x, y)
         return cls(x, y, compact=cls.explicit(x.condensed(), y.condensed()))
 
@@ -123,6 +130,11 @@ class Pair:
             # A pair that exists only in the compact form's rounding comes back far too short.
             real = (np.minimum(lengths(w), lengths(c)) > 0.5)[..., None]
             return unit(w) * real, unit(c) * real
+        if self._is_formed_in_runs:
+            runs = _affordable(self.x, self.y)
+            parts = [self.of(self.x.take(run), self.y.take(run)).leading(count) for run in runs]
+            w, c = map(np.concatenate, zip(*parts, strict=True))
+            return w, c
         if self.x.width < self.y.width:
             c, w = self.swapped().leading(count)
             return w, c
@@ -131,7 +143,7 @@ class Pair:
 
     def leading_y(self, count: int) -> Array:
         """`leading`, for Y alone. That saves a product where Y is the narrower block."""
-        if self.compact or self.x.width < self.y.width:
+        if self.compact or self.x.width < self.y.width or self._is_formed_in_runs:
             return self.leading(count)[1]
         if self.cross is not None:
             values, c = leading_eigenpairs(product(self.cross.mT, self.cross), count)
@@ -168,6 +180,13 @@ class Pair:
             pair = type(self)(pair.x, y, cross)
         return replace(pair, compact=self.compact and self.compact.deflated(x_on, y_on))
 
+    @property
+    def _is_formed_in_runs(self) -> bool:
+        """Whether it has neither form only because all members' would not fit at once."""
+        if self.cross is not None or self.compact:
+            return False
+        return self.x.samples <= MAX_GRAM_SAMPLES or len(_affordable(self.x, self.y)) > 1
+
     def _cross_without(self, directions: Array, overwrite: bool) -> Array | None:
         """X'Y less the part that passes through orthonormal `directions` (B, k, N)."""
         if self.cross is None:
@@ -179,16 +198,38 @@ class Pair:
 
 
 def cross_pays(samples: int, p: int, q: int, batch: int = 1) -> bool:
-    data = samples * (p + q)
-    fits = batch == 1 or batch * p * q <= max(BATCH_CROSS, BATCH_CROSS_SHARE * data)
-    return fits and p * q <= max(SMALL_CROSS, CROSS_SHARE * data)
+    fits = batch == 1 or batch * p * q <= _room(samples, p, q)
+    return fits and p * q <= max(SMALL_CROSS, CROSS_SHARE * samples * (p + q))
+
+
+def held_cells(samples: int, p: int, q: int) -> int:
+    """What one member of a pair holds at most, beyond its views."""
+    if cross_pays(samples, p, q):
+        return p * q
+    return 4 * samples**2 if samples <= MAX_GRAM_SAMPLES else KRYLOV_VECTORS * min(p, q)
+
+
+def _room(samples: int, p: int, q: int) -> int:
+    return max(BATCH_CROSS, int(BATCH_CROSS_SHARE * samples * (p + q)))
+
+
+def _affordable(x: View, y: View) -> list[slice]:
+    """The runs of members that can be held at once."""
+    cells = held_cells(*(shape := (x.samples, x.width, y.width)))
+    return chunks(len(x.weights), cells, max(_room(*shape), FEW_MEMBERS * cells))
 
 
 def _cross(x: View, y: View) -> Array:
     """X'Y, laid out so that vectors over the wider block's features are contiguous."""
     if x.width < y.width:
         return _cross(y, x).mT
-    return x.covariances(y.columns()).mT
+    runs = chunks(len(x.weights), y.width * y.samples, max(COPIED_CELLS, x.width * x.samples // 20))
+    if len(runs) == 1:
+        return x.covariances(y.columns()).mT
+    cross = np.empty((len(x.weights), y.width, x.width))
+    for run in runs:
+        cross[run] = x.take(run).covariances(y.take(run).columns())
+    return cross.mT
 
 
 def _times(weights: Array, cross: Array) -> Array:

@@ -39,6 +39,11 @@ class Penalty:
     def available(self, width: int) -> int:
         return width if self.groups is None else len(self.groups)
 
+    def extra_memberships(self, width: int) -> int:
+        """Beyond one for each feature. Where groups overlap, these decide the memory needed."""
+        inner = 0 if self.groups is None else max(self.groups.members.size - width, 0)
+        return inner + sum(level.groups.members.size for level in self.outer)
+
     def counts(self, width: int) -> Indices:
         return _counts(self.keep, self.available(width))
 

@@ -1,6 +1,7 @@
 """Held-out performance. With the tuning nested inside each fold, it is not flattered."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from engine.algebra import Array, Mask, lengths, orthonormal_basis, reciprocal
 from engine.components import ROUGH
 from engine.heldout import explained_squares, units
 from engine.inference.dimensions import Principal
-from engine.model import Data, fit_batch
-from engine.passes import on_all_cores
+from engine.model import Data, Settings, fit_batch
+from engine.passes import LARGE_CELLS, chunks, on_all_cores
 from engine.resampling import Folds, Layout
 from engine.signs import covariance_signs
 from engine.tuning.search import Search
@@ -46,7 +47,13 @@ def held_out(
     # One fold fewer inside, so that the inner folds are as large as the outer ones.
     inner = replace(search, folds=max(search.folds - 1, min(search.folds, 3)))
     choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0, principal=principal).choice
-    settings = search.settings(choice)
+    settings, are_classes = search.settings(choice), search.target == "classes"
+    cells = data.samples * (len(data.y[0].values) if are_classes else 1)
+    runs = chunks(len(folds.weights), cells, LARGE_CELLS)
+    return reduce(np.add, (_figures(data, settings, folds.take(run), are_classes) for run in runs))
+
+
+def _figures(data: Data, settings: Settings, folds: Folds, are_classes: bool) -> Array:
     pairs = data.pairs(folds.weights, settings)
     orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
     components = list(found)
@@ -62,9 +69,9 @@ def held_out(
             pair.y.sample_squares(),
             explained_squares(pair.y, filtered, scores),
         ]
-        if search.target == "classes":
+        if are_classes:
             basis = orthonormal_basis(scores, pair.y.weights)
-            means, spreads = units([pair.y])
+            means, spreads = units([pair.y], np.arange(pair.y.samples)[None])
             effects = filtered.covariances(basis).mT @ basis * spreads
             rows += [(means + effects).argmax(axis=1), *effects.swapaxes(0, 1)]
         parts.append(np.stack(rows, axis=1))

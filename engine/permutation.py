@@ -22,7 +22,7 @@ from engine.views import View, runs
 
 # How many principal scores of the other block a rung uses.
 RANKS = (1, 3, 10)
-BATCH_CELLS = 1 << 23
+BATCH_CELLS = 1 << 22
 
 
 class Verdict(NamedTuple):
@@ -64,6 +64,7 @@ def ladders(data: Data, settings: Settings, probes: Array, draws: Permutations) 
         return np.column_stack(rungs)
 
     cells = len(y_probes) * x_views[0].width + len(x_probes) * y_views[0].width + 20 * data.samples
+    cells += len(RANKS) * sum(each.members.size for each in (x_groups, y_groups) if each)
     return np.vstack(each(batch, chunks(len(draws.numbers), cells, BATCH_CELLS)))
 
 

@@ -9,12 +9,13 @@ from engine.algebra import Array, Indices
 from engine.components import ROUGH, Component
 from engine.model import Data, Settings, fit_batch
 from engine.o2pls import Orthogonal
-from engine.pairs import Pair, cross_pays
+from engine.pairs import Pair, held_cells
 from engine.passes import chunks, each
+from engine.penalties import Penalty
 from engine.shrinkage import Direction
 
 # A batch may take this many cells, or this share of the data.
-BATCH_CELLS, BATCH_SHARE = 1 << 24, 0.08
+BATCH_CELLS, BATCH_SHARE = 1 << 23, 0.08
 WORTH_A_PASS = 10
 
 Digest = TypeVar("Digest")
@@ -49,13 +50,20 @@ def refit(
         places = np.arange(len(order))[:, None], order
         return digest(Refits(members, pairs, orthogonal, components, places, signs))
 
-    p, q = (block.shape[2] for block in loadings)
-    cells = (p + q) * 4 * loadings[0][..., 0].size
-    cells += p * q if cross_pays(data.samples, p, q) else 4 * min(data.samples, 1500) ** 2
+    return each(batch, batches(data, settings, len(weights)))
+
+
+def batches(data: Data, settings: Settings, count: int) -> list[slice]:
+    """Runs of `count` fits that can share their passes within a bounded memory."""
+    p, q = widths = len(data.x[0].values), len(data.y[0].values)
+    studies = len(data.x) if settings.per_study else 1
+    components = len(settings.penalties)
+    cells = 4 * components * (studies * (p + q) + data.samples) + held_cells(data.samples, p, q)
+    cells += 8 * components * sum(map(Penalty.extra_memberships, settings.penalties[0], widths))
+    cells += 6 * len(data.x) * (data.covariates.shape[1] + 1) * data.samples
     # Two batches at least, for a second thread, unless the passes that they share would be thin.
     room = max(BATCH_CELLS, int(BATCH_SHARE * data.samples * (p + q)))
-    largest = min(room, cells * max(-(-len(weights) // 2), WORTH_A_PASS))
-    return each(batch, chunks(len(weights), cells, largest))
+    return chunks(count, cells, min(room, cells * max(-(-count // 2), WORTH_A_PASS)))
 
 
 def _match(

@@ -34,7 +34,9 @@ def read(backend: Backend, attempt: queue.Attempt, folder: Path, _: Heartbeat) -
     companions = [_upload(backend, each) for each, _ in spec.companions().values()]
     limit = backend.settings.max_upload_bytes
     reading = read_dataset(source, spec, folder, max_bytes=limit, companions=companions)
-    values = reading.model_dump(mode="json", include={"shape", "preview", "warnings"})
+    values = reading.model_dump(
+        mode="json", include={"shape", "preview", "class_counts", "warnings"}
+    )
     return partial(queue.finish, backend, attempt, values)
 
 

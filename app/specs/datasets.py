@@ -88,4 +88,5 @@ class Reading(BaseModel):
 
     shape: tuple[int, int] = Field(description="Rows and value columns of `data.csv`.")
     preview: list[list[str]] = Field(description="The first cells of `data.csv`, header first.")
+    class_counts: dict[str, int] = Field({}, description="Of a sheet's columns that have many.")
     warnings: list[Notice] = []

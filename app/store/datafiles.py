@@ -16,6 +16,8 @@ from app.store.unreadable import NewerFormat
 FORMAT_VERSION = b"1"
 PREVIEW_ROWS = 5
 PREVIEW_COLUMNS = 6
+FEW_CLASSES = 20
+_NUMBER = r"^[-+]?[\d.]+([eE][-+]?\d+)?$"
 PREVIEW_CHARACTERS = 200
 
 VALUES_FILE = "values.npy"
@@ -196,6 +198,18 @@ def shape_and_preview(folder: Path, spec: DatasetSpec) -> tuple[tuple[int, int],
         columns = [table[name][:PREVIEW_ROWS].cast(pa.string()) for name in names]
     rows = zip(*(column.to_pylist() for column in columns), strict=True)
     return shape, [[_shortened(cell or "") for cell in row] for row in (names, *rows)]
+
+
+def class_counts(folder: Path, spec: DatasetSpec) -> dict[str, int]:
+    """The columns of a sheet that hold many different words, by their case-folded names."""
+    if spec.kind != "samples":
+        return {}
+    sheet, counts = load_sheet(folder), {}
+    for name, column in zip(sheet.column_names[1:], sheet.columns[1:], strict=True):
+        if len(cells := column.unique()) > FEW_CLASSES:
+            words = len(cells) - pc.sum(pc.match_substring_regex(cells, _NUMBER)).as_py()
+            counts[_shortened(name.casefold())] = words
+    return {name: count for name, count in counts.items() if count > FEW_CLASSES}
 
 
 def _shortened(cell: str) -> str:

@@ -105,7 +105,10 @@ def _start_if_ready(change: Change, job_id: str) -> None:
         if warnings:
             change.connection.execute(update(jobs).filter_by(id=job_id), {"warnings": warnings})
         request = change.connection.execute(select(jobs.c.spec).filter_by(id=job_id)).scalar_one()
-        outlines = {row.id: memory.Outline(row.spec["kind"], row.shape or (0, 0)) for row in inputs}
+        outlines = {
+            row.id: memory.Outline(row.spec["kind"], row.shape or (0, 0), row.class_counts or {})
+            for row in inputs
+        }
         needed = memory.estimate(request, outlines)
         largest = change.connection.scalar(workers.largest_memory(change.now))
         if largest and needed > largest:

@@ -1,8 +1,11 @@
 """The memory that a job needs, judged beforehand, and whether any worker has it."""
 
+import math
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from app.specs.jobs import DENSE, FOLDS
 from app.specs.notices import Notice
 
 PROCESS_BYTES = 250_000_000
@@ -10,6 +13,14 @@ PROCESS_BYTES = 250_000_000
 DATA_OVERHEAD = 1.3
 # An association job holds a chunk of the matrix at a time, and a row of results for each feature.
 CHUNK_BYTES, RESULT_ROW_BYTES = 250_000_000, 500
+# What a fold holds for each feature and sample. All of a tuning's folds are held at once.
+FOLD_BYTES = 100
+# Between two wide blocks, five folds hold four N x N matrices each, up to this N.
+GRAM_BYTES, MOST_GRAM_SAMPLES = 5 * 4 * 8, 1500
+# For each feature and component; and in a dense model each bootstrap, up to so many features.
+LOADING_BYTES, RESAMPLED_LOADING_BYTES, MOST_INTERVALS = 200, 10, 20_000
+# For each sample, and each class or column of the outcome, the covariates and the study.
+DESIGN_BYTES, MOST_CLASSES = 130, 1000
 
 
 class Outline(NamedTuple):
@@ -17,6 +28,7 @@ class Outline(NamedTuple):
 
     kind: str
     shape: Sequence[int]
+    class_counts: Mapping[str, int] = MappingProxyType({})
 
 
 def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int:
@@ -37,7 +49,7 @@ def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int
         for field, each in named.items()
         if field in ("x", "y", "samples")
     )
-    data = 0
+    data, shapes = 0, []
     for block in named.keys() & {"x", "y"}:
         rows, columns = named[block].shape
         features, groups = max(rows, columns), named.get(f"{block}_groups")
@@ -46,11 +58,48 @@ def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int
         if groups and groups.kind == "groups" and request.get("ungrouped") != "keep":
             features = features if has_steps else min(features, groups.shape[0])
         sides = (rows, columns), (columns, rows)
-        size = 8 * max(min(one, samples) * min(other, features) for one, other in sides)
+        shapes.append(max(((min(a, samples), min(b, features)) for a, b in sides), key=math.prod))
+        size = 8 * math.prod(shapes[-1])
         if request.get("kind") == "association" and not has_steps:
             size = min(size, CHUNK_BYTES) + RESULT_ROW_BYTES * max(rows, columns)
         data += size
-    return round(DATA_OVERHEAD * data) + PROCESS_BYTES
+    fitting = 0
+    if request.get("kind", "fit") == "fit":
+        # The folds are gone by the time that the results are made.
+        fitting = max(_tuning_bytes(request, shapes), _result_bytes(request, shapes))
+        fitting += _design_bytes(request, named.get("samples"))
+    return round(DATA_OVERHEAD * data) + fitting + PROCESS_BYTES
+
+
+def _tuning_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]]) -> int:
+    if (cv := request.get("cv", {})) is False:
+        return 0
+    folds = min(cv.get("folds") or FOLDS, min(map(max, shapes))) * (cv.get("repeats") or 1)
+    side = min(map(min, shapes)) if len(shapes) > 1 else 0
+    grams = GRAM_BYTES * side**2 if side <= MOST_GRAM_SAMPLES else 0
+    return FOLD_BYTES * folds * sum(map(sum, shapes)) + grams
+
+
+def _result_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]]) -> int:
+    widths = list(map(max, shapes))
+    tracked = sum(min(width, MOST_INTERVALS) for width in widths)
+    resampled = tracked * request.get("bootstraps", 0) if request.get("method") in DENSE else 0
+    each = LOADING_BYTES * sum(widths) + RESAMPLED_LOADING_BYTES * resampled
+    return (request.get("components") or 1) * each
+
+
+def _design_bytes(request: Mapping[str, Any], sheet: Outline | None) -> int:
+    if sheet is None:
+        return 0
+
+    def width(field: str) -> int:
+        given = request.get(field) or []
+        names = [given] if isinstance(given, str) else given
+        counts = (sheet.class_counts.get(name.strip().casefold(), 1) for name in names)
+        return sum(min(count, MOST_CLASSES) for count in counts)
+
+    columns = width("outcome") + (width("covariates") + 1) * max(width("study"), 1)
+    return DESIGN_BYTES * sheet.shape[0] * columns
 
 
 def too_large(needed: int, largest: int) -> Notice:

@@ -103,6 +103,7 @@ datasets = Table(
     Column("finished_at", Moment),
     # Of the files that were read with it, such as a .fam, which may be deleted before it.
     Column("companion_checksums", Document),
+    Column("class_counts", Document),
     Index(None, "user_id", "id"),
     Index("ix_datasets_usage", "user_id", "size_bytes", "blob_bytes"),
 )

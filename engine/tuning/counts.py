@@ -8,6 +8,7 @@ A component with a sparse start is scored by the features that follow that start
 counterpart may be blind to it, and would then not mind a filter that removes it.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -36,12 +37,13 @@ EXTENSION = 2
 # Singular pairs kept beyond those that the largest candidate needs.
 SPARE_PAIRS = 11
 # Up to this many samples, a Gram matrix costs less than the passes that it saves.
-CHEAP_GRAM_SAMPLES = 250
+CHEAP_GRAM_SAMPLES, GRAM_CELLS = 250, 1 << 22
 # Samples are replaced by fewer when that leaves this many times fewer.
 SHORTER = 2
 BATCH_CELLS = 1 << 19
 # Members share the passes that reduce them, as far as this much memory allows.
 REDUCED_CELLS = 1 << 21
+FOLDS_AT_ONCE = 50
 
 
 class _Problem(NamedTuple):
@@ -58,14 +60,18 @@ def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Arra
     given = joint, search.x_orthogonal, search.y_orthogonal
     axes = [list(own or default) for own, default in zip(given, FIRST_GRID, strict=True)]
     sparse = _sparse_scores(pair, search)
-    if not pair.compact and pair.x.samples <= CHEAP_GRAM_SAMPLES:
+    is_cheap = (
+        pair.x.samples <= CHEAP_GRAM_SAMPLES and folds.tests.size * pair.x.samples < GRAM_CELLS
+    )
+    if is_cheap and not pair.compact:
         pair = Pair.explicit(pair.x.condensed(), pair.y.condensed())
-    pair, small, reach = pair.compact or pair, _Problem(pair, None, folds), 0
+    pair, small, reach = pair.compact or pair, list[_Problem](), 0
     results: dict[tuple[int, ...], Array] = {}
     while fresh := [triple for triple in product(*axes) if triple not in results]:
         if (needed := max(axes[0]) + max(axes[1] + axes[2])) > reach:
-            small, reach = _shortened([*_reduced(pair, needed), *sparse], folds), needed
-        results.update(zip(fresh, _evaluate(small, np.array(fresh)), strict=True))
+            small, reach = list(_problems(pair, sparse, folds, needed)), needed
+        scores = np.hstack([_evaluate(problem, np.array(fresh)) for problem in small])
+        results.update(zip(fresh, scores, strict=True))
         triples = np.array(sorted(results))
         losses = np.array([results[tuple(triple)] for triple in triples.tolist()])
         trials = Trials(triples, losses, search.folds)
@@ -87,6 +93,15 @@ def _sparse_scores(pair: Pair, search: Search) -> list[View]:
         weights = sparse_or_dense(*supported_weights([view], [targets[None]], penalty.groups))
         views.append(view.with_features(Explicit(view.scores(weights[:, :, 0]))))
     return views
+
+
+def _problems(pair: Pair, sparse: list[View], folds: Folds, reach: int) -> Iterator[_Problem]:
+    """One for each run of folds, so that hundreds of them need no more memory than a few."""
+    count = len(folds.weights)
+    parts = -(-count // FOLDS_AT_ONCE)
+    for run in (slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)):
+        views = [*_reduced(pair.take(run), reach), *(view.take(run) for view in sparse)]
+        yield _shortened(views, folds.take(run))
 
 
 def _reduced(pair: Pair, reach: int) -> tuple[View, View]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.components import Component
-from engine.heldout import explained_squares, regress, relative_error, units, variance
+from engine.heldout import at_samples, explained_squares, relative_error, slopes, units, variance
 from engine.pairs import Pair
+from engine.passes import PART_CELLS, chunks
 from engine.resampling import Folds
 from engine.signs import covariance_signs
 
@@ -56,18 +57,31 @@ class OutcomeError:
 
     pairs: Sequence[Pair]
     folds: Folds
-    classes: Indices | None
-    columns: Sequence[Array]  # the standardised outcome (B, q, N), by study
-    fitted: Array  # (B, q, N), from the components taken
-    means: Array
-    spreads: Array
+    held_out: Indices  # (B, n): each fold's samples, and others to fill its row
+    shares: Array  # (B, n): how much each counts
+    observed: Array  # (B, q, n): the standardised outcome, or the classes' indicators
+    fitted: Array  # like `observed`, from the components taken
+    spreads: Array | None  # of classes: (B, q, n), from standardised values to chances
     least_error: float = 0.0
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], folds: Folds, classes: Indices | None) -> Self:
-        means, spreads = units([pair.y for pair in pairs])
-        columns = [pair.y.columns() for pair in pairs]
-        return cls(pairs, folds, classes, columns, np.zeros_like(means), means, spreads)
+        views, counts = [pair.y for pair in pairs], folds.tests.sum(axis=1, keepdims=True)
+        held_out = np.argsort(-folds.tests, kind="stable")[:, : int(counts.max())]
+        shares = np.take_along_axis(folds.tests, held_out, axis=1) * reciprocal(counts)
+        if classes is None:
+            parts = (
+                at_samples(np.dstack([view.take(run).columns() for view in views]), held_out[run])
+                for run in chunks(len(counts), views[0].width * folds.tests.shape[1], PART_CELLS)
+            )
+            observed = np.concatenate(list(parts))
+            shares *= reciprocal(variance(views))[:, None]
+            return cls(pairs, folds, held_out, shares, observed, np.zeros_like(observed), None)
+        # Sizes over all folds, so that a fold which lacks a class does not weigh it otherwise.
+        sizes = np.bincount(classes, folds.weights[0] + folds.tests[0])
+        shares *= sizes.sum() * reciprocal(sizes * np.count_nonzero(sizes))[classes[held_out]]
+        belongs = 1.0 * (classes[held_out][:, None] == np.arange(sizes.size)[:, None])
+        return cls(pairs, folds, held_out, shares, belongs, *units(views, held_out))
 
     def losses(self, component: Component, members: slice) -> Array:
         return self._losses(self._fitted_with(component, members), members)
@@ -80,22 +94,21 @@ class OutcomeError:
 
     def _fitted_with(self, component: Component, members: slice) -> Array:
         # A component's scores are orthogonal to the earlier ones', so its part simply adds.
-        by_study = zip(self.columns, component.x_scores, self.pairs, strict=True)
-        parts = [regress(y[members], t, pair.y.weights[members]) for y, t, pair in by_study]
-        return np.concatenate(parts, axis=3) + self.fitted[members, None]
+        held_out, part, start = self.held_out[members], np.zeros(1), 0
+        for pair, t in zip(self.pairs, component.x_scores, strict=True):
+            own = (held_out - start).clip(0, t.shape[2] - 1)
+            scores = at_samples(t, own) * (own == held_out - start)[:, None]
+            part = part + slopes(pair.y.take(members), t)[..., None] * scores[:, :, None]
+            start += t.shape[2]
+        if self.spreads is not None:
+            part *= self.spreads[members, None]
+        return part + self.fitted[members, None]
 
     def _losses(self, fitted: Array, members: slice) -> Array:
-        folds = self.folds.take(members)
-        if self.classes is not None:
-            chances = (fitted * self.spreads[members, None] + self.means[members, None]).clip(0, 1)
-            belongs = self.classes == np.arange(chances.shape[2])[:, None]
-            # Sizes over all folds, so that a fold which lacks a class does not weigh it otherwise.
-            sizes = belongs @ (folds.weights[0] + folds.tests[0])
-            balance = sizes.sum() * reciprocal(sizes * np.count_nonzero(sizes))[self.classes]
-            return folds.held_out_means(np.square(chances - belongs).sum(axis=2) * balance)
-        outcome = np.concatenate([each[members] for each in self.columns], axis=2)
-        errors = folds.held_out_means(np.square(fitted - outcome[:, None]).sum(axis=2))
-        return errors * reciprocal(variance([pair.y for pair in self.pairs]))[members, None]
+        errors = (fitted if self.spreads is None else fitted.clip(0, 1)) - self.observed[
+            members, None
+        ]
+        return np.vecdot(np.square(errors, out=errors).sum(axis=2), self.shares[members, None])
 
 
 def held_out_products(

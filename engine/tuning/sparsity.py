@@ -9,6 +9,7 @@ import numpy as np
 from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.components import ROUGH, Path
 from engine.passes import chunks, each
+from engine.penalties import Penalty
 from engine.screening import MANY_FEATURES, Penalties, shortlisted
 from engine.tuning.criteria import Covariance, OutcomeError, held_out_products, instability
 from engine.tuning.search import Search, Trials
@@ -123,7 +124,8 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
     pairs, (batch, samples) = criterion.pairs, criterion.folds.weights.shape
     widths = pairs[0].x.width, pairs[0].y.width
     cells = len(pairs) * sum(widths) + samples * min(widths[1], 4)
-    cells += sum(level.groups.members.size for each in penalties for level in each.outer)
+    cells += sum(map(Penalty.extra_memberships, penalties, widths))
+    cells += criterion.observed[0].size if isinstance(criterion, OutcomeError) else 0
     results = np.empty((4, batch, len(candidates)))
     losses = results[0]
     selections: list[Mask] = []

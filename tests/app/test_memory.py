@@ -64,7 +64,7 @@ def test_a_job_that_no_worker_can_hold_fails_at_once_with_both_figures(backend, 
     workers.register(backend, SMALL)
     error = jobs.get(backend, user, large_job(backend, user))["error"]
     assert error["code"] == "not_enough_memory"
-    assert "9.1 GB" in error["message"]
+    assert "9.5 GB" in error["message"]
     assert "2.0 GB" in error["message"]
     assert task_ids(backend) == []
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import memory
 from benchmarks.rows import ROWS
 
 pytestmark = pytest.mark.slow
@@ -24,3 +25,13 @@ def test_the_benchmarks_still_run():
 def test_the_survey_still_runs():
     printed = output_of("benchmarks.survey", "--only", "pathways")
     assert all(text in printed for text in ("in pathways", "Parquet", "prune", "planted genes"))
+
+
+@pytest.mark.parametrize(
+    "job",
+    ["those sets and an outcome", "1,000 classes, 3,000 x 200", "1,000 folds, with an outcome"],
+)
+def test_the_estimate_of_memory_is_true(job, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    estimate, peak = memory.measure(memory.JOBS[job]())
+    assert peak / 1.5 < estimate < 1.5 * peak

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from engine.algebra import orthonormal_basis, project_out
 from engine.components import EXACT
 from engine.groups import Groups
 from engine.model import Settings, fit_batch, start_path
@@ -172,3 +173,30 @@ def test_blocks_large_enough_for_threads_and_shortlists(q, grouped, noise):
     penalty = Penalty(5, Groups.from_labels(x.labels)) if grouped else Penalty(200)
     case = Case(x.values, y.values, Settings("o2pls", [(penalty, Penalty(6))], 1, 1))
     assert_equals_oracle(case, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", ["narrow y", "wide"])
+def test_members_too_many_to_hold_at_once_get_the_same_fits(method, shape, monkeypatch):
+    case = make_case(method, shape)
+    weights = np.random.default_rng(4).poisson(1.5, (7, len(case.x))).astype(float)
+
+    def weights_of_x():
+        pairs = case.data().pairs(weights, case.settings)
+        found = fit_batch(pairs, case.settings).components
+        return [oriented(component, pairs).x.weights for component in found]
+
+    together = weights_of_x()
+    for name in ("BATCH_CROSS", "BATCH_CROSS_SHARE", "COPIED_CELLS"):
+        monkeypatch.setattr(f"engine.pairs.{name}", 0)
+    assert_allclose(weights_of_x(), together, atol=1e-6)
+
+
+def test_a_basis_of_many_vectors_is_orthonormal_and_skips_dependent_ones():
+    rng = np.random.default_rng(0)
+    vectors, weights = rng.standard_normal((2, 130, 300)), rng.poisson(2, (2, 300)) * 1.0
+    vectors[:, 100] = vectors[:, 3] + vectors[:, 99]
+    vectors[:, 120] = vectors[:, 5] + 1e-7 * vectors[:, 120]
+    basis = orthonormal_basis(vectors, weights)
+    expected = np.diag(1.0 * (np.arange(130) != 100))
+    assert_allclose((basis * weights[:, None]) @ basis.mT, [expected] * 2, atol=1e-10)
+    assert_allclose(project_out(vectors, basis, weights) * weights[:, None], 0, atol=1e-10)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.specs.jobs import JobSpec
 from app.specs.summary import CheckSummary, Features
 from app.store import memory
-from app.store.datafiles import shape_and_preview
+from app.store.datafiles import class_counts, shape_and_preview
 from app.store.results import Wide
 from engine.filters import extremes
 from engine.normalisation import find_cells
@@ -65,6 +65,7 @@ def memory_bytes(spec: JobSpec, inputs: Mapping[str, Input]) -> int:
     """The figure by which the queue will judge the same request without `check_only`."""
     outlines = {}
     for field, (dataset_id, _) in spec.datasets().items():
-        shape, _preview = shape_and_preview(inputs[field].folder, inputs[field].spec)
-        outlines[dataset_id] = memory.Outline(inputs[field].spec.kind, shape)
+        folder, upload = inputs[field].folder, inputs[field].spec
+        shape, _preview = shape_and_preview(folder, upload)
+        outlines[dataset_id] = memory.Outline(upload.kind, shape, class_counts(folder, upload))
     return memory.estimate(spec.model_dump(), outlines)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from app.specs.datasets import DatasetSpec, Reading
-from app.store.datafiles import shape_and_preview
+from app.store.datafiles import class_counts, shape_and_preview
 from worker.readers import exports
 from worker.readers.containers import anndata, hdf5, parquet, qiime, rds, workbook
 from worker.readers.containers.binary import Container, unpacked
@@ -99,7 +99,8 @@ def read_dataset(
         else:
             _Intake(spec, folder, report, max_bytes).read(container, path)
     shape, preview = shape_and_preview(folder, spec)
-    return Reading(shape=shape, preview=preview, warnings=report.warnings)
+    counts = class_counts(folder, spec)
+    return Reading(shape=shape, preview=preview, class_counts=counts, warnings=report.warnings)
 
 
 def read_alleles(source: Path, spec: DatasetSpec, *, max_bytes: int) -> pa.Table | None:

@@ -1,0 +1,112 @@
+"""A job's peak memory beside its estimate: the table of docs/faults.md."""
+
+import argparse
+import multiprocessing
+import re
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from app.specs.datasets import DatasetSpec
+from app.specs.jobs import JobSpec
+from benchmarks.validation.jobs import Alone, Lab, stored
+from engine.algebra import Array
+from worker.analyses import Input, run_fit
+from worker.analyses.check_job import memory_bytes
+
+# What is left out only repeats what is done.
+QUICKER: dict[str, Any] = {"cv": {"performance": False}, "bootstraps": 30}
+
+
+def _blocks(samples: int, *widths: int) -> list[Array]:
+    """A tenth of each block's features follow two shared scores."""
+    rng = np.random.default_rng(0)
+    scores = rng.standard_normal((samples, 2))
+    blocks = [rng.standard_normal((samples, width)) for width in widths]
+    for block in blocks:
+        some = max(2, block.shape[1] // 10)
+        block[:, :some] += scores @ rng.standard_normal((2, some))
+    return blocks
+
+
+def _pair(samples: int, p: int, q: int, **cv: int) -> Lab:
+    x, y = _blocks(samples, p, q)
+    return Lab(x, y, request=QUICKER | {"cv": QUICKER["cv"] | cv})
+
+
+def _trait(samples: int, p: int, **cv: int) -> Lab:
+    lab = _pair(samples, p, 2, **cv)
+    assert lab.y is not None
+    return Lab(lab.x, None, {"trait": lab.y[:, 0]}, {**lab.request, "outcome": "trait"})
+
+
+def _in_sets(*, outcome: bool) -> Lab:
+    rng = np.random.default_rng(0)
+    sets = [rng.choice(2000, 100, replace=False) for _ in range(5000)]
+    x, y = _blocks(100, 2000, 20)
+    request = QUICKER | {"x_groups": "gene_sets", "gene_sets": None}
+    if outcome:
+        return Lab(x, None, {"trait": y[:, 0]}, request | {"outcome": "trait"}, sets=sets)
+    return Lab(x, y, request=request, sets=sets)
+
+
+def _classes(count: int, **request: Any) -> Lab:
+    x, y = _blocks(3000, 200, 2)
+    sheet = {"line": [f"L{number % count}" for number in range(len(x))], "trait": y[:, 0]}
+    return Lab(x, None, sheet, QUICKER | request)
+
+
+JOBS: dict[str, Callable[[], Lab]] = {
+    "100 x 2,000 and 20": lambda: _pair(100, 2000, 20),
+    "the same, in sets with 500,000 memberships": lambda: _in_sets(outcome=False),
+    "those sets and an outcome": lambda: _in_sets(outcome=True),
+    "100 repeats, 100 x 2,000 and 500": lambda: _pair(100, 2000, 500, repeats=100),
+    "300 folds, 300 x 4,000 and 3,000": lambda: _pair(300, 4000, 3000, folds=300),
+    "1,000 folds, 1,000 x 2,000 and 20": lambda: _pair(1000, 2000, 20, folds=1000),
+    "1,000 folds, with an outcome": lambda: _trait(1000, 1000, folds=1000),
+    "1,000 classes, 3,000 x 200": lambda: _classes(1000, outcome="line"),
+    "1,000 classes of a covariate": lambda: _classes(1000, outcome="trait", covariates=["line"]),
+    "5,000 x 1,000 and 500": lambda: _pair(5000, 1000, 500),
+    "1,400 x 5,000 and 3,000": lambda: _pair(1400, 5000, 3000),
+    "200 x 30,000 and 20,000": lambda: _pair(200, 30_000, 20_000),
+    "40 x 400,000 and 22": lambda: _pair(40, 400_000, 22),
+    "400 x 125,000 and 22": lambda: _pair(400, 125_000, 22),
+}
+
+
+def measure(lab: Lab) -> tuple[int, int]:
+    """The estimate for the lab's job, and the peak of a new process that runs all of it."""
+    with TemporaryDirectory() as folder:
+        inputs = dict(stored(lab, Path(folder)))
+        spec = JobSpec(**{name: name for name in inputs} | dict(lab.request))
+        inputs = {field: inputs[name] for field, (name, _) in spec.datasets().items()}
+        datasets = {field: (each.spec, each.folder) for field, each in inputs.items()}
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            peak = process.submit(_peak, spec, datasets, Path(folder)).result()
+        return memory_bytes(spec, inputs), peak
+
+
+def _peak(spec: JobSpec, datasets: Mapping[str, tuple[DatasetSpec, Path]], folder: Path) -> int:
+    inputs = {field: Input(own, "", place) for field, (own, place) in datasets.items()}
+    run_fit(spec, inputs, Alone(folder))
+    # Unlike getrusage's, this figure starts afresh in a new program.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kilobytes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("match", nargs="?", default="", help="only jobs whose name holds this")
+    match = parser.parse_args().match
+    print("| Job | Estimate, MB | Peak, MB |\n| --- | --- | --- |")
+    for name in (name for name in JOBS if match in name):
+        estimate, peak = measure(JOBS[name]())
+        print(f"| {name} | {estimate / 1e6:,.0f} | {peak / 1e6:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -56,8 +56,8 @@ def _in_sets(*, outcome: bool) -> Lab:
 
 def _classes(count: int, **request: Any) -> Lab:
     x, y = _blocks(3000, 200, 2)
-    sheet = {"line": [f"L{number % count}" for number in range(len(x))], "trait": y[:, 0]}
-    return Lab(x, None, sheet, QUICKER | request)
+    lines = [f"L{number % count}" for number in range(len(x))]
+    return Lab(x, None, {"line": lines, "trait": y[:, 0]}, QUICKER | request)
 
 
 JOBS: dict[str, Callable[[], Lab]] = {

@@ -29,6 +29,8 @@ LARGE_CELLS = 1 << 20
 FEW_VECTORS = 4
 # One thread adds up this many parts, so that few partial sums are held.
 LANE_PARTS = 4
+# A batch of fits may take a third of the data's cells, within these bounds; or else this share.
+BATCH_CELLS, BATCH_SHARE = (1 << 23, 1 << 24), 0.08
 
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
 
@@ -75,6 +77,11 @@ def chunks(rows: int, columns: int, cells: int = CACHED_CELLS) -> list[slice]:
     """Runs of rows of about `cells` cells, so that temporaries stay small and in cache."""
     step = max(cells // columns, 1)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def batch_room(data_cells: int) -> int:
+    """The cells that a batch may take. The larger the data, the more a shared pass saves."""
+    return int(max(np.clip(data_cells / 3, *BATCH_CELLS), BATCH_SHARE * data_cells))
 
 
 def each_part(work: Callable[[slice], Result], rows: int, columns: int) -> list[Result]:

@@ -14,7 +14,7 @@ import numpy as np
 from engine.algebra import Array, reciprocal
 from engine.groups import Groups
 from engine.model import Data, Settings
-from engine.passes import chunks, each, on_all_cores
+from engine.passes import batch_room, chunks, each, on_all_cores
 from engine.principal import principal_scores
 from engine.resampling import Permutations
 from engine.shuffles import Shuffler
@@ -22,7 +22,6 @@ from engine.views import View, runs
 
 # How many principal scores of the other block a rung uses.
 RANKS = (1, 3, 10)
-BATCH_CELLS = 1 << 22
 
 
 class Verdict(NamedTuple):
@@ -65,7 +64,9 @@ def ladders(data: Data, settings: Settings, probes: Array, draws: Permutations) 
 
     cells = len(y_probes) * x_views[0].width + len(x_probes) * y_views[0].width + 20 * data.samples
     cells += len(RANKS) * sum(each.members.size for each in (x_groups, y_groups) if each)
-    return np.vstack(each(batch, chunks(len(draws.numbers), cells, BATCH_CELLS)))
+    # The products have temporaries of nearly their own size.
+    room = batch_room(data.samples * (x_views[0].width + y_views[0].width)) * 3 // 5
+    return np.vstack(each(batch, chunks(len(draws.numbers), cells, room)))
 
 
 def judge(ladders: Array) -> Verdict:

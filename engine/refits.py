@@ -10,12 +10,10 @@ from engine.components import ROUGH, Component
 from engine.model import Data, Settings, fit_batch
 from engine.o2pls import Orthogonal
 from engine.pairs import Pair, held_cells
-from engine.passes import chunks, each
+from engine.passes import batch_room, chunks, each
 from engine.penalties import Penalty
 from engine.shrinkage import Direction
 
-# A batch may take this many cells, or this share of the data.
-BATCH_CELLS, BATCH_SHARE = 1 << 23, 0.08
 WORTH_A_PASS = 10
 
 Digest = TypeVar("Digest")
@@ -50,10 +48,10 @@ def refit(
         places = np.arange(len(order))[:, None], order
         return digest(Refits(members, pairs, orthogonal, components, places, signs))
 
-    return each(batch, batches(data, settings, len(weights)))
+    return each(batch, _batches(data, settings, len(weights)))
 
 
-def batches(data: Data, settings: Settings, count: int) -> list[slice]:
+def _batches(data: Data, settings: Settings, count: int) -> list[slice]:
     """Runs of `count` fits that can share their passes within a bounded memory."""
     p, q = widths = len(data.x[0].values), len(data.y[0].values)
     studies = len(data.x) if settings.per_study else 1
@@ -62,7 +60,7 @@ def batches(data: Data, settings: Settings, count: int) -> list[slice]:
     cells += 8 * components * sum(map(Penalty.extra_memberships, settings.penalties[0], widths))
     cells += 6 * len(data.x) * (data.covariates.shape[1] + 1) * data.samples
     # Two batches at least, for a second thread, unless the passes that they share would be thin.
-    room = max(BATCH_CELLS, int(BATCH_SHARE * data.samples * (p + q)))
+    room = batch_room(data.samples * (p + q))
     return chunks(count, cells, min(room, cells * max(-(-count // 2), WORTH_A_PASS)))
 
 

@@ -78,7 +78,7 @@ class OutcomeError:
             shares *= reciprocal(variance(views))[:, None]
             return cls(pairs, folds, held_out, shares, observed, np.zeros_like(observed), None)
         # Sizes over all folds, so that a fold which lacks a class does not weigh it otherwise.
-        sizes = np.bincount(classes, folds.weights[0] + folds.tests[0])
+        sizes = 1.0 * np.bincount(classes, folds.weights[0] + folds.tests[0])
         shares *= sizes.sum() * reciprocal(sizes * np.count_nonzero(sizes))[classes[held_out]]
         belongs = 1.0 * (classes[held_out][:, None] == np.arange(sizes.size)[:, None])
         return cls(pairs, folds, held_out, shares, belongs, *units(views, held_out))

@@ -131,7 +131,7 @@ def stability(pieces: Iterable[Arrays], loadings: tuple[Array, Array]) -> Rates:
 
 def permute(
     problem: Problem, settings: Settings, count: int, seed: int, work: Work
-) -> permutation.Verdict:
+) -> Iterator[Arrays]:
     data, layout = problem.data, problem.design.layout
     with work.stage("permutation", repeated=True):
         probes = work.once("probes", lambda: {"scores": permutation.find_probes(data, settings)})
@@ -145,7 +145,10 @@ def permute(
 
     p, q = len(data.x[0].values), len(data.y[0].values)
     seconds = 1e-4 + (p * min(q, 10) + q * min(p, 10)) * (4e-11 * data.samples + 4e-9)
-    pieces = work.gather_numbered("permutation", count, seconds, piece)
+    return work.gather_numbered("permutation", count, seconds, piece)
+
+
+def judged(pieces: Iterable[Arrays]) -> permutation.Verdict:
     return permutation.judge(np.vstack([each["ladders"] for each in pieces]))
 
 

@@ -19,6 +19,7 @@ from worker.analyses.evidence import (
     Evidence,
     cross_fit,
     cross_validate,
+    judged,
     permute,
     resample,
     stability,
@@ -47,6 +48,8 @@ from worker.analyses.work import Work
 
 # Beyond this, tests would take several times as long as a single fit that asks for none.
 ALWAYS_TESTED_CELLS = 10_000_000
+# With fewer samples, it is the features that the tests' time follows.
+WIDE_AS_IF_SAMPLES = 250
 
 
 def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
@@ -54,7 +57,9 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
     ledger, tables = Ledger(), Tables()
     with work.stage("prepare", repeated=True):
         paired = pair_inputs(spec, inputs, ledger, work)
-        if (is_tested := _is_tested(spec, paired)) or spec.chosen_repair == "all":
+        if not (is_tested := _is_tested(spec, paired)):
+            spec = spec.model_copy(update={"lists": "selected"})
+        if is_tested or spec.chosen_repair == "all":
             paired = check_for_accidents(paired, spec, ledger, work)
         problem = build_problem(paired, work)
         search = plan_search(spec, problem, ledger)
@@ -83,13 +88,17 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
         if spec.bootstraps
         else ()
     )
-    test = permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
+    shuffles = (
+        permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
+    )
     held_out = None
     if is_tested and needs_held_out_scores(problem):
         held_out = cross_fit(problem, settings, loadings, seed, work)
 
     fitted, request = model(), resolved(spec, problem, search, choice)
-    evidence = Evidence(performance, stability(pieces, loadings), test)
+    evidence = Evidence(
+        performance, stability(pieces, loadings), judged(shuffles) if shuffles else None
+    )
     note_caveats(request, problem, fitted, ledger)
     with work.stage("tests"):
         components = None
@@ -106,11 +115,13 @@ def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
 
 
 def _is_tested(spec: JobSpec, paired: Paired) -> bool:
+    """Only a request that gives up the other checks, on large data, is spared the tests."""
     features = sum(len(block.features.ids) for block in paired.blocks.values())
-    is_large = features * len(paired.design.samples) > ALWAYS_TESTED_CELLS
-    return (
-        spec.chosen_lists == "tested" or bool(spec.permutations or spec.gene_sets) or not is_large
-    )
+    if features * max(len(paired.design.samples), WIDE_AS_IF_SAMPLES) <= ALWAYS_TESTED_CELLS:
+        return True
+    is_one_fit = not (spec.cv or spec.bootstraps or spec.lists)
+    wants_lists = spec.chosen_lists == "tested" and not is_one_fit
+    return wants_lists or bool(spec.permutations or spec.gene_sets)
 
 
 def _findings(

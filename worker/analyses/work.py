@@ -9,7 +9,7 @@ task gets past that stage.
 import json
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -55,14 +55,14 @@ class Work:
         self._earlier, self._piece, self._report = earlier, piece, report
         self._fresh: dict[str, Arrays] = {}
         self._seconds: Counter[str] = Counter()
-        self._stored: dict[str, list[Path]] = defaultdict(list)
+        self._stored: dict[str, list[Path]] = {}
         for path in (path for each in earlier for path in each.glob("*.npy")):
-            self._stored[path.name.partition(".")[0]].append(path)
+            self._stored.setdefault(path.name.partition(".")[0], []).append(path)
 
     def once(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
         """Arrays that are computed by the first task to ask, and read by later ones."""
         if name in self._stored:
-            return {path.stem.partition(".")[2]: _load(path) for path in self._stored[name]}
+            return self._read(name)
         if name not in self._fresh:
             self._fresh[name] = compute()
         return self._fresh[name]
@@ -78,16 +78,15 @@ class Work:
             with self._timed(stage):
                 self._fresh = {f"{stage}{self._piece[1]}": compute(self._piece[1])}
             raise self._handed_on()
-        results = (self.once(f"{stage}{n}", partial(compute, n)) for n in range(len(sizes)))
         if f"{stage}0" in self._stored:
-            return results
+            return (self._read(f"{stage}{number}") for number in range(len(sizes)))
         if len(sizes) > 1 and seconds > WORTH_SHARING_SECONDS:
             raise self._handed_on(stage, sizes)
         computed = []
         for number in range(len(sizes)):
             self._report(Progress(stage=stage, done=sum(sizes[:number]), total=sum(sizes)))
             with self._timed(stage):
-                computed.append(next(results))
+                computed.append(self.once(f"{stage}{number}", partial(compute, number)))
         return iter(computed)
 
     def gather_numbered(
@@ -115,6 +114,9 @@ class Work:
         for folder in self._earlier:
             total.update(json.loads((folder / SECONDS_FILE).read_text()))
         return {stage: round(seconds, 4) for stage, seconds in total.items()}
+
+    def _read(self, name: str) -> Arrays:
+        return {path.stem.partition(".")[2]: _load(path) for path in self._stored[name]}
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

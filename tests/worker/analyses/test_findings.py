@@ -107,6 +107,8 @@ def test_a_large_single_fit_is_tested_only_if_it_asks(monkeypatch):
     assert answer.summary["components"][0]["p_value"] is None
     assert len(answer.listed("x")[0]) == 5
     assert "x_genes.csv" in analyse(lab, **bare, lists="tested").tables
+    dense = analyse(lab, **bare | {"keep_x": "all"})
+    assert (dense.summary["settings"]["lists"], dense.summary["trust"]) == ("selected", "untested")
 
 
 def test_components_beyond_the_signal_fail_and_list_nothing():

@@ -18,7 +18,7 @@ FEWEST_FEATURES = 20
 # A failed specimen's level lies this far out, in robust standard deviations of all levels and in
 # standard deviations of a feature; and it is on that side in this share of its features.
 FAILED_Z, FAILED_SHIFT, FAILED_FEATURES = 5, 0.5, 0.75
-MOST_FAILED = 0.1
+MOST_FAILED, MOST_STRAYS = 0.2, 0.1
 # A stray's squared distance is so many times the median sample's, and that of all but the few.
 STRAY_SQUARES, STRAY_GAP = 4, 3
 
@@ -97,18 +97,20 @@ def failed_specimens(features: Array) -> Array:
 def strays(features: Array) -> Mask:
     """(N,): the few samples that lie far from all others in standardised `features` (m, N)."""
     squares = np.square(features - np.median(features, axis=1, keepdims=True)).sum(axis=0)
-    middle, edge = np.quantile(squares, [0.5, 1 - MOST_FAILED])
+    middle, edge = np.quantile(squares, [0.5, 1 - MOST_STRAYS])
     return squares > max(STRAY_SQUARES * middle, STRAY_GAP * edge)
 
 
 def copies(features: Array, other_side: Array, layout: Layout) -> tuple[Indices, Indices]:
     """Pairs of samples that are nearly the same in `features` (m, N), and alike on the other side.
 
-    Both are centred. Copies on one side alone, as of a common haplotype, mislead no test.
+    Both are centred, with NaN in the gaps. Copies on one side alone, as of a common haplotype,
+    mislead no test.
     """
-    samples = features.shape[1]
-    order = np.argsort(features.sum(axis=0))
+    samples, other_side = features.shape[1], np.nan_to_num(other_side)
+    order = np.argsort(np.nansum(features, axis=0))
     values = np.ascontiguousarray(features.T[order], dtype=np.float32)
+    seen, values = np.isfinite(values).astype(np.float32), np.nan_to_num(values)
     squares, most = np.vecdot(values, values), min(MOST_COPIES, samples // 2)
     # In fewer features, samples lie close by chance or by their treatment.
     share = COPY_DISTANCE * min(len(features) / TELLING_FEATURES, 1) ** 2
@@ -116,7 +118,14 @@ def copies(features: Array, other_side: Array, layout: Layout) -> tuple[Indices,
 
     def work(rows: slice) -> Indices:
         near = slice(max(rows.start - NEIGHBOURS, 0), rows.stop + NEIGHBOURS)
-        distances = squares[rows, None] + squares[near] - 2 * values[rows] @ values[near].T
+        products = 2 * values[rows] @ values[near].T
+        distances = squares[rows, None] + squares[near] - products
+        if not seen.all():
+            # Over the features that both have, if those are enough to tell by.
+            shared = seen[rows] @ seen[near].T
+            own = values[rows] ** 2 @ seen[near].T + seen[rows] @ (values[near] ** 2).T - products
+            own *= seen.sum() / samples / shared.clip(1)
+            distances = np.where(shared >= min(TELLING_FEATURES, len(features) / 3), own, distances)
         np.maximum(distances, rounding, out=distances)
         nearest = np.sort(np.partition(distances, most)[:, : most + 1])
         is_apart = nearest[:, 1:-1] < share * nearest[:, 2:]

@@ -45,6 +45,7 @@ class Data:
     x: Sequence[Block]
     y: Sequence[Block]
     covariates: Array  # (N, c)
+    nuisance: Array | None = None  # (N, d): what the tests also adjust for, but not the model
 
     @classmethod
     @on_all_cores()
@@ -95,7 +96,9 @@ class Data:
 
     def standardised(self, weights: Array) -> tuple[View, View]:
         """The blocks as tests see them, whatever the model: scaled, with the mean in each gap."""
-        x, y = (standardise(own, self.covariates, weights, scale=True) for own in (self.x, self.y))
+        known = self.covariates
+        known = known if self.nuisance is None else np.hstack([known, self.nuisance])
+        x, y = (standardise(own, known, weights, scale=True) for own in (self.x, self.y))
         return x, y
 
     def pairs(self, weights: Array, settings: Settings) -> list[Pair]:

@@ -28,6 +28,7 @@ class ModelDescription(BaseModel):
     covariates: dict[str, list[str] | None]
     outcomes: dict[str, list[str] | None]
     steps: list[Step]
+    mends_wild_cells: bool = False
 
 
 def save_model(folder: Path, description: ModelDescription, arrays: Arrays) -> None:

@@ -168,6 +168,22 @@ def read_counts(draw: Draw) -> Truth:
     )
 
 
+def variable_cases(draw: Draw) -> Truth:
+    x, classes = draw.noise(80, 600), draw.classes(66, 14)
+    x[classes == 1] *= draw.rng.uniform(1, 2.2, 600)
+    draw.plant(x, genes := draw.picks(600, 40)[0], 1.0 * classes, 0.65)
+    return _with(Truth(Lab(x), [genes]), {"group": _labelled(classes)}, outcome="group")
+
+
+def replicates_of_donors(draw: Draw) -> Truth:
+    """Each donor responds in a way of its own, which its replicates share."""
+    subjects, cultures = np.arange(60) // 6, np.arange(60) // 3
+    x = draw.noise(60, 500) + draw.noise(10, 500)[subjects] + 0.7 * draw.noise(20, 500)[cultures]
+    draw.plant(x, genes := draw.picks(500, 40)[0], 1.0 * (cultures % 2), 0.8)
+    sheet = {"treatment": _labelled(cultures % 2), "donor": subjects}
+    return _with(Truth(Lab(x), [genes]), sheet, outcome="treatment", subject="donor")
+
+
 def confounded_trait(draw: Draw) -> Truth:
     age, sex = draw.noise(120), draw.classes(60, 60)
     own, (genes,) = draw.rng.standard_t(5, 120), draw.picks(1000, 50)
@@ -299,6 +315,8 @@ def chosen_on(data: Path | None = None) -> dict[str, Design]:
         "a trait, one to four visits a subject": repeated_visits,
         "genotypes in two studies, some effects opposite": studies_of_genotypes,
         "read counts, two classes": read_counts,
+        "a small class that varies more": variable_cases,
+        "replicates of donors who respond differently": replicates_of_donors,
     }
     if data:
         designs["a trait in shuffled liver expression"] = partial(in_liver_expression, data)

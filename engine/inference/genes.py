@@ -9,6 +9,7 @@ from engine.algebra import Array, Indices, lengths, reciprocal, unit
 from engine.association.significance import normal_p, normal_z
 from engine.groups import Groups
 from engine.inference import LEVEL
+from engine.inference.inflation import Ratios
 from engine.inference.strata import ABSENT, NullModel, Strata
 from engine.inference.tails import (
     Cumulants,
@@ -95,7 +96,7 @@ class _Part:
             self._used[stratum.samples] = 1
         self._squares = np.square(unit(scores * self._used))
         runs = chunks(view.width, view.samples, max(PART_CELLS // 2, 512 * len(scores)))
-        self.features = _Correlations(*np.concatenate(each(self._correlate, runs), axis=2))
+        self.features = self._joined(np.concatenate(each(self._correlate, runs), axis=3))
 
     def gene_p(self, genes: Groups | None) -> Array:
         p = normal_p(self.features.deviates)
@@ -113,25 +114,34 @@ class _Part:
         return p
 
     def _correlate(self, rows: slice) -> Array:
+        """(strata, 5, k, m): effects, normalised correlations, the `Ratios`, and presence."""
         units, shares = in_strata(self._strata, self._view.features.part(0, rows))
-        result = np.zeros((3, len(self._squares), rows.stop - rows.start))
-        effects, pooled, deviates = result
+        result = np.zeros((len(units), 5, len(self._squares), rows.stop - rows.start))
         observed, seen = self._observed(rows)
         # Where the score is larger on a feature's observed cells, chance does more.
         caution = np.sqrt(np.minimum(observed * reciprocal(seen), 1))
         for number, (stratum, features) in enumerate(zip(self._strata, units, strict=True)):
-            weights, raw = self._weights[number, :, None], self._scores[number] @ features.T
-            own = normalised(
-                raw * caution, stratum.free, self._cumulants[number], Cumulants.of(features)
-            )
-            effects += weights**2 * raw
-            pooled += weights * np.sqrt(stratum.free / self._free) * own
-            deviates += weights * normal_deviates(own, stratum.free)
-        # A feature that is constant within subjects has nothing to say there.
-        present = np.square(self._weights.T) @ (shares > 0)
-        deviates *= reciprocal(np.sqrt(present))
-        np.clip(effects * reciprocal(present * np.sqrt(seen)), -1, 1, out=effects)
+            own, scores, cumulants = result[number], self._scores[number], Cumulants.of(features)
+            raw = scores @ features.T
+            own[0] = raw * reciprocal(np.sqrt(seen))
+            own[1] = normalised(raw * caution, stratum.free, self._cumulants[number], cumulants)
+            own[2:4] = Ratios.of(stratum, scores, features, cumulants.kurtosis)
+            own[4] = shares[number] > 0
         return result
+
+    def _joined(self, by_stratum: Array) -> _Correlations:
+        effects, pooled, deviates, present = np.zeros((4, *by_stratum.shape[2:]))
+        for stratum, weights, own in zip(
+            self._strata, self._weights[..., None], by_stratum, strict=True
+        ):
+            tempered = Ratios(own[2], own[3]).tempered(own[1], stratum.free)
+            effects += weights**2 * own[0]
+            pooled += weights * np.sqrt(stratum.free / self._free) * tempered
+            deviates += weights * normal_deviates(tempered, stratum.free)
+            # A feature that is constant within subjects has nothing to say there.
+            present += weights**2 * own[4]
+        effects = np.clip(effects * reciprocal(present), -1, 1)
+        return _Correlations(effects, pooled, deviates * reciprocal(np.sqrt(present)))
 
     def _observed(self, rows: slice) -> tuple[Array, Array]:
         """The shares of the samples (m,), and of each score's squares (k, m), that have a value."""

@@ -1,13 +1,15 @@
 """Tests between two small sets of scores, and what keeps a few samples from deciding them."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 
 from engine.algebra import Array, Mask, unit
 from engine.association.significance import SMALLEST_P
-from engine.inference.strata import ABSENT, NullModel, Strata
-from engine.inference.tails import across_studies
+from engine.inference.inflation import Ratios
+from engine.inference.strata import ABSENT, NullModel, Strata, Stratum
+from engine.inference.tails import Cumulants, across_studies
 
 # A spike is one of so few values that lie so many standard deviations of the others from them.
 MOST_SPIKES, MOST_SPIKES_SHARE, SPIKE_DISTANCE = 5, 0.05, 4
@@ -39,10 +41,12 @@ def overlap_p(null: NullModel, first: Array, second: Array) -> float:
 
     For one score against several, on independent samples, this is the F test.
     """
-    pooled, *by_study = (
-        np.array(span_overlap_p(strata, span(strata, first), span(strata, second)))
-        for strata in (null.pooled, *null.by_study)
-    )
+
+    def tested(strata: Strata) -> Array:
+        a, b = span(strata, first), span(strata, second)
+        return np.array(span_overlap_p(strata, a, b, _inflation(strata, a, b)))
+
+    pooled, *by_study = map(tested, (null.pooled, *null.by_study))
     return float(across_studies(pooled, by_study, independent=null.studies_are_independent))
 
 
@@ -53,18 +57,15 @@ def span(strata: Strata, scores: Array) -> Array:
     return directions[values > ABSENT]
 
 
-def span_overlap_p(strata: Strata, a: Array, b: Array) -> float:
+def span_overlap_p(strata: Strata, a: Array, b: Array, inflation: float = 1) -> float:
     """For two `span`s: a beta with the trace's moments under rotations in each stratum."""
     from scipy.special import betaincc
 
     if not (most := min(len(a), len(b))):
         return 1.0
-    ends = np.cumsum([stratum.nuisance.shape[1] for stratum in strata])[:-1]
     grams = [
         (stratum.free, ours @ ours.T, theirs @ theirs.T)
-        for stratum, ours, theirs in zip(
-            strata, np.hsplit(a, ends), np.hsplit(b, ends), strict=True
-        )
+        for stratum, ours, theirs in _by_stratum(strata, a, b)
     ]
     mean = variance = 0.0
     for free, *own in grams:
@@ -76,5 +77,23 @@ def span_overlap_p(strata: Strata, a: Array, b: Array) -> float:
         variance += 4 * products / (free * other_free)
     if variance <= ABSENT * mean**2 or mean >= most:
         return 1.0
-    size, share = mean * (most - mean) / variance - 1, min(np.sum((a @ b.T) ** 2) / most, 1)
+    size, share = (
+        mean * (most - mean) / variance - 1,
+        min(np.sum((a @ b.T) ** 2) / inflation / most, 1),
+    )
     return max(float(betaincc(size * mean / most, size * (1 - mean / most), share)), SMALLEST_P)
+
+
+def _inflation(strata: Strata, a: Array, b: Array) -> float:
+    """The trace's mean, over its mean among exchangeable samples; 1 unless clearly more."""
+    totals = np.zeros(2)
+    for stratum, ours, theirs in _by_stratum(strata, a, b) if len(a) and len(b) else ():
+        ratios = Ratios.of(stratum, unit(theirs), unit(ours), Cumulants.of(unit(ours)).kurtosis)
+        common = Ratios(*(own.reshape(1, -1) for own in ratios)).common().item()
+        totals += np.sum(ours**2) * np.sum(theirs**2) / stratum.free * np.array([common, 1])
+    return float(totals[0] / totals[1]) if totals[1] else 1.0
+
+
+def _by_stratum(strata: Strata, a: Array, b: Array) -> Iterator[tuple[Stratum, Array, Array]]:
+    ends = np.cumsum([stratum.nuisance.shape[1] for stratum in strata])[:-1]
+    return zip(strata, np.hsplit(a, ends), np.hsplit(b, ends), strict=True)

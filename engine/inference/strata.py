@@ -40,6 +40,16 @@ class Stratum:
                 values = sums * self.weights
         return values - (values @ self.nuisance.T) @ self.nuisance
 
+    @property
+    def is_within_subjects(self) -> bool:
+        return self.sizes is not None and self.weights is None
+
+    def by_subject(self, coordinates: Array) -> Array:
+        """(k, n) -> (k, subjects): summed, where a subject has several."""
+        if self.sizes is None or not self.is_within_subjects:
+            return coordinates
+        return np.add.reduceat(coordinates, np.cumsum(self.sizes) - self.sizes, axis=1)
+
     def given(self, vectors: Array) -> Self:
         """With `vectors` (k, N) as nuisance too."""
         _, values, directions = np.linalg.svd(self.coordinates(unit(vectors)), full_matrices=False)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from app.specs.jobs import JobSpec
 from app.specs.notices import quoted
@@ -27,6 +28,7 @@ from worker.analyses.work import Work, nested, under
 GLANCE_CELLS, GLANCE_FEATURES = 400_000, (100, 1000)
 # Under any other name, so few numbers are labels if so many scores follow them beyond a slope.
 MOST_UNNAMED_LABELS, LABELS_LEVEL, LABELS_SCORES = 24, 1e-4, 10
+TAKEN_AS_MISSING = "Each was taken as missing."
 ADJUSTED = "Each group was adjusted for on its own."
 UNMENDED = 'This fit is to the data as they are. To have that mended, set repair to "all".'
 
@@ -59,6 +61,30 @@ def check_for_accidents(paired: Paired, spec: JobSpec, ledger: Ledger, work: Wor
 
     loaders: dict[str, Callable[[], Array]] = {name: partial(values, name) for name in measured}
     return with_outcome(replace(paired, design=design, values=loaders))
+
+
+def mend_new_samples(
+    values: Array, features: pa.Array, samples: pa.Array, title: str, ledger: Ledger, *, mends: bool
+) -> None:
+    """Name the wild cells of a prediction's `values` (N, p). If the fit `mends`, empty them."""
+    columns, rows = accidents.wild_cells(values.T)
+    if rows.size:
+        found = _as_wild(title, values, features, samples, (rows, columns))
+        remedy = TAKEN_AS_MISSING if mends else "As in the fit, they were used. Empty those cells."
+        ledger.warn("wild_cells", f"{found} {remedy}")
+        if mends:
+            values[rows, columns] = np.nan
+
+
+def _as_wild(
+    title: str, values: Array, features: pa.Array, samples: pa.Array, cells: tuple[Indices, Indices]
+) -> str:
+    row, column = cells[0][0], cells[1][0]
+    return (
+        f"{title} has {counted(cells[0].size, 'cell')} far outside all other values of the "
+        f"feature, such as {values[row, column]:g} for {quoted(features[column].as_py())} in "
+        f"sample {quoted(samples[row].as_py())}: a code for a missing value, or a slip."
+    )
 
 
 def with_named_labels(paired: Paired, spec: JobSpec, ledger: Ledger) -> Design:
@@ -123,17 +149,9 @@ class _Search:
         values, block = self._blocks[name], self._paired.blocks[name]
         features, samples = accidents.wild_cells(values.T)
         if features.size:
-            example = (
-                f"{values[samples[0], features[0]]:g} for "
-                f"{quoted(block.features.ids[features[0]].as_py())} in sample "
-                f"{quoted(self._design.samples.ids[samples[0]].as_py())}"
-            )
-            self._warn(
-                "wild_cells",
-                f"{block.title} has {counted(features.size, 'cell')} far outside all other values "
-                f"of the feature, such as {example}: a code for a missing value, or a slip.",
-                "Each was taken as missing.",
-            )
+            ids = self._design.samples.ids
+            found = _as_wild(block.title, values, block.features.ids, ids, (samples, features))
+            self._warn("wild_cells", found, TAKEN_AS_MISSING)
         step = -(-values.shape[1] // int(np.clip(GLANCE_CELLS / len(values), *GLANCE_FEATURES)))
         glance = self._glances[name] = np.array(values[:, ::step], order="F")
         glance[samples[features % step == 0], features[features % step == 0] // step] = np.nan
@@ -191,8 +209,11 @@ class _Search:
                 )
             failed[found] = True
 
-        for name, features in blocks.items():
-            sides, title = accidents.failed_specimens(features), self._paired.blocks[name].title
+        by_title = [(self._paired.blocks[name].title, own) for name, own in blocks.items()]
+        if len(blocks) > 1 and max(map(len, blocks.values())) < accidents.FEWEST_FEATURES:
+            by_title = [("both blocks", np.vstack(list(blocks.values())))]
+        for title, features in by_title:
+            sides = accidents.failed_specimens(features)
             for word, side in (("low", -1), ("high", 1)):
                 note(sides == side, f"Nearly every feature of {title} is unusually {word}")
         if (
@@ -207,8 +228,17 @@ class _Search:
     def _copies(self) -> Indices:
         """Each sample's subject, with copies as one."""
         design, subjects = self._design, self._design.layout.subjects
-        sides = [_varying(view) for view in self._views().values()]
+        sides = [
+            np.where(
+                np.isnan(self._glances[name][self._kept].T[view.squares[0] > 0]),
+                np.nan,
+                _varying(view),
+            )
+            for name, view in self._views().items()
+        ]
         searches = [(sides[0], sides[-1]), (sides[-1], sides[0])]
+        if max(map(len, sides)) < accidents.TELLING_FEATURES:
+            searches.append((np.vstack(sides), min(sides, key=len)))
         if design.response:
             searches = [(sides[0], _varying(self._view(design.response.values)))]
         for features, other_side in searches:

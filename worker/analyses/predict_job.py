@@ -18,6 +18,7 @@ from engine.filters import compact
 from engine.normalisation import find_cells
 from engine.passes import on_all_cores
 from engine.prediction import StudyPredictor, project
+from worker.analyses.accidents import mend_new_samples
 from worker.analyses.alleles import COPIES, align
 from worker.analyses.features import Features
 from worker.analyses.ids import ABSENT, match_ids, report_rewritten
@@ -44,6 +45,14 @@ def run_prediction(spec: JobSpec, inputs: Mapping[str, Input], model: Path, work
         ids, values, absent = _features(description, arrays, matrix, samples, ledger)
         _check_coverage(matrix.source.filename, ids, absent, predictors, ledger)
 
+        mend_new_samples(
+            values,
+            ids,
+            samples.ids,
+            matrix.source.filename,
+            ledger,
+            mends=description.mends_wild_cells,
+        )
         measured = ~unmeasured(values, np.arange(len(values)))
         samples = samples.without(~measured, ledger, f"with no value in {matrix.source.filename}")
         y_ids, joint = unpack_ids(arrays["y_ids"]), len(predictors[0].y_weights)

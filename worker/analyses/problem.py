@@ -11,6 +11,7 @@ import pyarrow as pa
 from app.specs.datasets import Orientation
 from app.specs.jobs import JobSpec
 from app.specs.notices import InputError
+from app.specs.steps import Clr, Counts
 from app.specs.summary import BlockUsage
 from app.store.models import Arrays
 from engine.algebra import Array, Indices, Mask
@@ -45,6 +46,7 @@ class NamedBlock:
     # What its steps were given and what they learnt, to replay them on new samples.
     given_ids: pa.Array | None = None
     learnt: Arrays | None = None
+    library_sizes: Array | None = None  # of counts, for every sample of the file
 
     @property
     def is_outcome(self) -> bool:
@@ -147,7 +149,18 @@ def build_problem(paired: Paired, work: Work) -> Problem:
         ]
         return [Block(values[run].T, **part) for run, part in zip(runs(sizes), parts, strict=True)]
 
-    return Problem(x, y, design, Data(blocks("x"), blocks("y"), design.covariates), paired.sheet)
+    data = Data(blocks("x"), blocks("y"), design.covariates, _log_depths(paired))
+    return Problem(x, y, design, data, paired.sheet)
+
+
+def _log_depths(paired: Paired) -> Array | None:
+    """(N, 2). However they are normalised, low counts follow the depth, which two blocks share."""
+    depths, places = [], paired.design.samples.places
+    for name, block in paired.blocks.items():
+        if block.library_sizes is None:
+            return None
+        depths.append(np.log1p(block.library_sizes[places[name]]))
+    return np.column_stack(depths)
 
 
 def _block(
@@ -166,10 +179,14 @@ def _block(
     prepared: list[Array] = []
 
     def run_steps() -> Arrays:
-        ledger = Ledger()
+        ledger, given = Ledger(), matrix.copied(rows, np.arange(len(ids)))
+        sizes = {}
+        if any(isinstance(step, Counts | Clr) for step in steps):
+            sizes["library_sizes"] = np.zeros(len(matrix.sample_ids))
+            sizes["library_sizes"][rows] = np.sum(given, axis=1, where=given > 0)
         values, columns, learnt = prepare_block(
             steps,
-            matrix.copied(rows, np.arange(len(ids))),
+            given,
             design.samples.ids,
             ids,
             name=name,
@@ -179,12 +196,14 @@ def _block(
             groups=groups.groups if groups else None,
         )
         prepared.append(values)
-        return {"columns": columns, **nested("learnt", learnt), **nested("ledger", ledger.packed())}
+        parts = {**nested("learnt", learnt), **nested("ledger", ledger.packed())}
+        return {"columns": columns, **sizes, **parts}
 
     record = work.once(f"{name}_steps", run_steps)
     maps.ledger.extend(Ledger.unpacked(under("ledger", record)))
     features = maps.features(ids, record["columns"], groups)
-    block = NamedBlock(name, title, features, matrix.samples_in, ids, under("learnt", record))
+    learnt, sizes = under("learnt", record), record.get("library_sizes")
+    block = NamedBlock(name, title, features, matrix.samples_in, ids, learnt, sizes)
     return block, lambda: compact(prepared.pop().T, features.columns).T
 
 

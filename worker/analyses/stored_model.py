@@ -26,6 +26,7 @@ def store_model(
         covariates=design.covariate_levels,
         outcomes=design.response.levels if design.response else {},
         steps=spec.x_prepare,
+        mends_wild_cells=spec.chosen_repair == "all",
     )
     ids = x.features.ids if x.learnt is None else x.given_ids
     arrays = {

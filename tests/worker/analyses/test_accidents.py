@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.validation.designs import Draw
 from benchmarks.validation.jobs import Lab, analyse
+from worker.analyses.columns import is_technical
 
 QUICK = {"cv": {"performance": False}, "bootstraps": 0, "permutations": 39}
 FIXED = {"components": 1, "x_orthogonal": 0, "y_orthogonal": 0, "keep_x": 20, "keep_y": 10}
@@ -41,14 +42,34 @@ def test_three_failed_specimens_are_left_out(kind, size):
     assert answer.summary["samples"]["left_out"][0]["ids"] == ["s0", "s1", "s2"]
 
 
-def test_low_specimens_among_few_features_make_no_finding_either():
+@pytest.mark.parametrize(("width", "code"), [(15, "failed_specimens"), (10, "rests_on_outliers")])
+def test_low_specimens_among_few_features_make_no_finding_either(width, code):
     _, lab, _ = blocks(1, 0, widths=(20, 8))
-    lab = replace(lab, x=lab.x[:, :15])
+    lab = replace(lab, x=lab.x[:, :width])
     lab.x[:3] -= 4
     lab.y[:3] -= 4
     answer = analyse(lab, **QUICK)
     assert_right(answer, set())
-    assert '"s0", "s1", "s2"' in answer.warnings["rests_on_outliers"]
+    assert '"s0", "s1", "s2"' in answer.warnings[code]
+
+
+def test_a_whole_rack_of_failed_specimens_is_left_out():
+    _, lab, _ = blocks(1, 0, samples=80)
+    lab.x[:12] -= 3
+    lab.y[:12] -= 3
+    answer = analyse(lab, **QUICK)
+    assert_right(answer, set())
+    assert answer.summary["samples"]["used"] == 68
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shared_sequencing_depth_is_no_finding(seed):
+    draw = Draw(seed)
+    depths = np.exp(0.7 * draw.noise(60, 1))
+    means = (depths * np.exp(1 + 1.5 * draw.noise(width)) for width in (400, 150))
+    x, y = (1.0 * draw.rng.negative_binomial(2, 2 / (2 + own)) for own in means)
+    steps = {f"{block}_prepare": [{"step": "counts"}] for block in "xy"}
+    assert_right(analyse(Lab(x, y), **steps, **QUICK), set())
 
 
 def test_a_small_class_that_is_low_in_everything_is_a_finding():
@@ -72,6 +93,18 @@ def test_copies_of_noise_are_one_subject(side, copies, error):
     answer = analyse(lab, **QUICK)
     assert_right(answer, set())
     assert f"leaves {60 // copies}." in answer.warnings["duplicate_samples"]
+
+
+@pytest.mark.parametrize(("widths", "missing"), [((25, 20), 0), ((200, 100), 0.3)])
+def test_copies_are_found_in_narrow_blocks_and_among_gaps(widths, missing):
+    draw, lab, _ = blocks(2, 0, samples=30, widths=widths)
+    x, y = (np.repeat(block, 3, axis=0) for block in (lab.x, lab.y))
+    for block in (x, y):
+        block += 0.2 * draw.noise(*block.shape)
+        block[draw.rng.random(block.shape) < missing] = np.nan
+    answer = analyse(Lab(x, y), **QUICK)
+    assert_right(answer, set())
+    assert "leaves 30." in answer.warnings["duplicate_samples"]
 
 
 def test_copies_lose_no_finding():
@@ -163,3 +196,16 @@ def test_values_near_zero_give_the_same_answer_unscaled():
     )
     assert_right(tiny, planted)
     assert tiny.summary["settings"] == usual.summary["settings"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Batch_RNA", "plateID", "study_site", "seq_run", "PC1", "processing_day", "tumor_batch"],
+)
+def test_technical_columns_are_known_by_name(name):
+    assert is_technical(name)
+
+
+@pytest.mark.parametrize("name", ["study_arm", "tumor_site", "lab_glucose", "well_being", "age"])
+def test_biological_columns_are_not_called_technical(name):
+    assert not is_technical(name)

@@ -127,3 +127,11 @@ def test_only_ones_own_fitted_model_can_predict(fit, service):
     assert refusal(fit(components=9)) == (409, "no_results")
     service.client.delete(f"/jobs/{model.job['id']}")
     assert refusal(model) == (404, "job_not_found")
+
+
+def test_a_wild_cell_is_missing_in_a_prediction_as_in_the_fit(service):
+    wild = X.with_cells((4, 0), -999)
+    model = run(service, x=wild, y=Y, method="pls", components=1, repair="all", **FIT_ONLY)
+    result = predict(model)
+    assert_allclose(result.numbers("x_scores.csv"), model.numbers("x_scores.csv"), atol=1e-7)
+    assert "-999" in result.warnings["wild_cells"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.specs.jobs import JobSpec
-from engine.algebra import Array, Indices, reciprocal
+from engine.algebra import Array, Indices, Mask, reciprocal
 from engine.description import Model
 from engine.inference.genes import feature_values
 from engine.passes import chunks
@@ -18,6 +18,8 @@ from worker.analyses.problem import Problem
 
 # A feature of Y is named if its weight is this share of the largest.
 NAMED_SHARE, MOST_NAMED = 0.5, 3
+# And only if this share of so many leading genes bear it out.
+AGREEING_SHARE, CHECKED_GENES = 0.8, 50
 
 
 class Ends(NamedTuple):
@@ -40,6 +42,8 @@ def directed(
     if not classes:
         view = components.y_view
         weights = view.covariances(comparison.scores[None])[0] * reciprocal(np.sqrt(view.squares))
+        if view.width > 1:
+            weights *= _agrees_with_the_list(weights, view, comparison.view, x)
         return [_with(problem, own) for own in weights], x
 
     assert response
@@ -54,6 +58,24 @@ def directed(
             differences = contrasts @ feature_values(comparison.view, x.tests.leads[index, genes]).T
             directions[index, genes] *= (directions[index, genes] * differences > 0).all(axis=0)
     return [_between(classes, own) for own in means], replace(x, directions=directions)
+
+
+def _agrees_with_the_list(weights: Array, y: View, x: View, genes: BlockGenes) -> Mask:
+    """(K, q): the features of Y that most genes do rise with, at the end that `weights` give them.
+
+    A later score is what earlier ones leave, so to follow it is not yet to follow its features.
+    """
+    assert genes.tests
+    agrees = np.ones(weights.shape, dtype=bool)
+    for index, signs in enumerate(np.sign(weights)):
+        if (listed := genes.in_order(index, genes.listed[index])[:CHECKED_GENES]).size:
+            ends = genes.directions[index, listed, None]
+            leads = feature_values(x, genes.tests.leads[index, listed])
+            rises = y.covariances(leads[None])[0] * ends * signs > 0
+            # With no gene at a feature's own end, those at the other must fall with it.
+            asked = (ends == signs) | ~(ends == signs).any(axis=0)
+            agrees[index] = np.mean(rises, axis=0, where=asked) >= AGREEING_SHARE
+    return agrees
 
 
 def _class_means(view: View, indicators: Array, studies: Indices) -> Array:
@@ -75,6 +97,6 @@ def _between(classes: list[str], weights: Array) -> Ends:
 
 def _with(problem: Problem, weights: Array) -> Ends:
     leading = np.argsort(-np.abs(weights), kind="stable")[:MOST_NAMED]
-    leading = leading[np.abs(weights[leading]) >= NAMED_SHARE * np.abs(weights).max()]
+    leading = leading[np.abs(weights[leading]) > NAMED_SHARE * np.abs(weights).max()]
     rises, ids = weights[leading] >= 0, problem.y.features.ids
     return Ends(ids.take(leading[rises]).to_pylist(), ids.take(leading[~rises]).to_pylist())

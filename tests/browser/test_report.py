@@ -116,7 +116,7 @@ def test_options_redraw_a_figure_and_its_table_and_exports_follow(page, show):
 def test_a_table_is_searched_sorted_and_paged_by_keyboard(page, show):
     result = show("noise")
     ranked = sorted(result.rows("x_selected.csv"), key=lambda row: -float(row["loading"]))
-    table = page.locator("#genes [data-table]").first
+    table = page.locator("#genes [data-table]", has_text="Selected features").first
     names = table.locator("tbody td:first-child")
     table.locator("summary").press("Enter")
     table.get_by_role("button", name="Loading").press("Enter")
@@ -134,12 +134,28 @@ def test_a_table_is_searched_sorted_and_paged_by_keyboard(page, show):
     expect(table.get_by_role("status")).to_have_text("No rows match.")
 
 
+def test_the_first_table_gives_every_test_smallest_p_first(page, show):
+    ranked = sorted(show("noise").rows("x_genes.csv"), key=lambda row: float(row["p"]))
+    table = page.locator("#genes [data-table]").first
+    expect(table.locator("summary")).to_have_text("Every test (table)")
+    table.locator("summary").press("Enter")
+    expect(table.locator("tbody td:first-child")).to_have_text([row["gene"] for row in ranked[:10]])
+
+
+def test_a_component_that_fails_its_test_says_so_and_has_nothing_to_copy(page, show):
+    result = show("blocks")
+    assert result.genes("x_comp2") == result.genes("y_comp2") == []
+    failed = page.locator(".gene-list", has_text="Component 2")
+    expect(failed).to_contain_text(["No list: it does not pass its test"] * 2)
+    expect(failed.locator("li, button")).to_have_count(0)
+
+
 @pytest.mark.parametrize("clipboard", ["present", "absent, as on plain http"])
 def test_lists_and_methods_copy_in_one_click(page, show, clipboard):
     if clipboard != "present":
         page.add_init_script("delete Navigator.prototype.clipboard")
     result = show("blocks")
-    for name in ("x_comp2", "y_background"):
+    for name in ("x_comp1", "x_comp1_signature", "y_comp1_down", "y_background"):
         control = page.locator(f'[data-copy="gene_lists/{name}.txt"]')
         control.click()
         expect(page.locator("#results-status")).to_have_text("Copied.")

@@ -1,5 +1,6 @@
 """The requests that pages make or print: the form's fields, the examples and the commands."""
 
+import csv
 import html
 import json
 import os
@@ -43,20 +44,28 @@ def run_example(user, question):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("question", "planted"),
+    ("question", "planted", "by_chance", "also_in_signature"),
     [
-        ("blocks", simulated.FOLLOW_GLYCANS),
-        ("trait", simulated.FOLLOW_DISEASE),
-        ("studies", simulated.RISK_GENES),
+        ("blocks", simulated.FOLLOW_GLYCANS, ["SIM064", "SIM080"], []),
+        ("trait", simulated.FOLLOW_DISEASE, ["SIM035", "SIM031"], ["SIM035", "SIM031"]),
+        ("studies", simulated.RISK_GENES, ["SIM020"], ["SIM020"]),
     ],
 )
-def test_an_example_finds_what_was_planted(user, question, planted):
+def test_an_example_finds_what_was_planted(user, question, planted, by_chance, also_in_signature):
+    """The false discovery rate is an average over draws. These draws' false genes are named."""
     job = run_example(user, question)
     assert job["summary"]["trust"] == "supported"
-    found = set(user.file(job, "gene_lists/x_comp1.txt").split())
-    # A trait is predicted as well from some of its genes, and tuning prefers the shorter list.
-    assert found <= set(planted) if question == "trait" else found == set(planted)
-    assert found
+    found = user.file(job, "gene_lists/x_comp1.txt").split()
+    assert sorted(found[: len(planted)]) == planted
+    assert found[len(planted) :] == by_chance
+    signature = user.file(job, "gene_lists/x_comp1_signature.txt").split()
+    assert signature == found[: len(planted)] + also_in_signature
+
+    rows = csv.DictReader(user.file(job, "x_genes.csv").splitlines())
+    q = {row["gene"]: float(row["q"]) for row in rows if row["component"] == "comp1"}
+    assert found == [gene for gene in q if q[gene] <= 0.05]
+    assert max(q[gene] for gene in planted) < 1e-9
+    assert min(q[gene] for gene in by_chance) > 1e-3
 
 
 @pytest.mark.slow

@@ -260,9 +260,13 @@ def _tests(job: Finished) -> Iterator[str]:
         f"{sum(map(job.passes, job.components))} of {counted(len(job.components), 'component')}"
     )
     rate = f"a false discovery rate of {100 * settings['fdr']:g}%"
-    yield f"Given the earlier ones, {passing} passed a test at the 5% level."
+    given = ", each given the earlier ones" * (len(job.components) > 1)
+    yield f"In a test at the 5% level, {passing} passed{given}."
     if job.lists_are_tested:
-        yield f"Their {what}s at {rate} were listed; those also selected form the signature."
+        yield (
+            f"For a component that passed, the {what}s at {rate} were listed; those also selected "
+            "form the signature."
+        )
     else:
         yield f"The selected {what}s were listed; those confirmed at {rate} form the signature."
 

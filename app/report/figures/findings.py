@@ -39,19 +39,23 @@ def _gene_tests(job: Finished, chosen: Chosen) -> Drawing:
             hovertemplate="%{hovertext}<br>Effect %{x:.2f}<extra></extra>",
         )
         for name, colour, symbol, members in (
-            ("Neither", style.FAINT, "circle", ~confirmed & ~selected),
+            ("Neither passes nor selected", style.FAINT, "circle", ~confirmed & ~selected),
             ("Selected only", style.ORANGE, "diamond", ~confirmed & selected),
-            ("Passes the test", style.SKY, "square", confirmed & ~selected),
-            ("Both: the signature", style.BLUE, "circle", confirmed & selected),
+            ("Passes the test only", style.SKY, "square", confirmed & ~selected),
+            ("Signature: passes and selected", style.BLUE, "circle", confirmed & selected),
         )
         if members.any()
     ]
     top, reach = max(heights.max(), 2), max(np.abs(effects).max(), 0.1)
     best = np.flatnonzero(confirmed)[np.argsort(-heights[confirmed], kind="stable")[:NAMED_GENES]]
+    room = 0.45 * reach, 0.06 * top
+    # A name stands above its point, where it must not cover another.
+    rise, aside = heights - heights[best, None], np.abs(effects - effects[best, None])
+    best = best[~((rise > 0) & (rise < room[1]) & (aside < room[0] / 2)).any(axis=1)]
     labels = [
         {"x": effects[row], "y": heights[row], "text": style.text(names[row], 16)}
         | {"showarrow": False, "yshift": 10, "font": {"size": 11}}
-        for row in best[style.uncrowded(effects[best], heights[best], (0.45 * reach, 0.06 * top))]
+        for row in best[style.uncrowded(effects[best], heights[best], room)]
     ]
     layout = style.layout(
         style.axis("Effect (correlation)", range=[-1.25 * reach, 1.25 * reach]),

@@ -195,8 +195,8 @@ GROUPS = Figure(
 RATES = Figure(
     "selection_rates",
     "How often each was selected again",
-    "The model was refitted on random redraws of your samples. What is selected nearly every "
-    "time is a solid finding; under half the time, it may be luck.",
+    "The model was refitted on random redraws of your samples. What is selected under half the "
+    "time may be luck. A high rate shows a steady selection, but is not a test.",
     _rates,
     ["x_stability.csv"],
     lambda job: [block_option(job, _sparse_blocks(job)), component_option(job)],

@@ -245,19 +245,3 @@ def test_a_sheet_without_a_usable_column_has_an_empty_table(fit):
     assert fit(samples=sheet()).rows("annotations.csv")
     names = b"sample,note\n" + "".join(f"{each},same\n" for each in X.rows).encode()
     assert fit(samples=names).rows("annotations.csv") == []
-
-
-def test_genes_rise_with_the_features_that_each_end_names():
-    draw = Draw(0)
-    shared, own = draw.noise(2, 200, 1)
-    # Y's last features follow the second signal only once the first is taken out of them.
-    x = draw.noise(200, 100) + np.repeat(np.hstack([shared, own + shared / 2]), [60, 40], axis=1)
-    y = draw.noise(200, 30) + np.repeat(np.hstack([shared, 2 * shared - own]), [15, 15], axis=1)
-    answer = analyse(Lab(x, y), **QUICK)
-    assert len(answer.summary["components"]) == 2
-    for index, component in enumerate(answer.summary["components"]):
-        for end in ("up", "down"):
-            genes = sorted(answer.listed("x", f"_{end}")[index])
-            for feature in component[end] if genes else ():
-                correlations = np.corrcoef(y[:, int(feature[1:])], x[:, genes].T)[0, 1:]
-                assert np.mean(correlations > 0) >= 0.8

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from app.specs.jobs import DATASET_FIELDS
+from benchmarks.validation.jobs import analyse
+from benchmarks.validation.lists import LISTS_ONLY, real_labs
 from tests.worker.analyses.lab import assert_finite, columns_csv, run
 
 STUDIES = {
@@ -171,3 +173,15 @@ def test_the_snps_closest_to_separation_rank_first(service, mice):
     }
     assert np.log10(float(best[0]["p"])) == pytest.approx(np.log10(7e-233), abs=0.05)
     assert best[0]["likelihood_ratio"] == "true"
+
+
+def test_genes_rise_with_the_proteins_that_each_end_names(shared):
+    lab = real_labs(shared / "data")["`breast_tcga`, protein"]
+    answer = analyse(lab, **LISTS_ONLY)
+    assert answer.summary["components"][1]["up"]
+    for index, component in enumerate(answer.summary["components"]):
+        for end in ("up", "down"):
+            genes = sorted(answer.listed("x", f"_{end}")[index])
+            for protein in component[end] if genes else ():
+                correlations = np.corrcoef(lab.y[:, int(protein[1:])], lab.x[:, genes].T)[0, 1:]
+                assert np.mean(correlations > 0) > 0.7

@@ -62,6 +62,14 @@ def test_a_whole_rack_of_failed_specimens_is_left_out():
     assert answer.summary["samples"]["used"] == 68
 
 
+def test_an_overall_level_that_moves_every_feature_is_not_supported():
+    draw, lab, _ = blocks(1, 0, samples=80)
+    levels = draw.noise(80, 1)
+    summary = analyse(Lab(lab.x + levels, lab.y + levels), **QUICK).summary
+    assert summary["trust"] == "partly_supported"
+    assert "Nearly every feature of x.csv moves the same way" in summary["verdict"]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_shared_sequencing_depth_is_no_finding(seed):
     draw = Draw(seed)

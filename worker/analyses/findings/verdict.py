@@ -9,6 +9,7 @@ import numpy as np
 from app.specs.jobs import JobSpec, shrinks
 from app.specs.notices import quoted
 from app.specs.summary import FEWEST_BOOTSTRAPS, MOSTLY, Trust, p_in_words
+from engine.accidents import FEWEST_FEATURES
 from engine.algebra import Array, Mask
 from engine.bootstrap import final_selection
 from engine.description import Model
@@ -24,6 +25,7 @@ from worker.analyses.settings import FEWEST_SUBJECTS
 ONE_SIDED_Z = 1.645
 # The share of a selection that the test must confirm, for the selection to stand as a list.
 WELL_CONFIRMED = 0.8
+NEARLY_ALL = 0.9
 # From the weakest claim up. A verdict claims no more than the weakest of its sentences allows.
 CLAIMS: Sequence[Trust] = ("untested", "unsupported", "partly_supported", "supported")
 UNPREPARED = {
@@ -59,6 +61,7 @@ def give_verdict(
     if findings.p_values is not None and (passes := findings.p_values <= LEVEL).any():
         if settings.lists == "tested":
             sentences += _tested_lists(settings, findings, passes)
+            sentences += _overall_levels(findings)
         else:
             sentences += _selections(settings, findings)
             sentences += _stability(settings, problem, model, evidence)
@@ -125,6 +128,20 @@ def _tested_lists(settings: JobSpec, findings: Findings, passes: Mask) -> Iterat
         lengths = [f"{count:,}" if clauses else _share_of(genes, count) for genes, count in counts]
         clauses.append(f"component {index + 1} lists {' and '.join(lengths)}")
     yield "supported", f"At {rate}, {'; '.join(clauses)}."
+
+
+def _overall_levels(findings: Findings) -> Iterator[Sentence]:
+    for genes in findings.genes:
+        one_way = np.abs(np.mean(genes.listed * genes.directions, axis=1)) >= NEARLY_ALL
+        if one_way.any() and len(genes.names) >= FEWEST_FEATURES:
+            yield (
+                "partly_supported",
+                (
+                    f"Nearly every {genes.noun} of {genes.block.title} moves the same way with "
+                    f"{_named(np.flatnonzero(one_way))}, as when samples differ in their overall "
+                    "level. Check that the data are normalised."
+                ),
+            )
 
 
 def _share_of(genes: BlockGenes, count: int) -> str:

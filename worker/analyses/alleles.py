@@ -79,14 +79,31 @@ def align(
     same, flipped = _compare(ours, theirs)
     turned = _compare(ours, (_complement(theirs[0]), _complement(theirs[1])))
     # One letter that differs could as well be a third allele, so the other strand needs both.
-    is_turned = (turned[0] | turned[1]) & ~(same | flipped) & _are_known(*ours, *theirs)
+    may_be_turned = (turned[0] | turned[1]) & ~(same | flipped)
+    is_turned = may_be_turned & _are_known(*ours, *theirs)
     same, flipped = same | (is_turned & turned[0]), flipped | (is_turned & turned[1])
     unaligned = found & ~(same | flipped)
-    if is_turned.any():  # A/T and C/G read the same on both strands.
-        unaligned |= found & _equal(ours[0], _complement(ours[1]))
+    in_doubt = _lone_complements(ours, theirs, flipped)
+    if may_be_turned.any():  # A/T and C/G read the same on both strands.
+        in_doubt |= found & (_is_palindrome(ours) | _is_palindrome(theirs))
+    unaligned |= in_doubt
     flipped &= found & ~unaligned
-    _report(ids, flipped, is_turned, unaligned, source, ledger)
+    _report(ids, flipped, is_turned, unaligned, source, ledger, doubts_strand=bool(in_doubt.any()))
     return Alignment(places, flipped, unaligned)
+
+
+def _is_palindrome(alleles: _Pair) -> Mask:
+    return _equal(alleles[0], _complement(alleles[1]))
+
+
+def _lone_complements(ours: _Pair, theirs: _Pair, flipped: Mask) -> Mask:
+    """Where each file names one letter, A for T is a flip or the other strand.
+
+    Few variants are A/T or C/G, so if most letters that differ are complements, it is the strand.
+    """
+    differ = flipped & ~_are_known(ours[1]) & ~_are_known(theirs[1])
+    complements = differ & _equal(ours[0], _complement(theirs[0]))
+    return complements & (2 * complements.sum() > differ.sum())
 
 
 def _compare(ours: _Pair, theirs: _Pair) -> tuple[Mask, Mask]:
@@ -120,7 +137,14 @@ def _with_swapped_names(ids: pa.Array, places: Indices, ours: _Pair, new_ids: pa
 
 
 def _report(
-    ids: pa.Array, flipped: Mask, turned: Mask, unaligned: Mask, source: Input, ledger: Ledger
+    ids: pa.Array,
+    flipped: Mask,
+    turned: Mask,
+    unaligned: Mask,
+    source: Input,
+    ledger: Ledger,
+    *,
+    doubts_strand: bool,
 ) -> None:
     findings = [
         f"{finding} for {counted(int(chosen.sum()), 'variant')}: {some(ids.filter(chosen))}."
@@ -134,7 +158,7 @@ def _report(
         found = f"{source.filename} {' It '.join(findings)}"
         ledger.warn("alleles_aligned", f"{found} They were brought into line with the model's.")
     if unaligned.any():
-        doubt = " (or are A/T or C/G, whose strand cannot be told)" * bool(turned.any())
+        doubt = " (or are A/T or C/G, whose strand cannot be told)" * doubts_strand
         ledger.leave_out("x_feature", ids.filter(unaligned), "whose alleles could not be aligned")
         ledger.warn(
             "alleles_unaligned",

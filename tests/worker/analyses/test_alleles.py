@@ -197,3 +197,31 @@ def test_alleles_that_are_lost_are_said_to_be(service):
     assert tests.rows("asset.csv")[0]["effect_allele"] == ""
     assert ".bim has been deleted" in tests.warnings["alleles_unknown"]
     assert "The model's data" in predict(service, model, trio(service)).warnings["alleles_unknown"]
+
+
+def raw(service, letters, calls=NEW):
+    names = [f"rs{number + 1}_{letter}" for number, letter in enumerate(letters)]
+    rows = [[0, f"S{200 + n}", 0, 0, 1, -9, *each] for n, each in enumerate(calls.tolist())]
+    header = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE", *names]
+    return service.upload(as_csv([header, *rows]), "matrix")
+
+
+@pytest.mark.parametrize("files", ["bed raw", "raw bed", "raw raw"])
+def test_one_letter_on_the_other_strand_puts_a_and_t_in_doubt(service, files):
+    def genotypes(form, first, second):
+        if form == "raw":
+            return raw(service, first[0] + second[0] + "G" * 10)
+        return trio(service, bed=bed_bytes(NEW), bim=with_alleles(BIM, rs1=first, rs2=second))
+
+    fitted, new = files.split()
+    model = fit(service, genotypes(fitted, "GA", "AT"))
+    result = predict(service, model, genotypes(new, "CT", "TA"))
+    assert [row["id"] for row in result.rows("left_out.csv")] == ["rs1", "rs2"]
+    assert "strand cannot be told" in result.warnings["alleles_unaligned"]
+    assert "alleles_aligned" not in result.warnings
+
+
+def test_a_and_t_are_flipped_with_the_rest_between_two_raw_files(service):
+    model = fit(service, own := raw(service, "A" * 12))
+    result = predict(service, model, raw(service, "T" + "G" * 11, 2 - NEW))
+    assert predicted(result) == pytest.approx(predicted(predict(service, model, own)))

@@ -26,6 +26,8 @@ from engine.passes import chunks, each, on_all_cores
 from worker.analyses.ids import match_ids
 from worker.analyses.inputs import BlockName, Input
 from worker.analyses.ledger import Ledger, some
+from worker.readers.tables.ids import is_numbering
+from worker.readers.tables.names import names_row_numbers
 
 COPIED_CELLS = 1 << 21
 # Two matrices can share both kinds of id, such as samples and a few gene names. The samples are
@@ -222,19 +224,23 @@ def _says_samples(way: Oriented) -> bool:
 
 def _refuse_numbering(way: Oriented, sides: str, *, is_confirmed: bool) -> None:
     """Ids that only count 1, 2, 3... are samples if the file says so, or the other confirms it."""
-    ids, corner = way.sample_ids, way.stored.corner
-    if not _is_numbering(ids):
+    ids, corner, spec = way.sample_ids, way.stored.corner, way.source.spec
+    if not is_numbering(pc.replace_substring_regex(ids, "^[VX]", "").to_pylist()):
         return
     if way.samples_in == "rows":
-        is_unnamed = UNNAMED_HEADING.fullmatch(corner) and not way.source.spec.id_column
+        is_of_format = way.stored.samples_in and not spec.samples_in  # QIIME's `index` holds ids.
+        is_counter = names_row_numbers(corner) and not is_of_format
+        is_unnamed = (is_counter or UNNAMED_HEADING.fullmatch(corner)) and not spec.id_column
         is_features = FEATURE_HEADING.search(corner) or PEAK_HEADING.search(corner)
     else:  # R calls unnamed columns V1, V2..., and pandas 0, 1...
         is_unnamed, is_features = ids[0].as_py() in ("V1", "0") and not _says_samples(way), None
-    if is_unnamed or not (_says_samples(way) or (is_confirmed and not is_features)):
+    # Under a neutral heading, numbers with gaps are the ids of a part of a cohort.
+    is_doubtful = is_features or (not is_confirmed and _is_count(ids))
+    if is_unnamed or (is_doubtful and not _says_samples(way)):
         raise _by_position(way.source, sides)
 
 
-def _is_numbering(ids: pa.Array) -> bool:
+def _is_count(ids: pa.Array) -> bool:
     if not (first := re.fullmatch("([VX]?)([01])", ids[0].as_py())):
         return False
     numbers = pa.array(np.arange(len(ids)) + int(first[2])).cast(pa.string())
@@ -311,8 +317,9 @@ def _by_position(source: Input, sides: str) -> InputError:
         "no_common_samples",
         f"The files have only numbers in common, which in {source.filename} seem to count its rows "
         f"or columns. {sides} Samples are matched by id, never by position: spell them alike in "
-        'every file. If the numbers are the ids, head their column "sample", or if they stand '
-        "above the columns, upload the file with samples_in=columns.",
+        "every file, and set id_column if another column holds them. If the numbers are the ids, "
+        'head their column "sample", or if they stand above the columns, upload the file with '
+        "samples_in=columns.",
     )
 
 

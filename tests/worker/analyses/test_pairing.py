@@ -175,3 +175,36 @@ def test_the_samples_of_a_traw_are_known_by_the_families_in_the_sheet(fit):
     assert_allclose(
         result.numbers("x_scores.csv"), fit(samples=sheet, outcome="age").numbers("x_scores.csv")
     )
+
+
+GAPPED = [number for number in range(1, 33) if number not in (4, 17)]
+
+
+def behind_numbers(matrix, numbers, headings):
+    rows = zip(numbers, matrix.rows, matrix.values.tolist(), strict=True)
+    return as_csv([[*headings, *matrix.columns], *([n, name, *cells] for n, name, cells in rows)])
+
+
+@pytest.mark.parametrize(
+    "headings", [("No", "Sample"), ("index", "Tag"), ("#", "Tag"), ("", "Tag")]
+)
+@pytest.mark.parametrize("numbers", [range(1, 31), GAPPED])
+def test_samples_are_paired_by_the_ids_behind_their_row_numbers(fit, headings, numbers):
+    x, y = (behind_numbers(each, numbers, headings) for each in (X, Y.take(rows=SHUFFLED)))
+    assert_same_fit(fit(x=x, y=y), fit())
+
+
+@pytest.mark.parametrize("corner", ["", "No.", "index"])
+@pytest.mark.parametrize("numbers", [GAPPED, GAPPED[::-1]])
+def test_filtered_and_sorted_row_numbers_are_not_paired(fit, corner, numbers):
+    x, y = (replace(each, rows=numbers, corner=corner) for each in (X, Y))
+    assert "count its rows" in fit(x=x, y=y).error("no_common_samples")
+    sheet = columns_csv(**{corner: numbers, "diet": ["a", "b"] * 15, "age": range(30)})
+    result = fit(x=replace(x, corner="sample"), samples=sheet, outcome="age")
+    assert "in samples.csv seem to count" in result.error("no_common_samples")
+
+
+@pytest.mark.parametrize(("corner", "numbers"), [("", range(101, 131)), ("id", GAPPED)])
+def test_numbers_that_do_not_count_rows_are_ids(fit, corner, numbers):
+    x, y = (replace(each, rows=list(numbers), corner=corner) for each in (X, Y))
+    assert fit(x=x, y=y).column("x_loadings.csv") == pytest.approx(fit().column("x_loadings.csv"))

@@ -80,7 +80,8 @@ def read_sheet(table: Table, spec: DatasetSpec, folder: Path) -> None:
     sheet = {ID_NAME: ids}
     for name, cells in zip(names, columns, strict=True):
         sheet[name] = _tidy(name, cells, numbers, partial(place, name))
-    save_sheet(folder, pa.table(sheet), by_row_number=holds_row_numbers(table, id_column))
+    by_row_number = not spec.id_column and holds_row_numbers(table, id_column)
+    save_sheet(folder, pa.table(sheet), by_row_number=by_row_number)
 
 
 def _column_names(table: Table, columns: list[int]) -> list[str]:

@@ -1,5 +1,6 @@
 """Which column holds the ids, and what ids must satisfy."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
@@ -12,7 +13,13 @@ from app.specs import limits
 from app.specs.notices import examples, quoted
 from worker.readers.report import Report
 from worker.readers.tables.annotation import are_unassigned_reads
-from worker.readers.tables.names import names_features, names_ids, names_samples, plain
+from worker.readers.tables.names import (
+    names_features,
+    names_ids,
+    names_row_numbers,
+    names_samples,
+    plain,
+)
 from worker.readers.tables.numbers import matching, resembles_number
 from worker.readers.tables.table import Table
 from worker.readers.text.cells import Mask
@@ -20,6 +27,7 @@ from worker.readers.text.header import COLUMNS_SAMPLED, id_pattern, is_filled, l
 
 # What R, readr and pandas call a column of row numbers, also after reading it back.
 _UNNAMED = ("", "X", "...1", "Unnamed: 0")
+_WIDEST_GAP = 10  # between row numbers, on average, once a table is filtered
 _MONTH = "(jan|feb|mar|mär|mrz|apr|may|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
 _DATE = (
     rf"(?i)^(\d\d?[-./ ] ?{_MONTH}([-./ ]\d+)?|{_MONTH}[-/ ]\d\d"
@@ -36,26 +44,37 @@ def choose_id_column(table: Table, requested: str | None) -> int:
         return table.find_column(requested, "id_column")
     if table.id_column is not None:
         return table.id_column
-    if names_ids(table.name(0)):
-        return 0 if is_distinct(table.sample(0)) else _distinct_samples(table)
-    top = table.sample(0)
     if has_row_labels(table):
-        following = table.sample(1)
-        is_count = _is_count(top)
-        is_text = not any(map(resembles_number, following))
-        is_named, is_unique = names_ids(table.name(1)), is_distinct(following)
-        if (is_named and (is_count or is_unique)) or (is_count and is_unique and is_text):
-            return _chosen(table, 1)
-        if is_count:
-            table.report.warn(
-                "id_column_guessed",
-                "the first column looks like row numbers but was taken for the ids. "
-                "Set id_column if another column holds them.",
-            )
-    elif table.name(0) and (not is_distinct(top) or _has_numbers(top)):
+        return _beside_row_labels(table)
+    top = table.sample(0)
+    if names_ids(table.name(0)):
+        return 0 if is_distinct(top) else _distinct_samples(table)
+    if table.name(0) and (not is_distinct(top) or _has_numbers(top)):
         for column in (*range(1, min(len(table.names), COLUMNS_SAMPLED)), len(table.names) - 1):
             if names_ids(table.name(column)) and is_distinct(table.sample(column)):
                 return _chosen(table, column)
+    return 0
+
+
+def _beside_row_labels(table: Table) -> int:
+    top, following = table.sample(0), table.sample(1)
+    is_count, is_unique = _is_count(top), is_distinct(following)
+    if names_ids(table.name(1)) and is_unique:
+        return _chosen(table, 1)
+    if is_numbering(top):
+        if column := _distinct_samples(table):
+            return column
+        if is_unique and not any(map(resembles_number, following)):
+            return _chosen(table, 1)
+    # Ids that repeat are then refused by name.
+    if is_count and names_ids(table.name(1)) and table.name(0) in _UNNAMED:
+        return _chosen(table, 1)
+    if is_count:
+        table.report.warn(
+            "id_column_guessed",
+            "the first column looks like row numbers but was taken for the ids. "
+            "Set id_column if another column holds them.",
+        )
     return 0
 
 
@@ -71,16 +90,29 @@ def _distinct_samples(table: Table) -> int:
 
 
 def has_row_labels(table: Table) -> bool:
-    """Whether the first column is one that R or pandas added: row numbers, or the ids again."""
-    if len(table.names) < 3 or table.name(0) not in _UNNAMED:
+    """Whether the first column is row numbers, or the ids again as R or pandas add them."""
+    if len(table.names) < 3:
         return False
+    if table.name(0) not in _UNNAMED:
+        return holds_row_numbers(table, 0)
     top = table.sample(0)
     return all(map(str.isdecimal, top)) or (names_ids(table.name(1)) and top == table.sample(1))
 
 
 def holds_row_numbers(table: Table, column: int) -> bool:
-    """Whether a column has no name of the user's, and counts the rows."""
-    return table.name(column) in _UNNAMED and _is_count(table.sample(column))
+    """Whether a column counts the rows, under no name or one such as `No` that no format set."""
+    name = table.name(column)
+    is_counter = table.id_column != column and names_row_numbers(name)
+    return bool(name in _UNNAMED or is_counter) and is_numbering(table.sample(column))
+
+
+def is_numbering(cells: list[str]) -> bool:
+    """1, 2, 3..., or what sorting and filtering leave of them: they start low and lie close."""
+    if not cells or not all(re.fullmatch(r"0|[1-9][0-9]{0,8}", cell) for cell in cells):
+        return False
+    numbers = sorted(map(int, cells))
+    gap = max(1, (numbers[-1] - numbers[0]) / max(1, len(numbers) - 1))
+    return is_distinct(cells) and gap <= _WIDEST_GAP and numbers[0] <= _WIDEST_GAP * gap
 
 
 def _is_count(cells: list[str]) -> bool:

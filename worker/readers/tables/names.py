@@ -17,6 +17,9 @@ def _made_of(*words: str, including: str = "") -> re.Pattern[str]:
 
 _ID = _made_of(_FEATURE, _MOLECULE, _GENE, _SAMPLE, _NEUTRAL)
 _ID_SUFFIX = re.compile(r"[ ._](id|Id|ID)$|[a-z]ID$")
+_ROW_NUMBERS = re.compile(
+    r"(?i)#|(s|sl|sr|serial|row)?[ ._]*(n[or]|num(ber)?)\.?|(row[ ._]?)?(index|idx)|row|obs"
+)
 _SAMPLES = _made_of(_SAMPLE, _NEUTRAL, including=_SAMPLE)
 _FEATURES = _made_of(
     _FEATURE,
@@ -52,6 +55,11 @@ def ends_in_id(name: str) -> bool:
 def names_ids(name: str) -> bool:
     """`sample_id`, `Gene Symbol`, `ID_REF`, `StudyID` and the like."""
     return bool(_ID.fullmatch(plain(name))) or ends_in_id(name)
+
+
+def names_row_numbers(name: str) -> bool:
+    """`No.`, `index`, `#` and the like."""
+    return bool(_ROW_NUMBERS.fullmatch(name))
 
 
 def names_samples(name: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from app.specs.datasets import DatasetSpec
 from worker.readers.tables.ids import is_distinct, numbered
-from worker.readers.tables.names import LABEL, names_features, names_ids, plain
+from worker.readers.tables.names import LABEL, names_features, names_ids, names_samples, plain
 from worker.readers.tables.numbers import is_missing, matching, resembles_number
 from worker.readers.tables.table import Table
 from worker.readers.text.header import Row
@@ -92,6 +92,8 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     ids = next((row for row in (names, *band) if is_distinct([row[i] for i in values])), names)
     names = [*names[: labels + 1], *ids[labels + 1 : width]]
     if spec.kind == "samples":
+        if not _describes_samples(names[: labels + 1], list(rows), [names[i] for i in values]):
+            return None
         columns = {"sample": names} | rows
         arrays = {name: pa.array([row[i] for i in values]) for name, row in columns.items()}
         return Table.of_columns(arrays, scan.report, np.full(len(values), scan.head.lines[header]))
@@ -108,6 +110,16 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     if not types and not any(map(names_features, names[: labels + 1])):
         return table
     return replace(table, samples_in="columns", are_intensities=bool(types))
+
+
+def _describes_samples(headings: Row, labels: Row, names: Row) -> bool:
+    """Whether the columns are samples. Units or topics above a sheet's header make a band too."""
+    if names_samples(headings[0]):
+        return False
+    has_label = any(_LABEL.fullmatch(plain(label)) or names_ids(label) for label in labels)
+    are_numbered = 2 * sum(any(map(str.isdigit, name)) for name in names) > len(names)
+    is_deep = len(labels) > 1
+    return any(map(names_features, headings)) or (has_label and (are_numbered or is_deep))
 
 
 def _find_corner(scan: Scan) -> tuple[int, int, int] | None:

@@ -88,6 +88,10 @@ def _are_codes_before_measurements(lines: Sequence[Sequence[str]]) -> bool:
     (name, *first), *others = lines
     if any(map(str.isdigit, name)) or not are_codes(first):
         return False
+    # Among counts, mostly zeros and a few others are a rare feature.
+    are_counts = all(cell.isdecimal() or is_missing(cell) for line in others for cell in line[1:])
+    if are_counts and first.count("0") > len(first) / 2:
+        return False
     varied = [len(set(cells)) > len(cells) / 2 for _, *cells in others]
     return sum(varied) > 0.8 * len(varied) and not any(are_codes(line[1:]) for line in others)
 

@@ -20,6 +20,7 @@ from worker.readers.tables.rows import Rows
 from worker.readers.tables.table import HeldColumns, Table
 from worker.readers.text.cells import Mask, Records
 from worker.readers.text.scan import Scan
+from worker.readers.text.separator import WHITESPACE
 
 PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 VARIANT_COLUMNS = ["chromosome", "name", "cM", "position"]
@@ -212,12 +213,19 @@ def _genotypes(table: Table, skipped: int) -> Table:
     )
 
 
+def _is_phenotype_file(table: Table, spec: DatasetSpec) -> bool:
+    """A lab's own sheet may head its ids IID too, and its 0, 1 and 2 are then counts or grades."""
+    if stem := _stem(spec):
+        return stem == "PHENO"
+    return table.separator in (b"\t", WHITESPACE) and table.name(0).upper() != "IID"
+
+
 def _without_missing_codes(table: Table, spec: DatasetSpec) -> Table:
     """-9 is missing. So is 0 for sex, and for a status, which PLINK knows by its 0, 1 and 2."""
     is_value = np.arange(len(table.names)) > (table.id_column or 0)
     is_coded = np.zeros_like(is_value)
     # In a matrix, or among covariates, 0, 1 and 2 are counts.
-    holds_traits = spec.kind == "samples" and _stem(spec) in (None, "PHENO")
+    holds_traits = spec.kind == "samples" and _is_phenotype_file(table, spec)
     for column in np.flatnonzero(is_value[: limits.MAX_SHEET_COLUMNS]).tolist():
         name = plain(table.name(column))
         is_named = bool(re.fullmatch(r"sex|pheno(type)?\d*", name))

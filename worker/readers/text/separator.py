@@ -9,6 +9,8 @@ COMMENT = r"^([#!^]([^0-9\n]|$)|```)"  # `#12` is an id.
 
 _PUNCTUATION = (b"\t", b",", b";", b"|")
 _LINES_SAMPLED = 300
+# Formats with tabs, whose lines of metadata can outnumber those of their table.
+_SECTIONED = (b"#METABOLOMICS WORKBENCH", b"^HEADER")
 _DECLARATION = re.compile(rb'\A"?sep=([\t,;| ])"?[\t,;]*(?=\n)', re.IGNORECASE)
 _QUOTED = re.compile(rb'"[^"]*"')
 _COMMENT_LINE = re.compile(f"{COMMENT}.*\n".encode(), re.MULTILINE)
@@ -30,6 +32,8 @@ def find_separator(blocks: list[bytes]) -> tuple[bytes, list[bytes]]:
     if blocks and (declared := _DECLARATION.match(blocks[0])):
         separator = WHITESPACE if declared[1] == b" " else declared[1]
         return separator, [blocks[0][declared.end() :], *blocks[1:]]
+    if blocks and blocks[0].startswith(_SECTIONED) and b"\t" in blocks[0]:
+        return b"\t", blocks
     lines = _first_lines(map(without_comments, blocks)) or _first_lines(blocks)
     return _most_regular(lines) if lines else b",", blocks
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,16 @@ from app.specs.datasets import DatasetSpec
 from app.specs.notices import InputError, examples, quoted
 from worker.readers.exports import proteomics
 from worker.readers.kinds.values_file import check_cells
-from worker.readers.tables.ids import check_id_lengths, holds_row_numbers
+from worker.readers.tables.ids import check_id_lengths, is_distinct, is_numbering
 from worker.readers.tables.names import names_features, names_samples, plain
 from worker.readers.tables.numbers import NumberReader
 from worker.readers.tables.table import HeldColumns, Table
 from worker.readers.text.cells import Indices
+from worker.readers.text.header import ROWS_SAMPLED
 
 _MOST_COLUMNS = 200
+_FEW_VALUES = 3
+_MOST_LABELS = 6
 # Most telling first.
 _SAMPLES = ("sampleid", "sample", "samplename", "run", "rfilename")
 _FEATURES = ("olinkid", "feature", "variable", "assay")
@@ -55,22 +59,18 @@ def _key_columns(table: Table, names: list[str], spec: DatasetSpec) -> tuple[int
         if samples is None or samples == features:
             raise _question(table, "the samples", "id_column")
         return samples, features
-    has_keys = samples is not None and features is not None and samples != features
-    if samples is not None and features is not None and has_keys and set(names) & set(_VALUES):
-        is_long = "olinkid" in names or _repeats(table, samples) or _repeats(table, features)
+    features = None if features == samples else features
+    if samples is not None and features is not None and set(names) & set(_VALUES):
+        is_long = "olinkid" in names or _are_keys(table, samples, features)
         return (samples, features) if is_long else None
-    first = table.find_column(spec.id_column, "id_column") if spec.id_column else 0
-    if not (_repeats(table, first) or holds_row_numbers(table, first)):
-        return None  # Each line has an id of its own.
-    ids = samples or 0
-    if (
-        features is not None
-        and has_keys
-        and _repeats(table, ids)
-        and _are_crossed(table, ids, features)
-    ):
+    if _has_own_ids(table, samples, features, spec):
+        return None
+    ids = int(_is_numbered(table)) if samples is None else samples
+    if not _repeats(table, ids):
+        return None
+    if samples is not None and features is not None and _are_crossed(table, ids, features):
         return ids, features
-    if _repeats(table, ids) and any(
+    if any(
         _repeats(table, column) and _are_crossed(table, ids, column)
         for column in np.flatnonzero(~table.are_numeric()).tolist()
     ):
@@ -80,22 +80,72 @@ def _key_columns(table: Table, names: list[str], spec: DatasetSpec) -> tuple[int
     return None
 
 
+def _are_keys(table: Table, samples: int, features: int) -> bool:
+    """Not if each sample has one line, unless a large table may start with its first feature."""
+    if _count(table, samples) == len(table.first):
+        return _count(table, features) == 1 and len(table.first) >= ROWS_SAMPLED
+    return _repeats(table, samples) or _repeats(table, features)
+
+
+def _has_own_ids(
+    table: Table, samples: int | None, features: int | None, spec: DatasetSpec
+) -> bool:
+    """Whether each line has an id of its own, which may stand after labels."""
+    if spec.id_column:
+        return not _repeats(table, table.find_column(spec.id_column, "id_column"))
+    if not _is_numbered(table) and not _repeats(table, 0):
+        return True
+    if samples is not None and _count(table, samples) == 1:
+        return False  # These are the first sample's lines, where no feature repeats yet.
+    is_numeric = table.are_numeric()
+    if samples is not None and features is not None and is_numeric[1:].sum() == 1:
+        return False  # Whatever else is distinct describes a cell, as its well does.
+    for column, name in enumerate(table.leading_names()[1:], 1):
+        is_id = not is_numeric[column] or names_samples(name) or plain(name).endswith("id")
+        if is_id and is_distinct(table.first.column(column).to_pylist()):
+            return True
+    if not _is_numbered(table) or (samples is not None and not table.name(0)):
+        return False
+    # Numbered lines are samples, unless two labels tell them apart and few numbers follow.
+    most = 1 if samples is None or features is None else _FEW_VALUES
+    pairs = combinations(np.flatnonzero(~is_numeric)[:_MOST_LABELS].tolist(), 2)
+    is_grid = any(_count_pairs(table, *pair) == len(table.first) for pair in pairs)
+    return not is_grid or is_numeric[1:].sum() > most
+
+
+def _is_numbered(table: Table) -> bool:
+    """Whether the first column counts the lines, and is not said to hold samples or features."""
+    name = table.name(0)
+    is_neutral = not (names_samples(name) or names_features(name))
+    top = table.sample(0)
+    # Sorted by value, the top of a large table has row numbers from all over it.
+    is_scattered = not name and all(map(str.isdecimal, top)) and names_features(table.name(1))
+    return is_neutral and (is_scattered or is_numbering(top))
+
+
+def _count(table: Table, column: int) -> int:
+    return len(pc.unique(table.first.column(column)))
+
+
 def _repeats(table: Table, column: int) -> bool:
-    return 2 * len(pc.unique(table.first.column(column))) <= len(table.first)
+    return 2 * _count(table, column) <= len(table.first)
 
 
 def _are_crossed(table: Table, first: int, second: int) -> bool:
     """Whether the two columns together tell far more rows apart than the first alone."""
+    return _count_pairs(table, first, second) >= 2 * _count(table, first)
+
+
+def _count_pairs(table: Table, first: int, second: int) -> int:
     cells = [table.first.column(column) for column in (first, second)]
-    pairs = len(pc.unique(pc.binary_join_element_wise(*cells, "\n")))
-    return pairs >= 2 * len(pc.unique(cells[0]))
+    return len(pc.unique(pc.binary_join_element_wise(*cells, "\n")))
 
 
 def _value_column(table: Table, names: list[str], keys: tuple[int, int], spec: DatasetSpec) -> int:
     if spec.values:
         return table.find_column(spec.values, "values")
     numeric = [i for i in np.flatnonzero(table.are_numeric()).tolist() if i not in keys]
-    numeric = [i for i in numeric if names[i]]  # Without R's row numbers.
+    numeric = [i for i in numeric if names[i] and (i or not _is_numbered(table))]
     known = [names.index(name) for name in _VALUES if name in names]
     if not known and len(numeric) != 1:
         raise _question(table, "the values", "values", among=numeric)

@@ -4,7 +4,7 @@ A few shapes lie behind them, and each has a module that also meets tables of un
 
 | Shape                                 | Module                           |
 | ------------------------------------- | -------------------------------- |
-| Several measures for each sample      | `measures`                       |
+| Several measures for each sample      | `measures`, `crossed`            |
 | A header of several rows              | `bands`                          |
 | A line for each cell                  | `long`                           |
 | Annotation beside or among the values | `tables.annotation`, `kinds.strays` |
@@ -18,6 +18,7 @@ from worker.readers.tables.table import Table
 
 # As `worker.readers` has them for other formats.
 LAYOUTS = (
+    proteomics.find_perseus,
     proteomics.find_protein_groups,
     proteomics.find_somascan,
     proteomics.find_olink,
@@ -36,6 +37,7 @@ _PROGRAMS = (
 _DIALECTS = (
     proteomics.tmt_integrator,
     metabolomics.metabolights,
+    metabolomics.xcms,
     metabolomics.nightingale,
     microbiome.taxa,
 )

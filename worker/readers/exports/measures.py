@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from app.specs import limits
 from app.specs.datasets import DatasetSpec
 from app.specs.notices import InputError, examples, quoted
+from worker.readers.exports import crossed
+from worker.readers.exports.crossed import GAP, MEAN, REPLICATE, Measures
 from worker.readers.report import Report
 from worker.readers.tables.annotation import MOST_SAMPLES, annotation_columns, samples_side
 from worker.readers.tables.names import plain
@@ -21,21 +23,24 @@ from worker.readers.tables.table import Table
 from worker.readers.text.cells import Mask
 from worker.readers.text.header import COLUMNS_SAMPLED
 
-# By measure, its columns and the sample of each.
-Measures = dict[str, dict[int, str]]
-
 _QUANTITY = (
     "intensit(?:y|ies)|abundances?|area|height|counts?|quantity|signal|amount|lfq|ibaq|top3|tpm"
-    "|[fr]pkm|cpm|reads|peptides|psms?|coverage|conc(?:entration)?|normali[sz]ed|beta"
+    "|[fr]pkm|cpm|reads|peptides|psms?|coverage|conc(?:entration)?|normali[sz]ed|avg[ ._]beta"
 )
 _QUALIFIER = (
     "peak|raw|norm|total|unique|razor|spectral|max|ms1|ms2|log2?|scaled|grouped|corrected|read"
     "|reporter|expected|sequence|avg|relative|pg"
 )
-_GAP = r"[\s._:|()\[\]-]"
-_MEASURE = rf"(?:(?:{_QUALIFIER}){_GAP}*)*(?:{_QUANTITY})(?:{_GAP}+(?:{_QUANTITY}|{_QUALIFIER}))*"
-_BEFORE = re.compile(rf"(?i)(?P<measure>{_MEASURE}[)\]]?){_GAP}+(?P<sample>.+)")
-_AFTER = re.compile(rf"(?i)(?P<sample>.+?){_GAP}+(?P<measure>{_MEASURE})[)\]]?")
+_MEASURE = rf"(?:(?:{_QUALIFIER}){GAP}*)*(?:{_QUANTITY})(?:{GAP}+(?:{_QUANTITY}|{_QUALIFIER}))*"
+_BEFORE = re.compile(rf"(?i)(?P<measure>{_MEASURE}[)\]]?){GAP}+(?P<sample>.+)")
+_AFTER = re.compile(rf"(?i)(?P<sample>.+?){GAP}+(?P<measure>{_MEASURE})[)\]]?")
+# No trait is measured so, as it may be by an area or a count.
+_OF_INSTRUMENTS = re.compile(
+    "(?i)intensit|abundance|peak|lfq|ibaq|top3|[tc]pm|pkm|read|peptide|psm"
+)
+# Numbered, but as visits, markers and fatty acids are.
+_NO_SAMPLE = re.compile(r"(?i)(v|t|visit|day|week|month|year|wave|cd|il)[ ._-]?\d.*|.*\d:\d.*")
+_FEWEST_SAMPLES = 4
 _LONGEST_NAME = 300
 _UNNAMED = "plain"  # The measure in columns that bear only the sample's name.
 _COUNTS = re.compile("(?i)count|peptides")
@@ -55,6 +60,7 @@ class Program:
     column: str  # a pattern with the groups `measure` and `sample`
     preferred: Callable[[Measures], Sequence[str]]  # the first of these that the table has
     unwanted: Mapping[str, str] = field(default_factory=dict)  # column -> the cells that mark a row
+    overall: str = ""  # a pattern for columns that sum those whose names go on from theirs
     zero_is_missing: bool = False
 
     def wrote(self, table: Table) -> bool:
@@ -75,15 +81,28 @@ class Program:
                 return np.any([matching(rows.column(i), each) for i, each in marking.items()], 0)
 
             table = table.without_rows(unwanted, "decoys_left_out", _DECOYS)
-        if not (measures := _by_measure(names, [re.compile(self.column, re.IGNORECASE)])):
+        patterns = [re.compile(self.column, re.IGNORECASE)]
+        if not (measures := _by_measure(self._without_overall(names), patterns)):
             return of_unknown_origin(table, spec)
-        measure = _chosen(table, measures, spec.values, self.preferred(measures))
+        # A quantification that was switched off leaves its columns full of zeros.
+        filled = {plain(name) for name, each in measures.items() if _has_values(table, each)}
+        preferred = sorted(self.preferred(measures), key=lambda name: plain(name) not in filled)
+        measure = _chosen(table, measures, spec.values, preferred)
         is_intensity = not _COUNTS.search(measure)
         table = replace(_named(table, measures[measure]), are_intensities=is_intensity)
         if self.zero_is_missing and is_intensity:
             meaning = "a value of 0 means that none was measured, and was read as missing."
             table = table.without_codes(r"^0([.,]0*)?([eE]\+?0+)?$", meaning)
         return replace(table, samples_in="columns", repeats_features=True)
+
+    def _without_overall(self, names: list[str]) -> list[str]:
+        starts = (re.match(f"(?i)({self.overall})[ ._].", name) for name in names if self.overall)
+        overall = {match[1] for match in starts if match}
+        return ["" if name in overall else name for name in names]
+
+
+def _has_values(table: Table, columns: Iterable[int]) -> bool:
+    return any(matching(table.first.column(column), "^[^eE]*[1-9]").any() for column in columns)
 
 
 def _shortened(ids: pa.Array, report: Report) -> pa.Array:
@@ -114,25 +133,66 @@ def of_unknown_origin(table: Table, spec: DatasetSpec) -> Table:
     measures: Measures = {}
     if spec.values or (is_open and matching(table.names, f"(?i){_QUANTITY}").any()):
         measures = _find_measures(table, ids, spec.values)
+    if not spec.values and not side and _may_be_traits(measures):
+        measures = {}
+    if not spec.values and is_open and len(measures) < 2:
+        measures = _find_crossed(table, ids, has_features=bool(side)) or measures
     if spec.values or len(measures) > 1:
         measure = _chosen(table, measures, spec.values, ())
         return replace(_named(table, measures[measure]), samples_in="columns")
     if side == "columns" and measures:
         (columns,) = measures.values()
-        if 2 * len(columns) > table.are_numeric().sum():
+        # Samples such as Area_1 have a known word in the name of their group.
+        is_group = all(map(REPLICATE.fullmatch, columns.values()))
+        if 2 * len(columns) > table.are_numeric().sum() and not is_group:
             return table.with_values(columns)
     return table
+
+
+def _may_be_traits(measures: Measures) -> bool:
+    """`Leaf area` and `Root area` need not be one measure of two samples."""
+    if any(map(_OF_INSTRUMENTS.search, measures)):
+        return False
+    samples = {sample for each in measures.values() for sample in each.values()}
+    return 2 * sum(map(_is_like_sample, samples)) <= len(samples)
+
+
+def _is_like_sample(name: str) -> bool:
+    """With a number or a letter for its replicate."""
+    return bool(re.search(r"\d|(^|[ ._-])[A-Za-z]$", name)) and not _NO_SAMPLE.fullmatch(name)
+
+
+def _find_crossed(table: Table, ids: int, *, has_features: bool) -> Measures:
+    """Measures under unknown words. Traits are as unlike each other, so the samples must show."""
+    if not matching(table.names, f".{GAP}.").any():
+        return {}
+    is_value = table.are_numeric()
+    is_mean = matching(table.names, MEAN) & is_value
+    is_value[[ids, *annotation_columns(table, ids)]] = False
+    # Means of the other columns are annotation, but those may instead be the means' errors.
+    measures = crossed.find_measures(table, np.flatnonzero(is_value | is_mean).tolist())
+    samples = {sample for each in measures.values() for sample in each.values()}
+    return measures if has_features or _are_series(samples) else {}
+
+
+def _are_series(names: set[str]) -> bool:
+    """S1, S2, S3, S4, and not TP53, BRCA1, CD4, IL6."""
+    stems = {re.sub(r"\d+|(?<=[ ._-])[A-Za-z]$", "", name) for name in names}
+    is_few = len(names) >= max(_FEWEST_SAMPLES, 2 * len(stems))
+    return is_few and 2 * sum(map(_is_like_sample, names)) > len(names)
 
 
 def _find_measures(table: Table, ids: int, wanted: str | None) -> Measures:
     """Those with a known word in their names, then any other that has the same samples."""
     is_value = table.are_numeric()
     is_value[[ids, *annotation_columns(table, ids)]] = False
+    if wanted:  # Even what passes for annotation, such as means.
+        is_value |= pc.match_substring(table.names, wanted, ignore_case=True).to_numpy(False)
     names = table.names.to_pylist()
     patterns = [_BEFORE, _AFTER]
     if wanted:
         measure = f"(?P<measure>{re.escape(wanted)})"
-        forms = rf"{measure}{_GAP}+(?P<sample>.+)", rf"(?P<sample>.+?){_GAP}+{measure}[)\]]?"
+        forms = rf"{measure}{GAP}+(?P<sample>.+)", rf"(?P<sample>.+?){GAP}+{measure}[)\]]?"
         patterns += [re.compile(form, re.IGNORECASE) for form in forms]
     found = _by_measure(names, patterns)
     found = {
@@ -142,21 +202,24 @@ def _find_measures(table: Table, ids: int, wanted: str | None) -> Measures:
         return {}
     samples = set(max(found.values(), key=len).values())
     # Samples such as area_1 and control_1 share nothing but a number.
-    if all(map(str.isdecimal, samples)):
+    if all(map(REPLICATE.fullmatch, samples)):
         return found
     taken = {column for each in found.values() for column in each}
     others: Measures = defaultdict(dict)
     for column in np.flatnonzero(is_value).tolist():
         if column not in taken and (split := _around(names[column], samples)):
             others[split[0]][column] = split[1]
-    return found | {name: each for name, each in others.items() if len(each) == len(samples)}
+    whole = {name: each for name, each in others.items() if len(each) == len(samples)}
+    # Area_a to Area_d beside Edge_a to Edge_c are two groups, and nothing is annotation.
+    is_grouped = len(found) == 1 and not whole and any(len(each) > 1 for each in others.values())
+    return {} if is_grouped and not wanted else found | whole
 
 
 def _around(name: str, samples: set[str]) -> tuple[str, str] | None:
     """What a name has before or after one of the `samples`, and that sample."""
     if name in samples:
         return _UNNAMED, name
-    gaps = list(re.finditer(f"{_GAP}+", name[:_LONGEST_NAME]))
+    gaps = list(re.finditer(f"{GAP}+", name[:_LONGEST_NAME]))
     splits = [(name[gap.end() :], name[: gap.start()]) for gap in reversed(gaps)]
     splits += [(name[: gap.start()], name[gap.end() :]) for gap in gaps]
     return next((split for split in splits if split[1] in samples), None)
@@ -195,7 +258,8 @@ def _question(table: Table, measures: list[str], wanted: str | None) -> InputErr
         return table.report.error("unknown_column", f"{problem}. {choices}")
     return table.report.error(
         "measure_needed",
-        f"each sample seems to have several measures, each in a column of its own. {choices}",
+        f"each sample seems to have several measures, each in a column of its own. {choices} "
+        "If the rows are the samples, set samples_in=rows.",
     )
 
 

@@ -1,4 +1,4 @@
-"""MZmine, Biocrates, Nightingale, mwTab and MetaboLights. MS-DIAL's shape is that of `bands`."""
+"""MZmine, XCMS, Biocrates, Nightingale, mwTab and MetaboLights. For MS-DIAL, see `bands`."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from worker.readers.exports.measures import Program
 from worker.readers.tables.annotation import annotation_columns
 from worker.readers.tables.ids import is_distinct, numbered
 from worker.readers.tables.names import plain
-from worker.readers.tables.numbers import matching
+from worker.readers.tables.numbers import matching, whole_numbers
 from worker.readers.tables.rows import Rows
 from worker.readers.tables.table import Table
 from worker.readers.text.cells import Records
@@ -34,13 +34,14 @@ MZMINE_FULL = Program(
     preferred=lambda _: ("area",),
 )
 
+_XCMS_COLUMNS = "^(ms_level|peakidx|pcgroup|isotopes|adduct|fold|tstat|anova)$"
 _BIOCRATES_CODES = (
     r"(?i)^([<>] ?[UL]?LO[DQ]|<\s*threshold|no intercept(ion)?|invalid|∞|-?inf(inity)?)$"
 )
 _NIGHTINGALE_LABELS = re.compile("|units?|success|(sub)?group")
 _NIGHTINGALE_BIOMARKER = r"(?i)^(X?X?[LS]|M)[-_.]V?[LH]DL[-_.]"
 _NIGHTINGALE_TAG = (
-    r"(?i)^(EDTA|citrate|low|medium|high|isopropyl|[1N].methyl|polysaccharides|aminocaproic"
+    r"(?i)^(EDTA|citrate.plasma|low|medium|high|isopropyl|[1N].methyl|polysaccharides|aminocaproic"
     r"|gluconolactone|unexpected|unidentified|below.limit|abnormal|plasma|serum|sample|informed)"
     "([^a-z]|$)"
 )
@@ -50,6 +51,22 @@ _MWTAB_END = "^[A-Z_]+_END$"
 _MAF_NAMES = ("metaboliteidentification", "description", "databaseidentifier", "identifier")
 _MAF_PLACES = ("masstocharge", "retentiontime", "chemicalshift")
 _UNIDENTIFIED = r"(?i)^(unknown|unidentified|unassigned|n/?a|null|-|)$"
+
+
+def xcms(table: Table, _: DatasetSpec) -> Table:
+    """After `npeaks`, a column for each class counts its samples that have the peak."""
+    names = table.plain_names()
+    if table.annotation is not None or not {"mzmin", "mzmed"} & {*names} or "npeaks" not in names:
+        return table
+    table = replace(table, samples_in="columns", are_intensities=True)
+    others = annotation_columns(table, table.id_column or 0)
+    others += np.flatnonzero(matching(table.names, _XCMS_COLUMNS)).tolist()
+    peaks = whole_numbers(table.first.column(names.index("npeaks")))
+    for column in range(names.index("npeaks") + 1, len(table.names)):
+        if not (whole_numbers(table.first.column(column)) <= peaks).all():
+            break
+        others.append(column)
+    return replace(table, annotation=others)
 
 
 def find_biocrates(scan: Scan, spec: DatasetSpec) -> Table | None:
@@ -134,7 +151,10 @@ def nightingale(table: Table, _: DatasetSpec) -> Table:
     is_own = table.annotation is None and table.plain_names()[0] == "sampleid"
     if not is_own or matching(table.names[:400], _NIGHTINGALE_BIOMARKER).sum() < 5:
         return table
-    values = np.flatnonzero(~matching(table.names, _NIGHTINGALE_TAG)).tolist()
+    is_tag = matching(table.names, _NIGHTINGALE_TAG)
+    for column in np.flatnonzero(is_tag).tolist():  # A biomarker may be named like one: Serum_TG.
+        is_tag[column] = not matching(table.first.column(column), r"^\d*[.,]\d*[1-9]").any()
+    values = np.flatnonzero(~is_tag).tolist()
     table = replace(table.with_values(values), id_column=0, samples_in="rows")
     return _without_nightingale_codes(table)
 

@@ -1,4 +1,4 @@
-"""MaxQuant, FragPipe, Olink and SomaScan."""
+"""MaxQuant, Perseus, FragPipe, Olink and SomaScan."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from app.specs.datasets import DatasetSpec
 from worker.readers.exports.bands import Band, without_controls
-from worker.readers.exports.measures import Measures, Program
+from worker.readers.exports.crossed import Measures
+from worker.readers.exports.measures import Program
 from worker.readers.tables.names import plain
 from worker.readers.tables.numbers import matching
 from worker.readers.tables.table import Table
@@ -25,31 +26,36 @@ def _maxquant_measures(measures: Measures) -> tuple[str, ...]:
 # R turns the spaces in names into dots.
 MAXQUANT = Program(
     marks=" majorityproteinids | leading(razorprotein|proteins) "
-    "| proteinids .*(reverse|lfqintensity)|lfqintensity.* proteinids ",
+    r"| proteinids .*(reverse|intensity\w)|intensity\w.* proteinids |( lfqintensity\w.*){2}"
+    r"| (reporter)?intensity\w.* (reverse|potentialcontaminant|onlyidentifiedbysite) ",
     ids=("proteinids", "majorityproteinids", "sequence", "id"),
     column=r"(?P<measure>LFQ.intensity|Reporter.intensity(.corrected|.count)?|Intensity|iBAQ|Top3"
-    r"|MS.MS.count|(Razor...)?(unique.)?peptides|Ratio.[HM].[LM](.normalized)?)[ ._]"
-    r"(?!(peptides|normalized|corrected|count)$|variability|(iso.)?count |type|_)"
+    r"|MS.MS.count|(Razor...)?(unique.)?peptides"
+    r"|Ratio.[HM].[LM](.normalized)?(?!.(variability|(iso.)?count|type)([ ._]|$)))[ ._]"
+    r"(?!(peptides|normalized|corrected|count)$|_)"
     r"(?P<sample>.+(?<!___\d))",
     preferred=_maxquant_measures,
     unwanted={
         **dict.fromkeys(["reverse", "decoy", "onlyidentifiedbysite"], r"\+"),
         **dict.fromkeys(["potentialcontaminant", "contaminant"], r"\+"),
-        "proteinids": "^(REV|CON)__",
+        **dict.fromkeys(["proteinids", "majorityproteinids"], "^(REV|CON)__"),
     },
+    overall=r"Reporter.intensity(.corrected|.count)?.\d+|Intensity.[LMH]",
     zero_is_missing=True,
 )
 FRAGPIPE = Program(
     marks=" protein proteinid .*(entryname|proteinprobability)",
     ids=("modifiedsequence", "peptidesequence", "protein"),
     column=r"(?!(Combined|Summarized)[ .]|(Total|Unique|Razor|MaxLFQ).(Intensity|Spectral.Count)$)"
-    r"(?P<sample>.+?)[ ._]"
-    r"(?P<measure>(MaxLFQ.)?(Total.|Unique.|Razor.)?(Intensity|Spectral.Count))",
+    # One gap throughout, as `A_Total Intensity` is the intensity of A_Total.
+    r"(?P<sample>.+?)(?P<gap>[ ._])(?P<measure>(MaxLFQ(?P=gap))?((Total|Unique|Razor)(?P=gap))?"
+    r"(Intensity|Spectral.Count))",
     preferred=lambda _: (
         "MaxLFQ Intensity",
         "MaxLFQ Razor Intensity",
         "Intensity",
         "Razor Intensity",
+        "Spectral Count",
     ),
     unwanted={"protein": "^(rev|contam|Cont)_"},
     zero_is_missing=True,
@@ -80,6 +86,18 @@ def find_protein_groups(scan: Scan, _: DatasetSpec) -> Table | None:
         re.search("(?i)intensity|count", name) for name in names[lists[0] :]
     )
     return scan.padded(0, lists[0]).table(header=0) if is_last else None
+
+
+def find_perseus(scan: Scan, spec: DatasetSpec) -> Table | None:
+    """Rows that start with `#!{` describe the columns. Type E is a value, and T is text."""
+    if spec.kind != "matrix" or not (row := scan.find(r"^#!\{Type\}")):
+        return None
+    types = [cell.removeprefix("#!{Type}") for cell in scan.cells(row)]
+    table = scan.without(r"^#!\{", after=0).table(header=0)
+    if len(types) != len(table.names) or not {"E", "T"} <= {*types}:
+        return table
+    table = table.with_values([i for i, each in enumerate(types) if each == "E"])
+    return replace(table, id_column=types.index("T"), samples_in="columns")
 
 
 def tmt_integrator(table: Table, _: DatasetSpec) -> Table:

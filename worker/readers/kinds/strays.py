@@ -1,6 +1,5 @@
 """Annotation under names that we do not know, which would pass for samples."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +9,13 @@ from app.specs.datasets import Orientation
 from app.specs.notices import examples, quoted
 from app.store.datafiles import load_matrix
 from worker.readers.report import Report
+from worker.readers.tables.names import CONTROL
 from worker.readers.tables.numbers import matching
 
 _FEWEST_SAMPLES = 4
 _FEWEST_FEATURES = 8
 _GLANCED_AT = 200
 _UNLIKE_SHARE = 0.8  # of the features. Of four samples, a fifth lies outside their range in 40%.
-# Samples that often have no number, and may well be unlike the others.
-_CONTROL = re.compile(
-    r"(?i)blank|qc|pool|c(on)?tro?l|mock|ntc|water|buffer|standard|std|input|igg|^ref(erence)?$"
-    "|^(wt|neg|pos|negative|positive|untreated|vehicle|dmso|normal|undetermined)$"
-)
 
 
 def refuse_strays(folder: Path, samples_in: Orientation, report: Report) -> None:
@@ -34,7 +29,7 @@ def refuse_strays(folder: Path, samples_in: Orientation, report: Report) -> None
     if len(numbered) < max(_FEWEST_SAMPLES, len(ids) / 4) or values.shape[1] < _FEWEST_FEATURES:
         return
     edges = [*range(numbered[0]), *range(numbered[-1] + 1, len(ids))]
-    if not (words := [i for i in edges if not _CONTROL.search(ids[i].as_py())]):
+    if not (words := [i for i in edges if not CONTROL.search(ids[i].as_py())]):
         return
     features = np.arange(0, values.shape[1], -(-values.shape[1] // _GLANCED_AT))
     samples = values[np.ix_(numbered[:: -(-len(numbered) // _GLANCED_AT)], features)]

@@ -51,11 +51,12 @@ _WORD = r"(?i)(^|[^a-z0-9])({})([^a-z]|$)"
 _RESULT = _WORD.format(
     "[pq][ ._-]?val(ue)?s?|p[ ._]?adj(ust(ed)?)?|adj(usted)?[ ._]*p|fdr([ ._(-]+[a-z]+|$)"
     "|log[ ._(]?(2|10)?[ ._(]?(fc|fold)|(log2)?fold[ ._-]?change|basemean|lfcse|logcpm|aveexpr"
-    "|numberpsm|maxpepprob|referenceintensity"
+    "|numberpsm|maxpepprob|referenceintensity|mz(med|min|max)"
 )
 # These count only in a table of features.
 _DERIVED = _WORD.format("mean|average|avg|median|stdev|stddev")
 _COMPARISON = _WORD.format("ratio|fc[ ._(]+[a-z]+|fc$|vs|sd|sem?|cv|vip|stat(istic)?")
+_NUMBERED_WORD = re.compile(r"(?i)[a-z]{2,}?([ ._-]?(rep)?\d+)")
 _PROPERTY = re.compile(
     "(average|avg|row|calc|precursor|exact|neutral|monoisotopic|total|sequence|protein|n|no|num"
     "|number|of|unique|razor|stripped|proteotypic)*"
@@ -113,6 +114,8 @@ def _described(table: Table, id_column: int) -> list[int]:
     found &= ~is_short | (not (is_short & ~found & ~is_result).any())
     found |= ("AveExpr" in names) & np.isin(names, ["t", "B", "F"])  # limma's
     is_derived = matching(table.names, _DERIVED)
+    if is_derived.any():
+        is_derived &= ~_are_replicates(names, is_derived)
     is_comparison = matching(table.names, _COMPARISON) & ~matching(table.names, r"(?i)^sd.?\d+$")
     families = [is_result, is_derived, is_comparison & (is_result.any() or is_derived.any())]
     if np.any(families):
@@ -121,6 +124,14 @@ def _described(table: Table, id_column: int) -> list[int]:
             # If nothing else is left, these are the values: ratios to a reference, say.
             found |= family & (is_value & ~found & ~family).any()
     return np.flatnonzero(found).tolist()
+
+
+def _are_replicates(names: list[str], suspects: Mask) -> Mask:
+    """`Average_1` is a sample where `Poor_1` is one."""
+    matches = [_NUMBERED_WORD.fullmatch(name) for name in names]
+    tails = [match[1] if match else None for match in matches]
+    known = {tail for tail, is_suspect in zip(tails, suspects, strict=True) if not is_suspect}
+    return np.array([tail is not None and tail in known for tail in tails])
 
 
 def count_label_rows(table: Table, id_column: int, is_number: Mask, is_text: Mask) -> int:

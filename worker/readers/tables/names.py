@@ -40,6 +40,11 @@ UNITS = "units?|"  # Their row often has no name.
 LINEAGE = (
     r"^(([a-z]{1,2}|D_\d+)__|(Bacteria|Archaea|Eukaryota|Fungi)(\(\d+\))?[;|]|Unassigned(;|$))"
 )
+# Samples that often have no number, and may well be unlike the others.
+CONTROL = re.compile(
+    r"(?i)blank|qc|pool|c(on)?tro?l|mock|ntc|water|buffer|standard|std|input|igg|^ref(erence)?$"
+    "|^(wt|neg|pos|negative|positive|untreated|vehicle|dmso|normal|undetermined)$"
+)
 CHROMOSOME = "(cpg)?chr(om|m)?|chromosome((scaffold)?name)?|seqnames?|seqid|contig"
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.specs.notices import InputError
 from app.store.datafiles import ALLELES_SCHEMA, load_alleles, load_matrix
 from engine.algebra import Indices, Mask
 from worker.analyses.ids import ABSENT
@@ -78,18 +79,32 @@ def align(
     theirs = _pair(new_ids.take(pa.array(places, mask=~found)), new)
     same, flipped = _compare(ours, theirs)
     turned = _compare(ours, (_complement(theirs[0]), _complement(theirs[1])))
-    # One letter that differs could as well be a third allele, so the other strand needs both.
-    may_be_turned = (turned[0] | turned[1]) & ~(same | flipped)
-    is_turned = may_be_turned & _are_known(*ours, *theirs)
+    may_be_turned = (turned[0] | turned[1]) & ~(same | flipped) & _are_bases(*ours, *theirs)
+    is_palindrome = _is_palindrome(ours) | _is_palindrome(theirs)
+    # One letter that differs could as well be a third allele, unless most variants have one.
+    is_usual = may_be_turned.sum() > max(1, ((same | flipped) & ~is_palindrome).sum())
+    is_turned = may_be_turned & (_are_known(*ours, *theirs) | is_usual)
     same, flipped = same | (is_turned & turned[0]), flipped | (is_turned & turned[1])
     unaligned = found & ~(same | flipped)
     in_doubt = _lone_complements(ours, theirs, flipped)
     if may_be_turned.any():  # A/T and C/G read the same on both strands.
-        in_doubt |= found & (_is_palindrome(ours) | _is_palindrome(theirs))
+        in_doubt |= found & is_palindrome
     unaligned |= in_doubt
+    if found.any() and unaligned[found].all():
+        raise InputError(
+            "no_common_features",
+            f"In {source.filename}, no variant's alleles could be aligned with the model's: "
+            f"{some(ids.filter(found))}. Check the strand and the genome build, and give the "
+            "genotypes as a .bed, a .pgen or a VCF, which name both alleles.",
+        )
     flipped &= found & ~unaligned
     _report(ids, flipped, is_turned, unaligned, source, ledger, doubts_strand=bool(in_doubt.any()))
     return Alignment(places, flipped, unaligned)
+
+
+def _are_bases(*alleles: pa.Array) -> Mask:
+    """Where each is a single base, or is not named."""
+    return np.logical_and.reduce([_are_known(_complement(a)) | ~_are_known(a) for a in alleles])
 
 
 def _is_palindrome(alleles: _Pair) -> Mask:

@@ -225,3 +225,11 @@ def test_a_and_t_are_flipped_with_the_rest_between_two_raw_files(service):
     model = fit(service, own := raw(service, "A" * 12))
     result = predict(service, model, raw(service, "T" + "G" * 11, 2 - NEW))
     assert predicted(result) == pytest.approx(predicted(predict(service, model, own)))
+
+
+def test_a_raw_file_that_is_on_the_other_strand_throughout(service, model, expected):
+    result = predict(service, model, turned := raw(service, "C" * 12))
+    assert predicted(result) == pytest.approx(expected)
+    assert "other strand for 12 variants" in result.warnings["alleles_aligned"]
+    of_raw = fit(service, raw(service, "G" * 12))
+    assert "Check the strand" in predict(service, of_raw, turned).error("no_common_features")

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.specs.notices import InputError
 from app.store.datafiles import ALLELES_SCHEMA, load_alleles, load_matrix
 from engine.algebra import Indices, Mask
 from worker.analyses.ids import ABSENT
@@ -78,15 +79,46 @@ def align(
     theirs = _pair(new_ids.take(pa.array(places, mask=~found)), new)
     same, flipped = _compare(ours, theirs)
     turned = _compare(ours, (_complement(theirs[0]), _complement(theirs[1])))
-    # One letter that differs could as well be a third allele, so the other strand needs both.
-    is_turned = (turned[0] | turned[1]) & ~(same | flipped) & _are_known(*ours, *theirs)
+    may_be_turned = (turned[0] | turned[1]) & ~(same | flipped) & _are_bases(*ours, *theirs)
+    is_palindrome = _is_palindrome(ours) | _is_palindrome(theirs)
+    # One letter that differs could as well be a third allele, unless most variants have one.
+    is_usual = may_be_turned.sum() > max(1, ((same | flipped) & ~is_palindrome).sum())
+    is_turned = may_be_turned & (_are_known(*ours, *theirs) | is_usual)
     same, flipped = same | (is_turned & turned[0]), flipped | (is_turned & turned[1])
     unaligned = found & ~(same | flipped)
-    if is_turned.any():  # A/T and C/G read the same on both strands.
-        unaligned |= found & _equal(ours[0], _complement(ours[1]))
+    in_doubt = _lone_complements(ours, theirs, flipped)
+    if may_be_turned.any():  # A/T and C/G read the same on both strands.
+        in_doubt |= found & is_palindrome
+    unaligned |= in_doubt
+    if found.any() and unaligned[found].all():
+        raise InputError(
+            "no_common_features",
+            f"In {source.filename}, no variant's alleles could be aligned with the model's: "
+            f"{some(ids.filter(found))}. Check the strand and the genome build, and give the "
+            "genotypes as a .bed, a .pgen or a VCF, which name both alleles.",
+        )
     flipped &= found & ~unaligned
-    _report(ids, flipped, is_turned, unaligned, source, ledger)
+    _report(ids, flipped, is_turned, unaligned, source, ledger, doubts_strand=bool(in_doubt.any()))
     return Alignment(places, flipped, unaligned)
+
+
+def _are_bases(*alleles: pa.Array) -> Mask:
+    """Where each is a single base, or is not named."""
+    return np.logical_and.reduce([_are_known(_complement(a)) | ~_are_known(a) for a in alleles])
+
+
+def _is_palindrome(alleles: _Pair) -> Mask:
+    return _equal(alleles[0], _complement(alleles[1]))
+
+
+def _lone_complements(ours: _Pair, theirs: _Pair, flipped: Mask) -> Mask:
+    """Where each file names one letter, A for T is a flip or the other strand.
+
+    Few variants are A/T or C/G, so if most letters that differ are complements, it is the strand.
+    """
+    differ = flipped & ~_are_known(ours[1]) & ~_are_known(theirs[1])
+    complements = differ & _equal(ours[0], _complement(theirs[0]))
+    return complements & (2 * complements.sum() > differ.sum())
 
 
 def _compare(ours: _Pair, theirs: _Pair) -> tuple[Mask, Mask]:
@@ -120,7 +152,14 @@ def _with_swapped_names(ids: pa.Array, places: Indices, ours: _Pair, new_ids: pa
 
 
 def _report(
-    ids: pa.Array, flipped: Mask, turned: Mask, unaligned: Mask, source: Input, ledger: Ledger
+    ids: pa.Array,
+    flipped: Mask,
+    turned: Mask,
+    unaligned: Mask,
+    source: Input,
+    ledger: Ledger,
+    *,
+    doubts_strand: bool,
 ) -> None:
     findings = [
         f"{finding} for {counted(int(chosen.sum()), 'variant')}: {some(ids.filter(chosen))}."
@@ -134,7 +173,7 @@ def _report(
         found = f"{source.filename} {' It '.join(findings)}"
         ledger.warn("alleles_aligned", f"{found} They were brought into line with the model's.")
     if unaligned.any():
-        doubt = " (or are A/T or C/G, whose strand cannot be told)" * bool(turned.any())
+        doubt = " (or are A/T or C/G, whose strand cannot be told)" * doubts_strand
         ledger.leave_out("x_feature", ids.filter(unaligned), "whose alleles could not be aligned")
         ledger.warn(
             "alleles_unaligned",

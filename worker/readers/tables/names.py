@@ -17,6 +17,9 @@ def _made_of(*words: str, including: str = "") -> re.Pattern[str]:
 
 _ID = _made_of(_FEATURE, _MOLECULE, _GENE, _SAMPLE, _NEUTRAL)
 _ID_SUFFIX = re.compile(r"[ ._](id|Id|ID)$|[a-z]ID$")
+_ROW_NUMBERS = re.compile(
+    r"(?i)#|(s|sl|sr|serial|row)?[ ._]*(n[or]|num(ber)?)\.?|(row[ ._]?)?(index|idx)|row|obs"
+)
 _SAMPLES = _made_of(_SAMPLE, _NEUTRAL, including=_SAMPLE)
 _FEATURES = _made_of(
     _FEATURE,
@@ -37,6 +40,11 @@ UNITS = "units?|"  # Their row often has no name.
 LINEAGE = (
     r"^(([a-z]{1,2}|D_\d+)__|(Bacteria|Archaea|Eukaryota|Fungi)(\(\d+\))?[;|]|Unassigned(;|$))"
 )
+# Samples that often have no number, and may well be unlike the others.
+CONTROL = re.compile(
+    r"(?i)blank|qc|pool|c(on)?tro?l|mock|ntc|water|buffer|standard|std|input|igg|^ref(erence)?$"
+    "|^(wt|neg|pos|negative|positive|untreated|vehicle|dmso|normal|undetermined)$"
+)
 CHROMOSOME = "(cpg)?chr(om|m)?|chromosome((scaffold)?name)?|seqnames?|seqid|contig"
 
 
@@ -52,6 +60,11 @@ def ends_in_id(name: str) -> bool:
 def names_ids(name: str) -> bool:
     """`sample_id`, `Gene Symbol`, `ID_REF`, `StudyID` and the like."""
     return bool(_ID.fullmatch(plain(name))) or ends_in_id(name)
+
+
+def names_row_numbers(name: str) -> bool:
+    """`No.`, `index`, `#` and the like."""
+    return bool(_ROW_NUMBERS.fullmatch(name))
 
 
 def names_samples(name: str) -> bool:

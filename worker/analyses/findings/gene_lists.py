@@ -21,16 +21,16 @@ def gene_tables(blocks: Sequence[BlockGenes]) -> Iterator[tuple[str, pa.Table]]:
         if genes.tests:
             yield f"{block}_genes.csv", _tests_table(genes)
         for index, component in enumerate(component_names(len(genes.listed))):
-            stem, listed = f"{block}_{component}", genes.listed[index]
+            stem, listed = f"{block}_{component}", genes.in_order(index, genes.listed[index])
             ranked = {"gene": genes.names, "score": genes.scores[index] + 0.0}
             yield f"gene_lists/{stem}.rnk", pa.table(ranked)
             lists = {
                 stem: listed,
-                f"{stem}_up": listed & (genes.directions[index] > 0),
-                f"{stem}_down": listed & (genes.directions[index] < 0),
+                f"{stem}_up": listed[genes.directions[index, listed] > 0],
+                f"{stem}_down": listed[genes.directions[index, listed] < 0],
             }
             for name, chosen in lists.items():
-                members = genes.names.take(genes.in_order(index, chosen))
+                members = genes.names.take(chosen)
                 yield f"gene_lists/{name}.txt", pa.table({"gene": members})
                 if len(members):
                     sets.append((name, members))

@@ -10,7 +10,7 @@ from engine.association.significance import normal_p, normal_z
 from engine.description import Model
 from engine.groups import Groups
 from engine.inference import FOLD_INFLATION, LEVEL
-from engine.inference.scores import overlap_p, span, spikes, without_spikes
+from engine.inference.scores import overlap_p, span, spikes
 from engine.inference.strata import ABSENT, NullModel
 from engine.model import Data, Settings
 from engine.passes import on_all_cores
@@ -78,7 +78,9 @@ def between_blocks(
     for index in range(count):
         pair = np.array([_residual(*own) for own in zip(earlier, held_out[:, index], strict=True)])
         found, scores[:, index] = spikes(pair, used)
-        own = _held_out_p(pooled, without_spikes(pair, used))
+        # From both scores: a sample that is a spike in one may lie nearly as far out in the other.
+        left_out = 1.0 * (np.flatnonzero(found.any(axis=0))[:, None] == np.arange(used.size))
+        own = _held_out_p(pooled.given(left_out) if left_out.size else pooled, pair)
         resting.append(found.any(axis=0) & (_held_out_p(pooled, pair) <= LEVEL < own))
         p_values[index] = max(own, _next(dimensions, p_values))
         if p_values[index] <= LEVEL:

@@ -34,7 +34,7 @@ from worker.analyses.findings.directions import directed
 from worker.analyses.findings.enrichment import enrichment_tables
 from worker.analyses.findings.gene_lists import gene_tables, note_geneless
 from worker.analyses.findings.genes import BlockGenes
-from worker.analyses.findings.verdict import Findings
+from worker.analyses.findings.verdict import FitFindings
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger, counted
 from worker.analyses.outcome import Outcome, Tables, conclude, provenance
@@ -132,7 +132,7 @@ def _findings(
     components: ComponentTests | None,
     inputs: Mapping[str, Input],
     ledger: Ledger,
-) -> tuple[Findings, Tables]:
+) -> tuple[FitFindings, Tables]:
     genes = []
     for block, side, rates in zip(
         problem.measured, (model.x, model.y), evidence.stability, strict=False
@@ -147,7 +147,7 @@ def _findings(
         found = enrichment_tables(request, genes, components, inputs["gene_sets"], ledger)
         shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
         tables |= found
-    return Findings(
+    return FitFindings(
         components.p_values if components else None, genes, ends, followed, shifted
     ), tables
 

@@ -10,7 +10,7 @@ from engine.algebra import Mask
 from engine.bootstrap import Stability, final_selection
 from engine.description import Model, Side
 from worker.analyses.evidence import Evidence
-from worker.analyses.findings.verdict import Findings, give_verdict
+from worker.analyses.findings.verdict import FitFindings, give_verdict
 from worker.analyses.ledger import Ledger, counted, some
 from worker.analyses.problem import NamedBlock, Problem
 from worker.analyses.tables import component_names
@@ -23,7 +23,7 @@ def summarise(
     problem: Problem,
     model: Model,
     evidence: Evidence,
-    findings: Findings,
+    findings: FitFindings,
     ledger: Ledger,
     provenance: Provenance,
 ) -> FitSummary:

@@ -41,7 +41,7 @@ Sentence = tuple[Trust, str]
 
 
 @dataclass(frozen=True)
-class Findings:
+class FitFindings:
     p_values: Array | None  # of the components; None if nothing was tested
     genes: Sequence[BlockGenes]
     ends: Sequence[Ends]
@@ -54,7 +54,7 @@ def give_verdict(
     problem: Problem,
     model: Model,
     evidence: Evidence,
-    findings: Findings,
+    findings: FitFindings,
     ledger: Ledger,
 ) -> tuple[Trust, str]:
     sentences = [_relation(settings, problem, evidence, findings)]
@@ -77,7 +77,7 @@ def give_verdict(
 
 
 def _relation(
-    settings: JobSpec, problem: Problem, evidence: Evidence, findings: Findings
+    settings: JobSpec, problem: Problem, evidence: Evidence, findings: FitFindings
 ) -> Sentence:
     sides = "the data and the outcome" if problem.y.is_outcome else "the two blocks"
     layout, response = problem.design.layout, problem.design.response
@@ -116,7 +116,7 @@ def _relation(
     return "unsupported", f"There is no evidence that {sides} are related ({p}), so {distrust}."
 
 
-def _tested_lists(settings: JobSpec, findings: Findings, passes: Mask) -> Iterator[Sentence]:
+def _tested_lists(settings: JobSpec, findings: FitFindings, passes: Mask) -> Iterator[Sentence]:
     rate = f"a false discovery rate of {100 * settings.fdr:g}%"
     if not any(genes.listed.any() for genes in findings.genes):
         nothing = f"No single {findings.genes[0].noun} stands out at {rate}"
@@ -130,7 +130,7 @@ def _tested_lists(settings: JobSpec, findings: Findings, passes: Mask) -> Iterat
     yield "supported", f"At {rate}, {'; '.join(clauses)}."
 
 
-def _overall_levels(findings: Findings) -> Iterator[Sentence]:
+def _overall_levels(findings: FitFindings) -> Iterator[Sentence]:
     for genes in findings.genes:
         one_way = np.abs(np.mean(genes.listed * genes.directions, axis=1)) >= NEARLY_ALL
         if one_way.any() and len(genes.names) >= FEWEST_FEATURES:
@@ -148,7 +148,7 @@ def _share_of(genes: BlockGenes, count: int) -> str:
     return f"{count:,} of the {counted(len(genes.names), genes.noun)} of {genes.block.title}"
 
 
-def _selections(settings: JobSpec, findings: Findings) -> Iterator[Sentence]:
+def _selections(settings: JobSpec, findings: FitFindings) -> Iterator[Sentence]:
     clauses, is_confirmed = [], True
     for genes in findings.genes:
         assert genes.signature is not None

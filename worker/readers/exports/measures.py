@@ -258,8 +258,9 @@ def _question(table: Table, measures: list[str], wanted: str | None) -> InputErr
         return table.report.error("unknown_column", f"{problem}. {choices}")
     return table.report.error(
         "measure_needed",
-        f"each sample seems to have several measures, each in a column of its own. {choices} "
-        "If the rows are the samples, set samples_in=rows.",
+        # The form offers the choices that end the message.
+        "each sample seems to have several measures, each in a column of its own (but if the rows "
+        f"are the samples, set samples_in=rows). {choices}",
     )
 
 

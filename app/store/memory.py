@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from app.specs.jobs import DENSE, FOLDS
+from app.specs.limits import MAX_CLASSES
 from app.specs.notices import Notice
 
 PROCESS_BYTES = 250_000_000
@@ -20,7 +21,7 @@ GRAM_BYTES, MOST_GRAM_SAMPLES = 5 * 4 * 8, 1500
 # For each feature and component; and in a dense model each bootstrap, up to so many features.
 LOADING_BYTES, RESAMPLED_LOADING_BYTES, MOST_INTERVALS = 200, 10, 20_000
 # For each sample, and each class or column of the outcome, the covariates and the study.
-DESIGN_BYTES, MOST_CLASSES = 130, 1000
+DESIGN_BYTES = 130
 
 
 class Outline(NamedTuple):
@@ -96,7 +97,7 @@ def _design_bytes(request: Mapping[str, Any], sheet: Outline | None) -> int:
         given = request.get(field) or []
         names = [given] if isinstance(given, str) else given
         counts = (sheet.class_counts.get(name.strip().casefold(), 1) for name in names)
-        return sum(min(count, MOST_CLASSES) for count in counts)
+        return sum(min(count, MAX_CLASSES) for count in counts)
 
     columns = width("outcome") + (width("covariates") + 1) * max(width("study"), 1)
     return DESIGN_BYTES * sheet.shape[0] * columns

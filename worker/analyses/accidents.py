@@ -236,11 +236,12 @@ class _Search:
             )
             for name, view in self._views().items()
         ]
-        searches = [(sides[0], sides[-1]), (sides[-1], sides[0])]
-        if max(map(len, sides)) < accidents.TELLING_FEATURES:
-            searches.append((np.vstack(sides), min(sides, key=len)))
         if design.response:
             searches = [(sides[0], _varying(self._view(design.response.values)))]
+        else:
+            searches = [(sides[0], sides[-1]), (sides[-1], sides[0])]
+            if max(map(len, sides)) < accidents.TELLING_FEATURES:
+                searches.append((np.vstack(sides), min(sides, key=len)))
         for features, other_side in searches:
             subjects = accidents.joined(
                 subjects, accidents.copies(features, other_side, design.layout)

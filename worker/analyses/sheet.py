@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from app.specs.limits import MAX_CLASSES
 from app.specs.notices import InputError, examples, quoted
 from app.store.datafiles import load_sheet
 from engine.algebra import Array, Indices, Mask
 from worker.analyses.inputs import Input
 from worker.analyses.ledger import Ledger
-
-MAX_CLASSES = 1000
 
 # Each column's class names; None for a measurement.
 Levels = dict[str, list[str] | None]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.specs.jobs import JobSpec
+from app.specs.limits import MAX_CLASSES
 from engine.algebra import Array, Mask
 from engine.description import Model
 from engine.enrichment import benjamini_hochberg
@@ -17,7 +18,7 @@ from engine.resampling import Layout
 from worker.analyses.columns import could_be_labels, is_technical, names_labels
 from worker.analyses.findings.components import ComponentTests
 from worker.analyses.problem import Problem
-from worker.analyses.sheet import MAX_CLASSES, Sheet
+from worker.analyses.sheet import Sheet
 from worker.analyses.tables import component_names
 
 # Numbers with no more values are classes, such as doses.

@@ -81,9 +81,9 @@ services:
         - python
         - -Pc
         - |
-          from app.services.status import check_ready
-          from app.settings import Settings
-          from app.store.backend import Backend
+          from jointpls_app.services.status import check_ready
+          from jointpls_app.settings import Settings
+          from jointpls_app.store.backend import Backend
           check_ready(Backend(Settings()))
       interval: 60s
       timeout: 20s

@@ -12,9 +12,9 @@ from benchmarks.rows import Row
 from benchmarks.service import Service
 from benchmarks.studies import Study
 from benchmarks.timing import timed
-from engine.algebra import Array
-from engine.association import associate
-from engine.groups import Groups
+from jointpls_engine.association import associate
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.linalg.algebra import Array
 
 # The package's SKAT-O integral is coarse, and its accuracy is absolute.
 RELATIVE, ABSOLUTE, SHOWN_FROM = 0.02, 1e-5, 1e-4

@@ -11,14 +11,14 @@ from benchmarks.rows import Row
 from benchmarks.service import Service
 from benchmarks.studies import Study, sample_ids, write_map, write_matrix, write_table
 from benchmarks.timing import timed
-from engine.algebra import Array, unit
-from engine.bootstrap import resample
-from engine.groups import Groups
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.resampling import Layout
-from engine.tuning.search import Choice, Search
-from engine.tuning.tune import tune
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.linalg.algebra import Array, unit
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.bootstrap import resample
+from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.search import Choice, Search
+from jointpls_engine.selection.tune import tune
 
 FOLDS = 5
 # The peers run at their default tolerances, which stop some 1e-3 short of the solution.

@@ -24,9 +24,9 @@ import httpx
 import numpy as np
 import psutil
 
-from app.services import tokens
-from app.settings import PREFIX, Settings
-from app.store.backend import Backend
+from jointpls_app.services import tokens
+from jointpls_app.settings import PREFIX, Settings
+from jointpls_app.store.backend import Backend
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 REQUEST = {"method": "spls", "components": 1, "keep_x": 20, "keep_y": "all", "cv": False}

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
 from benchmarks.validation.jobs import Alone, Lab, stored
-from engine.algebra import Array
-from worker.analyses import Input, run_fit
-from worker.analyses.check_job import memory_bytes
+from jointpls.analyses import Input, run_fit
+from jointpls.analyses.check import memory_bytes
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_engine.linalg.algebra import Array
 
 # What is left out only repeats what is done.
 QUICKER: dict[str, Any] = {"cv": {"performance": False}, "bootstraps": 30}

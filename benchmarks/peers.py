@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from benchmarks.timing import timed
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 R_PACKAGES = ["OmicsPLS", "mixOmics", "ASSET", "MetaSKAT"]
 NAMES = [*R_PACKAGES, "joint-sgPLS", "ikpls"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from benchmarks.studies import Cohort, Design
-from engine.simulation import BlockDesign
+from jointpls_engine.simulation import BlockDesign
 
 # The shapes of Gu et al.'s two studies and simulation, of mixOmics's liver data, and of Broc et
 # al.'s simulation and study.

@@ -13,10 +13,10 @@ import numpy as np
 import psutil
 import pyarrow.csv
 
-from app.cli.temporary import temporary_service
-from app.specs.datasets import COMPANION_KINDS
-from app.specs.jobs import DATASET_FIELDS
-from engine.algebra import Array
+from jointpls.request.datasets import COMPANION_KINDS
+from jointpls.request.spec import DATASET_FIELDS
+from jointpls_app.cli.temporary import temporary_service
+from jointpls_engine.linalg.algebra import Array
 
 WORKERS = 2
 
@@ -88,7 +88,9 @@ def started(workers: int = WORKERS) -> Iterator[Service]:
 
 def peak_worker_bytes(work: Callable[[], object], every_seconds: float = 0.002) -> int:
     """The workers' largest total memory during `work`. A page that they share counts once."""
-    workers = [each for each in psutil.Process().children(True) if "worker" in each.cmdline()]
+    workers = [
+        each for each in psutil.Process().children(True) if "jointpls_worker" in each.cmdline()
+    ]
     thread, peak = threading.Thread(target=work), 0
     thread.start()
     while not peak or thread.is_alive():

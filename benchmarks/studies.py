@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from engine.algebra import Array, Indices
-from engine.simulation import BlockDesign, simulate, simulate_cohort
+from jointpls_engine.linalg.algebra import Array, Indices
+from jointpls_engine.simulation import BlockDesign, simulate, simulate_cohort
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 HERE = Path(__file__).parent
 GENES = [f"SIM{number:03d}" for number in range(200)]

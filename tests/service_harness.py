@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 import psutil
 
-from app.settings import Settings
+from jointpls_app.settings import Settings
 
 JOINTPLS = str(Path(sys.executable).with_name("jointpls"))
 DATABASE_URL = os.environ.get("JOINTPLS_TEST_DATABASE_URL")

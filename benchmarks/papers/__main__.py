@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from app.settings import available_cores
 from benchmarks.papers import figures, group_sizes, pleiotropy, six_methods
 from benchmarks.papers.runs import Runner, runner
+from jointpls_app.settings import available_cores
 
 IMAGES = Path(__file__).parents[2] / "docs/images"
 STUDIES = ("gu1", "gu2", "broc")

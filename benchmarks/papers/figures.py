@@ -11,8 +11,8 @@ from PIL import Image
 
 from benchmarks.papers import group_sizes, six_methods
 from benchmarks.papers.six_methods import MEASURES, METHODS, Comparison
-from engine.algebra import Array
-from engine.simulation.papers import WEAK_GROUP_SIZES
+from jointpls_engine.linalg.algebra import Array
+from jointpls_engine.simulation.papers import WEAK_GROUP_SIZES
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Shapes repeat what they say.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#000000")

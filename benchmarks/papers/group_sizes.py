@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.papers.tables import table
-from engine.algebra import Array
-from engine.groups import Groups
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.simulation.papers import RELEVANT_GROUPS_1, WEAK_GROUP_SIZES, gu_scenario_1
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.linalg.algebra import Array
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.simulation.papers import RELEVANT_GROUPS_1, WEAK_GROUP_SIZES, gu_scenario_1
 
 USUAL_RUNS = 1000  # as in the paper
 # With noise as the paper defines it, the sizes differ only from 0.8 on.

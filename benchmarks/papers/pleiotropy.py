@@ -5,17 +5,17 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from benchmarks.papers.tables import estimate, table
-from engine.algebra import Array, Mask
-from engine.association import associate
-from engine.association.skat import MODELS
-from engine.groups import Groups
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.resampling import Layout
-from engine.simulation import SimulatedCohort
-from engine.simulation.papers import BROC_CASES, GENES, Signs, broc_cohort
-from engine.tuning.search import Search
-from engine.tuning.tune import tune
+from jointpls_engine.association import associate
+from jointpls_engine.association.skat import MODELS
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.linalg.algebra import Array, Mask
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.search import Search
+from jointpls_engine.selection.tune import tune
+from jointpls_engine.simulation import SimulatedCohort
+from jointpls_engine.simulation.papers import BROC_CASES, GENES, Signs, broc_cohort
 
 USUAL_RUNS = 50  # as in the paper
 ALPHAS = (0.1, 0.5, 0.9)

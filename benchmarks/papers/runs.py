@@ -13,7 +13,7 @@ from zlib import crc32
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 Setting = TypeVar("Setting")
 Measure = Callable[[np.random.Generator, Setting], Array]

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.papers.tables import estimate, table
-from engine.algebra import Array
-from engine.groups import Groups
-from engine.model import Data, Settings, fit_batch
-from engine.o2pls import find_orthogonal
-from engine.pairs import Pair
-from engine.penalties import Penalty
-from engine.simulation.blocks import SimulatedBlock, joint_scores
-from engine.simulation.papers import RELEVANT_GROUPS_2, gu_scenario_2
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.data.pairs import Pair
+from jointpls_engine.linalg.algebra import Array
+from jointpls_engine.methods.fitting import Data, Settings, fit_batch
+from jointpls_engine.methods.o2pls import find_orthogonal
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.simulation.blocks import SimulatedBlock, joint_scores
+from jointpls_engine.simulation.papers import RELEVANT_GROUPS_2, gu_scenario_2
 
 # By the number of samples: a run at 600 costs as much as 30 at 30, and varies far less.
 USUAL_RUNS = {30: 250, 100: 80, 200: 40, 600: 15}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 
 def estimate(values: Array, digits: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from benchmarks.timing import timed
-from engine import imputation
+from jointpls_engine.data import imputation
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from bed_reader import create_bed
 
 from benchmarks.studies import feature_ids, sample_ids, write_table
-from engine.simulation import BlockDesign, simulate_cohort
+from jointpls_engine.simulation import BlockDesign, simulate_cohort
 
 SNPS_A_GENE = 20
 BASES_A_SNP = 1000

@@ -20,7 +20,7 @@ from benchmarks.report import Distance
 from benchmarks.studies import feature_ids, sample_ids, write_matrix, write_table
 from benchmarks.survey.bench import Bench
 from benchmarks.survey.genomes import write_cohort, write_gene_sets, write_genes
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 
 def readers(bench: Bench) -> Iterator[Distance]:

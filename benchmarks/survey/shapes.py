@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from benchmarks.studies import Design, feature_ids, sample_ids, write_matrix, write_table
-from engine.algebra import Indices
-from engine.simulation import BlockDesign
+from jointpls_engine.linalg.algebra import Indices
+from jointpls_engine.simulation import BlockDesign
 
 Map = Literal["even", "one huge", "overlapping", "nested"]
 OVERLAPS = 8

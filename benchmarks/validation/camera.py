@@ -11,7 +11,7 @@ from scipy import stats
 from benchmarks.validation.designs import Draw
 from benchmarks.validation.jobs import Lab, analyse
 from benchmarks.validation.lists import LISTS_ONLY, Row
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 SAMPLES, SETS, SIZE, SHIFTED, SHIFT = 60, 100, 20, 5, 0.2
 # Each set's p-value with the correlation estimated, and with limma's default of 0.01.

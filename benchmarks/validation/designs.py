@@ -11,7 +11,7 @@ import pyarrow.csv
 from numpy.typing import ArrayLike
 
 from benchmarks.validation.jobs import Lab
-from engine.algebra import Array, Indices
+from jointpls_engine.linalg.algebra import Array, Indices
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.specs.datasets import DatasetKind, DatasetSpec
-from app.specs.jobs import JobSpec
-from app.store import datafiles
-from app.store.models import Arrays
-from app.store.results import load_table
-from engine.algebra import Array, Indices
-from worker.analyses import Input, Work, run_fit
+from jointpls.analyses import Input, Work, run_fit
+from jointpls.io import datafiles
+from jointpls.io.bundle import load_table
+from jointpls.io.models import Arrays
+from jointpls.request.datasets import DatasetKind, DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_engine.linalg.algebra import Array, Indices
 
 
 @dataclass(frozen=True)

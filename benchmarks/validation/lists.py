@@ -11,7 +11,7 @@ import pyarrow.csv
 from benchmarks.validation.designs import Design, Draw, Truth, read_matrix
 from benchmarks.validation.jobs import Answer, Lab, analyse
 from benchmarks.validation.plain import plain_lists
-from engine.algebra import Array
+from jointpls_engine.linalg.algebra import Array
 
 Row = list[str]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.validation.designs import Truth
-from engine.algebra import Array, Indices, unit
+from jointpls_engine.linalg.algebra import Array, Indices, unit
 
 FOLDS, ROUNDS = 5, 15
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.algebra import Array
-from engine.groups import Groups
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.performance import Performance, held_out, performance
-from engine.permutation import find_probes, judge, ladders
-from engine.resampling import Layout
-from engine.simulation import BlockDesign, simulate
-from engine.tuning.search import Search
-from engine.tuning.tune import tune
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.inference.permutation import find_probes, judge, ladders
+from jointpls_engine.linalg.algebra import Array
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.performance import Performance, held_out, performance
+from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.search import Search
+from jointpls_engine.selection.tune import tune
+from jointpls_engine.simulation import BlockDesign, simulate
 
 DENSE = Settings("regression", [(Penalty(), Penalty())])
 

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from app.services import tokens
-from app.store.backend import Backend
-from app.store.schema import migrate
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database.schema import migrate
 
 
 @pytest.fixture

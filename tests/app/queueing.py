@@ -5,11 +5,11 @@ from threading import Barrier
 
 from sqlalchemy import select, update
 
-from app.services import datasets, jobs
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
-from app.store import queue
-from app.store.tables import tasks
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.queue import attempts
 from tests import small_study
 
 
@@ -36,13 +36,13 @@ def at_once(*actions):
 
 def claim(backend, worker="w", **subject):
     (task_id,) = task_ids(backend, **subject)
-    return queue.claim(backend, task_id, worker)
+    return attempts.claim(backend, task_id, worker)
 
 
 def ready_dataset(backend, user, **values):
     """One that was never read, so that a test can give it any shape."""
     dataset = upload(backend, user)
-    assert queue.finish(backend, claim(backend, dataset_id=dataset), values)
+    assert attempts.finish(backend, claim(backend, dataset_id=dataset), values)
     return dataset
 
 

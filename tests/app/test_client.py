@@ -3,9 +3,9 @@
 import httpx
 import pytest
 
-from app.cli import client
-from app.cli.terminal import CommandError
-from app.specs.datasets import DatasetSpec
+from jointpls.request.datasets import DatasetSpec
+from jointpls_app.cli import client
+from jointpls_app.cli.terminal import CommandError
 
 REFUSED = httpx.ConnectError("refused")
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 from sqlalchemy import select, update
 
-from app.services import status
-from app.store import reaper, workers
-from app.store.tables import metadata, tasks, users
-from app.store.turns import next_task
+from jointpls_app.services import status
+from jointpls_app.store.database.tables import metadata, tasks, users
+from jointpls_app.store.queue import reaper, workers
+from jointpls_app.store.queue.turns import next_task
 from tests import small_study
 from tests.app.queueing import claim, let_time_run_out, ready_dataset, submit, task_ids, upload
 from tests.service_harness import eventually

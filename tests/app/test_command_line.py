@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from app.cli import build_parser
-from app.cli.environment import load_settings
-from app.cli.flags import flag
-from app.cli.request import request_from
-from app.cli.terminal import CommandError, harmless
-from app.settings import PREFIX, Settings
-from app.specs.jobs import JobSpec
-from app.specs.steps import Counts, Filter, Window
+from jointpls.request.spec import JobSpec
+from jointpls.request.steps import Counts, Filter, Window
+from jointpls_app.cli import build_parser
+from jointpls_app.cli.environment import load_settings
+from jointpls_app.cli.flags import flag
+from jointpls_app.cli.request import request_from
+from jointpls_app.cli.terminal import CommandError, harmless
+from jointpls_app.settings import PREFIX, Settings
 from tests.service_harness import jointpls
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -162,7 +162,9 @@ def test_a_repeated_list_keeps_every_item():
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys, app.cli; app.cli.build_parser([]).format_help(); print(*sys.modules)"
+    program = (
+        "import sys, jointpls_app.cli as c; c.build_parser([]).format_help(); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pydantic", "httpx", "rich", "sqlalchemy", "numpy"} & set(loaded)
 

@@ -7,18 +7,18 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from app.services import jobs
-from app.services import results as result_service
-from app.specs.jobs import JobSpec
-from app.specs.notices import Notice
-from app.store import queue, reaper
-from app.store.tables import tasks
-from engine import bootstrap
+from jointpls import runner
+from jointpls.notices import Notice
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import jobs
+from jointpls_app.services import results as result_service
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.queue import attempts, reaper
+from jointpls_engine.selection import bootstrap
+from jointpls_worker.cores import Cores
+from jointpls_worker.tasks import run_task
 from tests import small_study
 from tests.app.queueing import at_once, task_ids, upload
-from worker.analyses import work
-from worker.cores import Cores
-from worker.tasks import run_task
 
 RESAMPLES = {"bootstraps": 6, "permutations": 6}
 
@@ -26,9 +26,9 @@ RESAMPLES = {"bootstraps": 6, "permutations": 6}
 @pytest.fixture
 def submit(backend, user, monkeypatch):
     """Submits small jobs whose every stage counts as worth sharing out."""
-    monkeypatch.setattr(work, "WORTH_SHARING_SECONDS", 0)
-    monkeypatch.setattr(work, "PIECE_SECONDS", 1e-9)
-    monkeypatch.setattr(work, "SHORTEST_RUN", 1)
+    monkeypatch.setattr(runner, "WORTH_SHARING_SECONDS", 0)
+    monkeypatch.setattr(runner, "PIECE_SECONDS", 1e-9)
+    monkeypatch.setattr(runner, "SHORTEST_RUN", 1)
     blocks = {"x": upload(backend, user), "y": upload(backend, user, small_study.Y)}
     drain(backend)
 
@@ -54,7 +54,7 @@ def drain(backend):
 
 
 def claim_next(backend, worker="w"):
-    return queue.claim(backend, task_ids(backend, state="queued")[0], worker)
+    return attempts.claim(backend, task_ids(backend, state="queued")[0], worker)
 
 
 def blobs(backend, job):
@@ -85,8 +85,8 @@ def test_pieces_that_end_together_queue_the_next_task_once(backend, submit):
     job = submit()
     step(backend)
     pieces = [claim_next(backend) for _ in range(6)]
-    assert all(at_once(*[lambda each=each: queue.hand_on(backend, each) for each in pieces]))
-    assert not queue.hand_on(backend, pieces[0])
+    assert all(at_once(*[lambda each=each: attempts.hand_on(backend, each) for each in pieces]))
+    assert not attempts.hand_on(backend, pieces[0])
     assert len(task_ids(backend, job_id=job)) == len(task_ids(backend, stage="prepare")) == 1
 
 
@@ -121,7 +121,7 @@ def test_repeated_and_killed_pieces_change_no_result(backend, user, submit):
     killed = claim_next(backend, "doomed")
     (backend.blobs.create(killed.blob_key) / "bootstrap0.x.features.npy").write_bytes(b"half")
     reaper.take_back_from(backend, "doomed", lost=True)
-    assert not queue.hand_on(backend, killed)
+    assert not attempts.hand_on(backend, killed)
     while task_id := step(backend):
         run_task(backend, task_id, "w", Cores(1))
     assert results(backend, user, job) == results(backend, user, calm)
@@ -131,7 +131,7 @@ def test_repeated_and_killed_pieces_change_no_result(backend, user, submit):
 def test_a_job_in_pieces_gives_the_results_of_one_task(backend, user, submit, monkeypatch):
     pieces = submit(keep_x=None)
     drain(backend)
-    monkeypatch.setattr(work, "WORTH_SHARING_SECONDS", np.inf)
+    monkeypatch.setattr(runner, "WORTH_SHARING_SECONDS", np.inf)
     whole = submit(keep_x=None)
     step(backend)
     ours, theirs = (results(backend, user, job) for job in (pieces, whole))
@@ -151,10 +151,10 @@ def test_a_job_that_ends_in_mid_bootstrap_leaves_no_task_and_no_file(backend, us
     running = claim_next(backend)
     assert len(blobs(backend, job)) == 3
     if state == "failed":
-        queue.fail(backend, running, Notice(code="out_of_memory", message=""))
+        attempts.fail(backend, running, Notice(code="out_of_memory", message=""))
     else:
         jobs.cancel(backend, user, job)
-    assert not queue.hand_on(backend, running)
+    assert not attempts.hand_on(backend, running)
     assert jobs.get(backend, user, job)["state"] == state
     assert task_ids(backend) == blobs(backend, job) == []
 
@@ -182,7 +182,7 @@ def test_a_prediction_fails_if_its_model_is_deleted_while_it_waits(backend, user
 def test_stored_pieces_are_not_all_held_open(tmp_path):
     for number in range(30):
         np.save(tmp_path / f"bootstrap{number}.counts.npy", np.full(1 << 17, float(number)))
-    pieces = work.Work(tmp_path, [tmp_path]).gather("bootstrap", [1] * 30, 1, lambda _: {})
+    pieces = runner.Work(tmp_path, [tmp_path]).gather("bootstrap", [1] * 30, 1, lambda _: {})
     before = psutil.Process().num_fds()
     for number, piece in enumerate(pieces):
         assert piece["counts"][0] == number
@@ -190,6 +190,6 @@ def test_stored_pieces_are_not_all_held_open(tmp_path):
 
 
 def test_slow_resamples_still_run_several_at_a_time(tmp_path):
-    with pytest.raises(work.HandOn) as handed:
-        work.Work(tmp_path).gather_numbered("bootstrap", 100, 60, lambda _: {})
-    assert (sum(handed.value.sizes), min(handed.value.sizes)) == (100, work.SHORTEST_RUN)
+    with pytest.raises(runner.HandOn) as handed:
+        runner.Work(tmp_path).gather_numbered("bootstrap", 100, 60, lambda _: {})
+    assert (sum(handed.value.sizes), min(handed.value.sizes)) == (100, runner.SHORTEST_RUN)

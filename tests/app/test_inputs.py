@@ -2,11 +2,11 @@
 
 import pytest
 
-from app.services import datasets, jobs, tokens
-from app.services.errors import Conflict, Invalid, NotFound
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
-from app.store import lifecycle
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs, tokens
+from jointpls_app.services.errors import Conflict, Invalid, NotFound
+from jointpls_app.store.queue import lifecycle
 
 
 def upload(backend, user, kind, **options):

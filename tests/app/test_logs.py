@@ -6,7 +6,7 @@ import sys
 import pytest
 from sqlalchemy import create_engine, text
 
-from app.logs import Formatter
+from jointpls_app.logs import Formatter
 from tests import small_study
 from tests.service_harness import eventually
 

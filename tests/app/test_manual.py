@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from app.specs import summary
-from app.specs.jobs import CrossValidation, JobSpec
+from jointpls import summary
+from jointpls.request.spec import CrossValidation, JobSpec
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,7 +40,9 @@ def test_every_field_of_a_summary_is_described(model):
 
 
 def test_every_warning_and_error_of_an_analysis_is_described():
-    source = "".join(path.read_text() for path in (ROOT / "worker/analyses").rglob("*.py"))
+    source = "".join(
+        path.read_text() for path in (ROOT / "jointpls").rglob("*.py") if "io" not in path.parts
+    )
     codes = set(re.findall(r'(?:InputError|\.warn)\(\s*"(\w+)"', source))
     assert "cannot_tune" in codes
     assert codes <= named("".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))

@@ -5,10 +5,11 @@ import signal
 import pytest
 from sqlalchemy import update
 
-from app.services import jobs, tokens
-from app.store import queue, reaper, tables, workers
-from app.store.memory import PROCESS_BYTES, Outline, estimate
-from app.store.turns import next_task
+from jointpls.request.memory import PROCESS_BYTES, Outline, estimate
+from jointpls_app.services import jobs, tokens
+from jointpls_app.store.database import tables
+from jointpls_app.store.queue import attempts, reaper, workers
+from jointpls_app.store.queue.turns import next_task
 from tests import small_study
 from tests.app.queueing import at_once, let_time_run_out, ready_dataset, submit, task_ids
 
@@ -52,7 +53,7 @@ def large_job(backend, user):
 
 
 def take(backend, pool):
-    return (task_id := next_task(backend, pool)) and queue.claim(backend, task_id, "w", pool)
+    return (task_id := next_task(backend, pool)) and attempts.claim(backend, task_id, "w", pool)
 
 
 def change_pools(backend, **values):
@@ -87,10 +88,10 @@ def test_every_task_of_a_large_job_goes_to_the_large_machine(backend, user):
     job = large_job(backend, user)
     for sizes in ([1, 1], [], [], []):
         (task_id,) = task_ids(backend, state="queued")
-        assert take(backend, SMALL) is queue.claim(backend, task_id, "w", SMALL) is None
+        assert take(backend, SMALL) is attempts.claim(backend, task_id, "w", SMALL) is None
         attempt = take(backend, LARGE)
         assert attempt.job_id == job
-        queue.hand_on(backend, attempt, "bootstrap", sizes)
+        attempts.hand_on(backend, attempt, "bootstrap", sizes)
 
 
 def test_a_job_that_keeps_dying_on_a_small_machine_has_its_last_go_on_a_large_one(backend, user):
@@ -123,12 +124,14 @@ def test_large_jobs_that_do_not_fit_together_take_turns_and_small_ones_pass(back
     workers.register(backend, LARGE)
     other = tokens.authenticate(backend, tokens.create(backend, "grace"))
     rivals = [task_ids(backend, job_id=large_job(backend, each))[0] for each in (user, other)]
-    claims = at_once(*[lambda each=each: queue.claim(backend, each, "w", LARGE) for each in rivals])
+    claims = at_once(
+        *[lambda each=each: attempts.claim(backend, each, "w", LARGE) for each in rivals]
+    )
     (first,) = filter(None, claims)
     assert take(backend, LARGE) is None
     small = submit(backend, user, ready_dataset(backend, user, shape=(20, 20)))
     assert take(backend, LARGE).job_id == small
-    queue.finish(backend, first, {})
+    attempts.finish(backend, first, {})
     assert take(backend, LARGE).id in rivals
 
 
@@ -138,10 +141,10 @@ def test_overlapping_jobs_do_not_keep_a_larger_one_out_for_ever(backend, user):
     y = ready_dataset(backend, other, shape=(1000, 22))
     large = large_job(backend, user)
     first, *_ = [submit(backend, other, x, y) for _ in range(9)]
-    running = [queue.claim(backend, task_ids(backend, job_id=first)[0], "w", LARGE)]
+    running = [attempts.claim(backend, task_ids(backend, job_id=first)[0], "w", LARGE)]
     for _ in range(3):
         running.append(take(backend, LARGE))
-        queue.finish(backend, running.pop(0), {})
+        attempts.finish(backend, running.pop(0), {})
     assert jobs.get(backend, user, large)["state"] == "queued"
 
     let_time_run_out(backend)
@@ -150,13 +153,13 @@ def test_overlapping_jobs_do_not_keep_a_larger_one_out_for_ever(backend, user):
     assert take(backend, LARGE) is None
     small = submit(backend, other, y)
     assert take(backend, LARGE).job_id == small
-    queue.finish(backend, running.pop(), {})
+    attempts.finish(backend, running.pop(), {})
     assert take(backend, LARGE).job_id == large
 
 
 def test_the_pieces_of_one_large_job_run_side_by_side(backend, user):
     job = large_job(backend, user)
-    queue.hand_on(backend, take(backend, LARGE), "bootstrap", [1] * 4)
+    attempts.hand_on(backend, take(backend, LARGE), "bootstrap", [1] * 4)
     assert [take(backend, LARGE).job_id for _ in range(4)] == [job] * 4
 
 

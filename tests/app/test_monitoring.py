@@ -10,11 +10,11 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import event, exc, update
 
-from app.server import create_app
-from app.services import readiness, tokens
-from app.store import workers
-from app.store.blobs import StorageUnavailable
-from app.store.tables import tasks
+from jointpls_app.server import create_app
+from jointpls_app.services import readiness, tokens
+from jointpls_app.store.blobs.storage import StorageUnavailable
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.queue import workers
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
 SCRAPER = {"Authorization": "Bearer scraper"}

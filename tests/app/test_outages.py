@@ -7,18 +7,18 @@ import pytest
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 
-from app.services import datasets, jobs, results
-from app.specs.jobs import JobSpec
-from app.specs.notices import InputError
-from app.store import queue, reaper, workers
-from app.store.blobs import StorageUnavailable
-from app.store.tables import tasks
-from app.store.usage import usage
+from jointpls.notices import InputError
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs, results
+from jointpls_app.store.blobs.storage import StorageUnavailable
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.database.usage import usage
+from jointpls_app.store.queue import reaper, workers
+from jointpls_worker import stages
+from jointpls_worker import tasks as worker_tasks
+from jointpls_worker.cores import Cores
 from tests import small_study
 from tests.app.queueing import claim, let_time_run_out, ready_dataset, submit, task_ids, upload
-from worker import stages
-from worker import tasks as worker_tasks
-from worker.cores import Cores
 
 DATABASE_AWAY = OperationalError("SELECT", {}, ConnectionError())
 QUICK = small_study.SETTINGS | {"cv": False, "bootstraps": 0, "permutations": 0}
@@ -102,7 +102,7 @@ def test_an_outage_that_never_ends_fails_the_job_at_last(backend, user, drain, m
 
 def test_finished_work_waits_for_the_database(backend, user, drain, monkeypatch):
     dataset = upload(backend, user)
-    break_down(monkeypatch, queue, "finish", DATABASE_AWAY, 5)
+    break_down(monkeypatch, attempts, "finish", DATABASE_AWAY, 5)
     drain()
     assert datasets.get(backend, user, dataset)["state"] == "ready"
     assert any(key.endswith("-1") for key in backend.blobs.keys_of(f"datasets/{dataset}"))
@@ -110,7 +110,7 @@ def test_finished_work_waits_for_the_database(backend, user, drain, monkeypatch)
 
 def test_a_commit_whose_answer_is_lost_keeps_its_files(backend, user, drain, monkeypatch):
     job = fit(backend, user)
-    left = break_down(monkeypatch, queue, "finish", DATABASE_AWAY, 6, afterwards=True)
+    left = break_down(monkeypatch, attempts, "finish", DATABASE_AWAY, 6, afterwards=True)
     drain()
     assert len(left) < 6
     assert b"cg0" in b"".join(results.file(backend, user, job, "x_loadings.csv")[0])
@@ -118,7 +118,7 @@ def test_a_commit_whose_answer_is_lost_keeps_its_files(backend, user, drain, mon
 
 def test_a_claim_whose_answer_is_lost_is_put_back(backend, user, drain, monkeypatch):
     dataset = upload(backend, user)
-    break_down(monkeypatch, queue, "claim", DATABASE_AWAY, 1, afterwards=True)
+    break_down(monkeypatch, attempts, "claim", DATABASE_AWAY, 1, afterwards=True)
     drain()
     assert task_ids(backend, state="running") == []
     drain()
@@ -142,7 +142,7 @@ def test_a_model_deleted_under_a_running_prediction_is_named(backend, user, drai
 
 
 @pytest.mark.parametrize(
-    ("status", "attempts", "words"),
+    ("status", "tries", "words"),
     [
         (-signal.SIGKILL, 3, "SIGKILL. The usual cause is too little memory"),
         (-signal.SIGSEGV, 3, "SIGSEGV"),
@@ -153,10 +153,10 @@ def test_a_model_deleted_under_a_running_prediction_is_named(backend, user, drai
     ],
 )
 def test_a_task_that_always_ends_its_process_fails_with_the_cause(
-    backend, user, status, attempts, words
+    backend, user, status, tries, words
 ):
     dataset = upload(backend, user)
-    for _ in range(attempts):
+    for _ in range(tries):
         claim(backend, dataset_id=dataset)
         assert reaper.worker_ended(backend, "w", status)
     assert words in datasets.get(backend, user, dataset)["error"]["message"]

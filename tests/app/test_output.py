@@ -6,8 +6,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from app.cli.output import MANIFEST, unpack
-from app.cli.terminal import CommandError
+from jointpls_app.cli.output import MANIFEST, unpack
+from jointpls_app.cli.terminal import CommandError
 
 
 @pytest.fixture

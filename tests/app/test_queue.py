@@ -2,11 +2,14 @@
 
 import pytest
 
-from app.services import datasets, jobs
-from app.services.errors import Conflict, NotFound
-from app.specs.notices import Notice
-from app.specs.summary import Progress
-from app.store import queue, reaper
+from jointpls.notices import Notice
+from jointpls.summary import Progress
+from jointpls_app.services import datasets, jobs
+from jointpls_app.services.errors import Conflict, NotFound
+from jointpls_app.store.queue import attempts, reaper
+from jointpls_worker import tasks as worker_tasks
+from jointpls_worker.cores import Cores, fair_share
+from jointpls_worker.tasks import run_task
 from tests.app.queueing import (
     at_once,
     claim,
@@ -16,14 +19,11 @@ from tests.app.queueing import (
     task_ids,
     upload,
 )
-from worker import tasks as worker_tasks
-from worker.cores import Cores, fair_share
-from worker.tasks import run_task
 
 
 def test_a_task_delivered_many_times_at_once_is_claimed_once(backend, user):
     (task_id,) = task_ids(backend, dataset_id=upload(backend, user))
-    claims = at_once(*[lambda: queue.claim(backend, task_id, "w")] * 6)
+    claims = at_once(*[lambda: attempts.claim(backend, task_id, "w")] * 6)
     assert [attempt.attempt for attempt in claims if attempt] == [1]
 
 
@@ -45,12 +45,12 @@ def test_a_stale_attempt_can_neither_renew_nor_fail_nor_commit(backend, user):
     current = claim(backend, job_id=job)
 
     assert stale.blob_key != current.blob_key
-    assert not queue.renew(backend, stale)
-    queue.fail(backend, stale, Notice(code="stale", message=""))
-    assert not queue.finish(backend, stale, {"summary": {"by": "stale"}})
+    assert not attempts.renew(backend, stale)
+    attempts.fail(backend, stale, Notice(code="stale", message=""))
+    assert not attempts.finish(backend, stale, {"summary": {"by": "stale"}})
     assert jobs.get(backend, user, job)["state"] == "running"
-    assert queue.finish(backend, current, {"summary": {"by": "current"}})
-    assert not queue.finish(backend, current, {"summary": {"by": "repeat"}})
+    assert attempts.finish(backend, current, {"summary": {"by": "current"}})
+    assert not attempts.finish(backend, current, {"summary": {"by": "repeat"}})
     assert jobs.get(backend, user, job)["summary"] == {"by": "current"}
 
 
@@ -58,9 +58,9 @@ def test_a_renewed_lease_is_left_alone_and_shows_progress(backend, user):
     job = submit(backend, user, ready_dataset(backend, user))
     attempt = claim(backend, job_id=job)
     let_time_run_out(backend)
-    assert queue.renew(backend, attempt, Progress(stage="fit", done=2, total=5))
+    assert attempts.renew(backend, attempt, Progress(stage="fit", done=2, total=5))
     reaper.take_back_expired(backend)
-    assert queue.still_counts(backend, attempt)
+    assert attempts.still_counts(backend, attempt)
     assert jobs.get(backend, user, job)["progress"] == {"stage": "fit", "done": 2, "total": 5}
 
 
@@ -73,7 +73,7 @@ def test_a_task_that_keeps_losing_its_worker_fails_with_the_jobs_that_wait_for_i
         assert not folder.exists()
     assert datasets.get(backend, user, dataset)["error"]["code"] == "worker_lost"
     assert jobs.get(backend, user, job)["error"]["code"] == "worker_lost"
-    assert queue.length(backend) == {"queued": 0, "running": 0}
+    assert attempts.length(backend) == {"queued": 0, "running": 0}
 
 
 def test_orderly_stops_do_not_use_up_a_tasks_attempts(backend, user):
@@ -82,7 +82,7 @@ def test_orderly_stops_do_not_use_up_a_tasks_attempts(backend, user):
         claim(backend, dataset_id=dataset)
         reaper.take_back_from(backend, "w", lost=False)
     assert datasets.get(backend, user, dataset)["state"] == "pending"
-    assert queue.length(backend) == {"queued": 1, "running": 0}
+    assert attempts.length(backend) == {"queued": 1, "running": 0}
 
 
 def test_a_job_submitted_as_its_datasets_finish_gets_exactly_one_task(backend, user):
@@ -91,8 +91,8 @@ def test_a_job_submitted_as_its_datasets_finish_gets_exactly_one_task(backend, u
         first, second = claim(backend, dataset_id=x), claim(backend, dataset_id=y)
         job, *_ = at_once(
             lambda x=x, y=y: submit(backend, user, x, y),
-            lambda attempt=first: queue.finish(backend, attempt, {}),
-            lambda attempt=second: queue.finish(backend, attempt, {}),
+            lambda attempt=first: attempts.finish(backend, attempt, {}),
+            lambda attempt=second: attempts.finish(backend, attempt, {}),
         )
         assert len(task_ids(backend, job_id=job)) == 1
 
@@ -102,7 +102,7 @@ def test_a_job_waits_for_all_its_datasets_and_carries_their_warnings(backend, us
     x, y = ready_dataset(backend, user, warnings=[warning]), upload(backend, user)
     job = submit(backend, user, x, y)
     assert task_ids(backend, job_id=job) == []
-    queue.finish(backend, claim(backend, dataset_id=y), {})
+    attempts.finish(backend, claim(backend, dataset_id=y), {})
     assert len(task_ids(backend, job_id=job)) == 1
     assert jobs.get(backend, user, job)["warnings"] == [warning]
 
@@ -120,14 +120,14 @@ def test_a_dataset_can_be_deleted_only_once_its_jobs_have_ended(backend, user):
     jobs.cancel(backend, user, job)
     datasets.delete(backend, user, x)
     assert jobs.get(backend, user, job)["state"] == "cancelled"
-    assert queue.length(backend) == {"queued": 0, "running": 0}
+    assert attempts.length(backend) == {"queued": 0, "running": 0}
 
 
 def test_a_job_cancelled_while_it_waits_is_not_started_by_its_dataset(backend, user):
     x = upload(backend, user)
     job = submit(backend, user, x)
     jobs.cancel(backend, user, job)
-    queue.finish(backend, claim(backend, dataset_id=x), {})
+    attempts.finish(backend, claim(backend, dataset_id=x), {})
     assert task_ids(backend, job_id=job) == []
 
 
@@ -138,7 +138,7 @@ def test_files_written_after_a_delete_are_removed(backend, user, monkeypatch):
         datasets.delete(backend, user, attempt.dataset_id)
         folder.mkdir(parents=True)
         (folder / "late").touch()
-        return lambda size: queue.finish(backend, attempt, {}, size)
+        return lambda size: attempts.finish(backend, attempt, {}, size)
 
     monkeypatch.setattr(worker_tasks, "read", outlive_the_dataset)
     run_task(backend, *task_ids(backend, dataset_id=dataset), "w", Cores(1))

@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
-from app.services import datasets, jobs, readings, status, tokens
-from app.services.errors import NotFound, Refusal, TooLarge, TooMany
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs, readings, status, tokens
+from jointpls_app.services.errors import NotFound, Refusal, TooLarge, TooMany
 from tests.app.queueing import at_once
 
 

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import MetaData
 
-from app.services import datasets, jobs, readings
-from app.services.errors import Invalid
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
-from app.store import schema
-from app.store.backend import Backend
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs, readings
+from jointpls_app.services.errors import Invalid
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database import schema
 from tests.storage.acting import migrate_to
 
 FILES = {name: name.encode() for name in ("bed", "bim", "fam", "y", "genes", "sets", "lengths")}

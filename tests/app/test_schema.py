@@ -5,10 +5,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import event, inspect, select
 
-from app.store import pairing
-from app.store.backend import Backend
-from app.store.schema import migrate
-from app.store.tables import storage
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import pairing
+from jointpls_app.store.database.schema import migrate
+from jointpls_app.store.database.tables import storage
 from tests.app.queueing import at_once
 
 

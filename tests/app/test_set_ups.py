@@ -18,19 +18,20 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kombu.exceptions import OperationalError
 from sqlalchemy import event
 
-from app import settings
-from app.services import jobs, tokens
-from app.specs.jobs import JobSpec
-from app.store import pairing, workers
-from app.store.backend import Backend
-from app.store.schema import migrate
+from jointpls.request.spec import JobSpec
+from jointpls_app import settings
+from jointpls_app.services import jobs, tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import pairing
+from jointpls_app.store.database.schema import migrate
+from jointpls_app.store.queue import workers
+from jointpls_worker.cores import Cores
+from jointpls_worker.tasks import drain
 from tests import small_study
 from tests.app.queueing import upload
 from tests.servers import Postgres, Redis, free_port
 from tests.service_harness import Deployment
 from tests.storage.s3_server import deaf_endpoint
-from worker.cores import Cores
-from worker.tasks import drain
 
 ROOT = Path(__file__).parents[2]
 V1 = "4:memory:/docker/abc\n3:cpuacct,cpu:/docker/abc\n2:cpuset:/\n0::/"

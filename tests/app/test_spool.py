@@ -5,11 +5,13 @@ from queue import Empty
 
 from kombu import Connection
 
-from app.store import doorbell
+from jointpls_app.store.queue import doorbell
 
 
 def connect(folder):
-    return Connection(transport="app.store.spool:Transport", transport_options={"folder": folder})
+    return Connection(
+        transport="jointpls_app.store.queue.spool:Transport", transport_options={"folder": folder}
+    )
 
 
 def take_all(folder):

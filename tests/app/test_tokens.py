@@ -1,7 +1,7 @@
 import pytest
 
-from app.services import tokens
-from app.services.errors import NotFound, Unauthorized
+from jointpls_app.services import tokens
+from jointpls_app.services.errors import NotFound, Unauthorized
 
 
 def test_a_made_up_first_token_is_kept_and_stays_revoked(backend):

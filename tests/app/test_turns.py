@@ -2,10 +2,10 @@
 
 import pytest
 
-from app.services import tokens
-from app.store import queue, reaper, workers
-from app.store.broker import MOST_UNREAD, QUEUE
-from app.store.turns import next_task
+from jointpls_app.services import tokens
+from jointpls_app.store.queue import attempts, reaper, workers
+from jointpls_app.store.queue.broker import MOST_UNREAD, QUEUE
+from jointpls_app.store.queue.turns import next_task
 from tests.app.queueing import claim, let_time_run_out, ready_dataset, submit, upload
 
 POOL = workers.Pool("pool", 8, 10**12)
@@ -17,7 +17,7 @@ def other(backend):
 
 
 def take(backend):
-    return queue.claim(backend, next_task(backend, POOL), "w", POOL)
+    return attempts.claim(backend, next_task(backend, POOL), "w", POOL)
 
 
 def unread(backend):
@@ -32,7 +32,7 @@ def test_one_worker_serves_users_in_turn_and_each_users_jobs_in_order(backend, u
     order = []
     for _ in range(6):
         order.append((attempt := take(backend)).job_id)
-        queue.finish(backend, attempt, {})
+        attempts.finish(backend, attempt, {})
     assert order == [many[0], few[0], many[1], few[1], many[2], many[3]]
 
 
@@ -48,17 +48,17 @@ def test_a_free_worker_goes_to_the_user_who_has_fewest(backend, user, other):
 
 def test_a_huge_bootstrap_holds_up_neither_an_upload_nor_a_job(backend, user, other):
     job = submit(backend, user, ready_dataset(backend, user))
-    queue.hand_on(backend, claim(backend, job_id=job), "bootstrap", [1] * 2000)
-    queue.hand_on(backend, take(backend))
+    attempts.hand_on(backend, claim(backend, job_id=job), "bootstrap", [1] * 2000)
+    attempts.hand_on(backend, take(backend))
     dataset = upload(backend, other)
     small = submit(backend, other, dataset)
     order = []
     for _ in range(5):
         order.append((attempt := take(backend)).subject_id)
         if attempt.piece is None:
-            queue.finish(backend, attempt, {})
+            attempts.finish(backend, attempt, {})
         else:
-            queue.hand_on(backend, attempt)
+            attempts.hand_on(backend, attempt)
     assert order == [dataset, job, small, job, job]
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from app.services import tokens
-from app.store.backend import Backend
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
 from tests.service_harness import PATIENCE_SECONDS, Service
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

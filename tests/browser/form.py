@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from app.web.examples.simulated import genetic_studies, methylation_study
+from jointpls_app.web.examples.simulated import genetic_studies, methylation_study
 
 QUICK = {"bootstraps": 10, "permutations": 19}
 ENDED = re.compile("Finished|Failed")

@@ -6,9 +6,9 @@ from contextlib import closing
 import httpx
 import pytest
 
-from app.services import tokens
-from app.store.backend import Backend
-from app.web import site
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.web import site
 
 OWN_PAGE = {"Accept": "text/html", "Sec-Fetch-Site": "same-origin"}
 ROUTES = [

@@ -18,8 +18,8 @@ from tests.browser.form import (
     run,
     set_advanced,
 )
+from tests.library.readers.binary_files import xlsx
 from tests.service_harness import eventually
-from tests.worker.readers.binary_files import xlsx
 
 MARKUP = "<img src=x onerror=alert(1)>'\"</script>"
 

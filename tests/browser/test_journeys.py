@@ -4,7 +4,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
-from app.web.examples.simulated import FOLLOW_GLYCANS, RISK_GENES
+from jointpls_app.web.examples.simulated import FOLLOW_GLYCANS, RISK_GENES
 from tests.browser.form import (
     QUICK,
     add,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from playwright.sync_api import expect
 
-from app.web.form.words import CHECK_NAME
+from jointpls_app.web.form.words import CHECK_NAME
 from tests.browser.form import example, listed
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from tests.app.report.examples import ATTACK, MARKUP, SITE, example, get
+from tests.library.report.examples import ATTACK, MARKUP, SITE, example, get
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from app.specs.jobs import JobSpec
-from app.web import commands
-from app.web.examples import simulated
-from app.web.form import fields, words
+from jointpls.request.spec import JobSpec
+from jointpls_app.web import commands
+from jointpls_app.web.examples import simulated
+from jointpls_app.web.form import fields, words
 from tests.browser.form import example
 from tests.service_harness import JOINTPLS, environment
 

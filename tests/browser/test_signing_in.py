@@ -8,7 +8,7 @@ import subprocess
 import httpx
 from playwright.sync_api import expect
 
-from app.services import tokens
+from jointpls_app.services import tokens
 from tests.service_harness import JOINTPLS, environment
 
 

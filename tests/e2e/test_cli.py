@@ -13,10 +13,10 @@ import numpy as np
 import psutil
 import pytest
 
-from app.settings import available_cores
+from jointpls_app.settings import available_cores
 from tests import small_study
+from tests.library.analyses.lab import X, columns_csv
 from tests.service_harness import JOINTPLS, environment, eventually, has_ended, jointpls
-from tests.worker.analyses.lab import X, columns_csv
 
 FLAGS = "--components 1 --x-orthogonal 0 --y-orthogonal 0 --keep-x 1 --keep-y all --out results"
 RUN = ["run", "--x", "x.csv", "--y", "y.csv", *FLAGS.split()]

@@ -12,8 +12,8 @@ import psycopg
 import pytest
 from sqlalchemy import select
 
-from app.store.backend import Backend
-from app.store.tables import jobs, tasks
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database.tables import jobs, tasks
 from tests import small_study
 from tests.servers import Postgres, Redis
 from tests.service_harness import Deployment, eventually, has_ended

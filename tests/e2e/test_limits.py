@@ -14,10 +14,10 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from engine.association import MAX_STUDIES
+from jointpls_engine.association import MAX_STUDIES
 from tests import small_study
+from tests.library.readers.binary_files import h5ad, parquet, xlsx
 from tests.service_harness import Deployment
-from tests.worker.readers.binary_files import h5ad, parquet, xlsx
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 MIB = 2**20

@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app.services import tokens
-from app.store.backend import Backend
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
 from tests import small_study
 from tests.service_harness import Service, environment
 

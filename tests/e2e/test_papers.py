@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.papers import group_sizes, pleiotropy, six_methods
 from benchmarks.papers.runs import one_run, runner
 from benchmarks.papers.six_methods import METHODS, Setting
-from engine.model import Data, fit
-from engine.prediction import build_predictors
-from engine.simulation import BlockDesign, simulate
-from engine.simulation.papers import BROC_CASES, broc_cohort, gu_scenario_2
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.prediction import build_predictors
+from jointpls_engine.simulation import BlockDesign, simulate
+from jointpls_engine.simulation.papers import BROC_CASES, broc_cohort, gu_scenario_2
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from app.services import tokens
-from app.store.backend import Backend
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
 from tests import small_study
 from tests.service_harness import JOINTPLS, Service, environment, eventually
 

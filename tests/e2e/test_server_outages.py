@@ -9,7 +9,7 @@ import redis
 from sqlalchemy import func, select
 from sqlalchemy.exc import OperationalError
 
-from app.store.backend import Backend
+from jointpls_app.store.backend import Backend
 from tests import small_study
 from tests.servers import Postgres, Redis
 from tests.service_harness import PATIENCE_SECONDS, Deployment, eventually, has_ended
@@ -133,7 +133,7 @@ def test_a_frozen_postgres_holds_up_neither_requests_nor_a_stop(site, postgres):
 
 
 def test_a_statement_that_meets_with_silence_ends_and_the_next_one_works(site, monkeypatch):
-    monkeypatch.setattr("app.store.postgres.STATEMENT_SECONDS", 0.5)
+    monkeypatch.setattr("jointpls_app.store.database.postgres.STATEMENT_SECONDS", 0.5)
     with closing(Backend(site.settings())) as backend:
         with pytest.raises(OperationalError, match="no answer"):
             backend.database.read(select(func.pg_sleep(PATIENCE_SECONDS)))

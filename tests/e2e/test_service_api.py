@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
-from app.api import bodies
-from app.services import tokens
-from app.specs.views import MAX_JSON_BYTES, DatasetView, JobView
-from app.store.backend import Backend
-from app.store.tables import jobs
+from jointpls_app.api import bodies
+from jointpls_app.schemas.views import MAX_JSON_BYTES, DatasetView, JobView
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database.tables import jobs
 from tests import small_study
 from tests.service_harness import BROKER_URL, DATABASE_URL, Deployment, Service
 

@@ -11,8 +11,8 @@ import httpx
 import pytest
 from sqlalchemy import select
 
-from app.store.backend import Backend
-from app.store.tables import tasks
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database.tables import tasks
 from tests import small_study
 from tests.service_harness import eventually, has_ended
 

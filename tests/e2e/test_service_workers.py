@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.library.analyses.lab import noise, run
 from tests.service_harness import eventually
-from tests.worker.analyses.lab import noise, run
 
 REQUEST = {"x": noise(40, 1500), "y": noise(40, 30, seed=1), "components": 1}
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from app.cli import build_parser, simulate
-from app.cli.terminal import CommandError
-from engine.simulation.papers import gu_scenario_2
+from jointpls_app.cli import build_parser, simulate
+from jointpls_app.cli.terminal import CommandError
+from jointpls_engine.simulation.papers import gu_scenario_2
 from tests.service_harness import jointpls
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.testing import assert_allclose
 
-from engine.groups import Groups
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.simulation import BlockDesign, simulate
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.simulation import BlockDesign, simulate
 
 METHODS = ["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
 # samples, p, q

@@ -1,6 +1,8 @@
 import pytest
 
-from engine import blocks, pairs, passes, screening, views
+from jointpls_engine.data import blocks, pairs, views
+from jointpls_engine.linalg import passes
+from jointpls_engine.methods import working_set
 from tests.engine.cases import METHODS, SHAPES, make_case
 
 
@@ -13,7 +15,7 @@ def form(request, monkeypatch):
         monkeypatch.setattr(blocks, "GATHERED_CELLS", 100)
         monkeypatch.setattr(blocks, "FILLING_COST", 4)
         monkeypatch.setattr(views, "FEW_COLUMNS", 2)
-        monkeypatch.setattr(screening, "MANY_FEATURES", 0)
+        monkeypatch.setattr(working_set, "MANY_FEATURES", 0)
     if request.param in ("gram", "krylov"):
         monkeypatch.setattr(pairs, "SMALL_CROSS", 0)
         monkeypatch.setattr(pairs, "CROSS_SHARE", 0)

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.validation.tuning import DENSE, NULLS, Null
-from engine.bootstrap import final_selection, pooled, resample, stability
-from engine.model import Data, Settings, fit
-from engine.penalties import Penalty
-from engine.permutation import find_probes, judge, ladders
-from engine.resampling import Layout
+from jointpls_engine.inference.permutation import find_probes, judge, ladders
+from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.bootstrap import final_selection, pooled, resample, stability
+from jointpls_engine.selection.resampling import Layout
 
 SPARSE = Settings("canonical", [(Penalty(10), Penalty(5))] * 2)
 

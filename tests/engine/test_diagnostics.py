@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.blocks import Block
-from engine.diagnostics import correlations, distances
-from engine.views import runs, standardise
+from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.views import runs, standardise
+from jointpls_engine.quality.diagnostics import correlations, distances
 
 
 def view_of(x, sizes=None, covariates=None):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine import filters
+from jointpls_engine.transforms import filters
 
 
 def linked_genotypes(missing):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from engine.groups import Groups
-from engine.inference.genes import related_genes
-from engine.inference.scores import overlap_p, spikes
-from engine.inference.strata import NullModel
-from engine.inference.tails import normal_deviates, simes, sum_of_squares_p
-from engine.model import Data
-from engine.resampling import Layout
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.inference.genes import related_genes
+from jointpls_engine.inference.scores import overlap_p, spikes
+from jointpls_engine.inference.strata import NullModel
+from jointpls_engine.inference.tails import normal_deviates, simes, sum_of_squares_p
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.selection.resampling import Layout
 
 SUBJECTS = np.repeat(np.arange(25), np.tile([1, 2, 3, 4, 10], 5))
 FEATURES = {

@@ -1,6 +1,6 @@
 import numpy as np
 
-from engine.intervals import Intervals, overlaps
+from jointpls_engine.transforms.intervals import Intervals, overlaps
 
 
 def test_overlaps_are_the_pairs_that_share_a_base_once_each():

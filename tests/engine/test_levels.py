@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from engine.groups import Groups
-from engine.penalties import Level, Penalty
-from engine.shrinkage import shrink
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods.penalties import Level, Penalty
+from jointpls_engine.methods.shrinkage import shrink
 
 GENES = np.repeat(np.arange(12), [1, 2, 3, 4, 5, 6] * 2)
 PATHWAYS = np.array([0, 1, 2, 3, 4, 5] * 2)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.components import Precision
-from engine.errors import TooManyComponentsError, ValuesTooLargeError
-from engine.groups import Groups
-from engine.model import Data, Settings, fit, fit_batch
-from engine.penalties import Penalty
-from engine.simulation import BlockDesign, simulate
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.errors import TooManyComponentsError, ValuesTooLargeError
+from jointpls_engine.methods.components import Precision
+from jointpls_engine.methods.fitting import Data, Settings, fit, fit_batch
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.simulation import BlockDesign, simulate
 from tests.engine import oracle
 from tests.engine.cases import make_case
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.algebra import orthonormal_basis, project_out
-from engine.components import EXACT
-from engine.groups import Groups
-from engine.model import Settings, fit_batch, start_path
-from engine.penalties import Penalty
-from engine.signs import oriented
-from engine.simulation import BlockDesign, simulate
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.linalg.algebra import orthonormal_basis, project_out
+from jointpls_engine.methods.components import EXACT
+from jointpls_engine.methods.fitting import Settings, fit_batch, start_path
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.signs import oriented
+from jointpls_engine.simulation import BlockDesign, simulate
 from tests.engine import oracle
 from tests.engine.cases import Case, make_case
 
@@ -187,7 +187,7 @@ def test_members_too_many_to_hold_at_once_get_the_same_fits(method, shape, monke
 
     together = weights_of_x()
     for name in ("BATCH_CROSS", "BATCH_CROSS_SHARE", "COPIED_CELLS"):
-        monkeypatch.setattr(f"engine.pairs.{name}", 0)
+        monkeypatch.setattr(f"jointpls_engine.data.pairs.{name}", 0)
     assert_allclose(weights_of_x(), together, atol=1e-6)
 
 

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.enrichment import benjamini_hochberg, over_representation, size_strata
-from engine.groups import Groups
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.inference.enrichment import (
+    benjamini_hochberg,
+    over_representation,
+    size_strata,
+)
 
 GENES, SETS, LISTED = 20_000, 2400, 500
 # A gene's chance of selection is proportional to its size to this power.

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.blocks import Block
-from engine.imputation import low_rank_fills
-from engine.model import fit
-from engine.prediction import build_predictors, project
-from engine.views import runs
+from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.imputation import low_rank_fills
+from jointpls_engine.data.views import runs
+from jointpls_engine.methods.fitting import fit
+from jointpls_engine.methods.prediction import build_predictors, project
 from tests.engine.cases import assert_same_model, make_case
 from tests.engine.test_oracle import untidy
 

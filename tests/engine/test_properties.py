@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.groups import Groups
-from engine.penalties import Penalty
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods.penalties import Penalty
 from tests.engine.cases import assert_same_model, make_case
 
 pytestmark = pytest.mark.usefixtures("form")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.resampling import Layout
-from engine.shuffles import Shuffler
+from jointpls_engine.inference.shuffles import Shuffler
+from jointpls_engine.selection.resampling import Layout
 
 # Two studies of 12 subjects with 1, 2 or 3 samples each. The class is the subject's.
 SUBJECTS = np.repeat(np.arange(24), np.tile([1, 2, 3], 8))

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from engine import screening
-from engine.components import EXACT, ROUGH
-from engine.groups import Groups
-from engine.model import Data, Settings, start_path
-from engine.penalties import Penalty
-from engine.resampling import Layout
-from engine.simulation import BlockDesign, simulate
-from engine.tuning.search import Search
-from engine.tuning.tune import tune
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods import working_set
+from jointpls_engine.methods.components import EXACT, ROUGH
+from jointpls_engine.methods.fitting import Data, Settings, start_path
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.search import Search
+from jointpls_engine.selection.tune import tune
+from jointpls_engine.simulation import BlockDesign, simulate
 
 FAMILIES = {
     "pls": Settings("regression", [(Penalty(), Penalty())]),
@@ -31,9 +31,9 @@ def study(q, seed=0):
 
 def both_ways(monkeypatch, work):
     """With every feature, then with shortlists, which must really have been made."""
-    plain, made, make = work(), [], screening._Shortlist.of
-    monkeypatch.setattr(screening, "MANY_FEATURES", 0)
-    monkeypatch.setattr(screening._Shortlist, "of", lambda *each: made.append(1) or make(*each))
+    plain, made, make = work(), [], working_set._Shortlist.of
+    monkeypatch.setattr(working_set, "MANY_FEATURES", 0)
+    monkeypatch.setattr(working_set._Shortlist, "of", lambda *each: made.append(1) or make(*each))
     screened = work()
     assert made
     return plain, screened

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from engine.groups import Groups
-from engine.penalties import Penalty
-from engine.shrinkage import shrink
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.shrinkage import shrink
 
 
 def shrunk(values, keep, labels=None, alpha=0.0):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from engine.simulation import BlockDesign, simulate, simulate_cohort
-from engine.simulation.papers import BROC_CASES, broc_cohort, gu_scenario_1, gu_scenario_2
+from jointpls_engine.simulation import BlockDesign, simulate, simulate_cohort
+from jointpls_engine.simulation.papers import BROC_CASES, broc_cohort, gu_scenario_1, gu_scenario_2
 
 
 def rng(seed=0):

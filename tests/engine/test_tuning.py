@@ -5,14 +5,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.validation.tuning import CLEAR, NULLS, f1
-from engine.groups import Groups
-from engine.model import Data, Settings, fit, fit_batch
-from engine.penalties import Penalty
-from engine.performance import held_out, performance
-from engine.resampling import Layout
-from engine.simulation import BlockDesign, simulate, simulate_cohort
-from engine.tuning.search import Search, Trials
-from engine.tuning.tune import tune
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.methods.fitting import Data, Settings, fit, fit_batch
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.selection.performance import held_out, performance
+from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.search import Search, Trials
+from jointpls_engine.selection.tune import tune
+from jointpls_engine.simulation import BlockDesign, simulate, simulate_cohort
 from tests.engine import oracle
 
 PLS, O2PLS = (Settings(family, [(Penalty(), Penalty())]) for family in ("regression", "o2pls"))
@@ -171,7 +171,7 @@ def test_many_samples_are_shortened_without_changing_any_score(monkeypatch):
     *_, data, layout = blocks(components=2, orthogonal=1, samples=700)
     search = Search(O2PLS, x_orthogonal=None, y_orthogonal=None, keep_x=[[200]], keep_y=[[60]])
     shortened = tune(data, layout, search, 0).components
-    monkeypatch.setattr("engine.tuning.counts.SHORTER", np.inf)
+    monkeypatch.setattr("jointpls_engine.selection.counts.SHORTER", np.inf)
     whole = tune(data, layout, search, 0).components
     assert not np.array_equal(shortened, whole)
     assert_allclose(shortened, whole, rtol=1e-6, atol=1e-8)

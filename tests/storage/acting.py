@@ -9,11 +9,13 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import select
 
-from app.services import datasets, jobs
-from app.specs.datasets import DatasetSpec
-from app.specs.jobs import JobSpec
-from app.store import queue, schema, sweeper
-from app.store.tables import tasks
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.spec import JobSpec
+from jointpls_app.services import datasets, jobs
+from jointpls_app.store.blobs import sweeper
+from jointpls_app.store.database import schema
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.queue import attempts
 from tests import small_study
 
 folder_only = pytest.mark.parametrize("storage", ["folder"], indirect=True)
@@ -53,13 +55,13 @@ def put(blobs, key, content=b"some bytes"):
 def begin(backend):
     """Claim a task, and store a blob for it."""
     waiting = backend.database.read(select(tasks.c.id).filter_by(state="queued").limit(1))
-    attempt = queue.claim(backend, waiting[0]["id"], "w")
+    attempt = attempts.claim(backend, waiting[0]["id"], "w")
     put(backend.blobs, attempt.blob_key)
     return attempt
 
 
 def finish(backend):
-    assert queue.finish(backend, begin(backend), {})
+    assert attempts.finish(backend, begin(backend), {})
 
 
 def ready_dataset(backend, user):

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from app.services import tokens
-from app.store import pairing
-from app.store.backend import Backend
-from app.store.schema import migrate
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import pairing
+from jointpls_app.store.database.schema import migrate
 from tests.storage.s3_server import S3Server
 
 

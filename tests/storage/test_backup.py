@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from obstore.store import S3Store
 
-from app.store import sweeper
-from app.store.backend import Backend
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import sweeper
 from tests import small_study
 from tests.service_harness import Deployment, eventually
 from tests.storage.acting import everything, stop, tables

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
-from app.store import strays, sweeper
-from app.store.backend import Backend
-from app.store.tables import jobs, tasks
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import strays, sweeper
+from jointpls_app.store.database.tables import jobs, tasks
 from tests import small_study
 from tests.servers import Postgres, Redis
 from tests.service_harness import Deployment, eventually, has_ended

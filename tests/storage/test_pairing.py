@@ -5,14 +5,14 @@ from contextlib import closing
 import pytest
 from sqlalchemy import delete, select, update
 
-from app.services import tokens
-from app.store import pairing
-from app.store.backend import Backend
-from app.store.blobs import LABEL_FILE, upload_key
-from app.store.schema import migrate
-from app.store.tables import datasets, new_id
-from app.store.tables import storage as storage_row
-from app.store.tables import strays as known_strays
+from jointpls_app.services import tokens
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import pairing
+from jointpls_app.store.blobs.storage import LABEL_FILE, upload_key
+from jointpls_app.store.database.schema import migrate
+from jointpls_app.store.database.tables import datasets, new_id
+from jointpls_app.store.database.tables import storage as storage_row
+from jointpls_app.store.database.tables import strays as known_strays
 from tests.app.queueing import at_once
 from tests.storage.acting import (
     execute,

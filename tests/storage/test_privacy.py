@@ -14,11 +14,11 @@ import psutil
 import pytest
 from sqlalchemy import JSON, Integer, MetaData, cast, delete, insert, update
 
-from app.services import tokens
-from app.settings import Settings
-from app.store.backend import Backend
-from app.store.schema import migrate
-from app.store.tables import datasets, jobs
+from jointpls_app.services import tokens
+from jointpls_app.settings import Settings
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.database.schema import migrate
+from jointpls_app.store.database.tables import datasets, jobs
 from tests import small_study
 from tests.app.queueing import submit, upload
 from tests.storage.acting import execute, files_holding, migrate_to, stop
@@ -177,7 +177,9 @@ def test_nothing_is_pickled(embedded):
     assert (celery.task_serializer, list(celery.accept_content)) == ("json", ["json"])
     picklers = {"pickle", "cloudpickle", "dill", "joblib", "marshal", "shelve"}
     for path in (
-        each for top in ("app", "engine", "worker") for each in (ROOT / top).rglob("*.py")
+        each
+        for top in ("app", "engine", "jointpls", "worker")
+        for each in (ROOT / top).rglob("*.py")
     ):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):

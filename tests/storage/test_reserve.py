@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.store import sqlite
-from app.store.full_disk import DatabaseFull, Reserve
+from jointpls_app.store.database import sqlite
+from jointpls_app.store.full_disk import DatabaseFull, Reserve
 
 NO_ROOM = OSError(errno.ENOSPC, "No space left on device")
 

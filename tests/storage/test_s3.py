@@ -12,12 +12,12 @@ import obstore
 import psutil
 import pytest
 
-from app.store import s3 as s3_module
-from app.store.blobs import StorageUnavailable
-from app.store.cache import Cache
-from app.store.s3 import PART_BYTES, S3Blobs
-from app.store.tables import new_id
-from app.store.unreadable import FilesMissing
+from jointpls.io.versions import FilesMissing
+from jointpls_app.store.blobs import s3 as s3_module
+from jointpls_app.store.blobs.cache import Cache
+from jointpls_app.store.blobs.s3 import PART_BYTES, S3Blobs
+from jointpls_app.store.blobs.storage import StorageUnavailable
+from jointpls_app.store.database.tables import new_id
 from tests.app.queueing import at_once
 from tests.storage.acting import files_holding, put
 from tests.storage.s3_server import KEY_ID, SECRET, deaf_endpoint

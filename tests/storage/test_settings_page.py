@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from app.settings import PREFIX, Settings
+from jointpls_app.settings import PREFIX, Settings
 
 ROOT = Path(__file__).parents[2]
 ALL = {f"{PREFIX}{name.upper()}" for name in Settings.model_fields}

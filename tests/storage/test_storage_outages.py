@@ -3,13 +3,16 @@
 import pytest
 from sqlalchemy import select
 
-from app.services import datasets, jobs
-from app.services.errors import NotFound
-from app.store import reaper, strays
-from app.store.blobs import StorageUnavailable, upload_key
-from app.store.tables import tasks
-from app.store.unreadable import FilesMissing
-from app.store.usage import usage
+from jointpls.io.versions import FilesMissing
+from jointpls_app.services import datasets, jobs
+from jointpls_app.services.errors import NotFound
+from jointpls_app.store.blobs import strays
+from jointpls_app.store.blobs.storage import StorageUnavailable, upload_key
+from jointpls_app.store.database.tables import tasks
+from jointpls_app.store.database.usage import usage
+from jointpls_app.store.queue import reaper
+from jointpls_worker.cores import Cores
+from jointpls_worker.tasks import run_task
 from tests.app.queueing import task_ids
 from tests.storage.acting import (
     files_holding,
@@ -20,8 +23,6 @@ from tests.storage.acting import (
     sweep_now,
     upload,
 )
-from worker.cores import Cores
-from worker.tasks import run_task
 
 s3_only = pytest.mark.parametrize("storage", ["s3"], indirect=True)
 

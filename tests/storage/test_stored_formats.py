@@ -11,8 +11,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from app.store import datafiles, models, results
-from app.store.unreadable import NewerFormat
+from jointpls.io import bundle, datafiles, models
+from jointpls.io.versions import NewerFormat
 from tests.service_harness import Deployment
 from tests.storage.acting import everything
 from tests.storage.write_home import ARCHIVES
@@ -68,9 +68,9 @@ def test_files_that_a_backup_lacks_are_named_as_missing(unpacked, tmp_path):
 
 
 def test_a_download_of_newer_results_is_refused_before_it_begins(unpacked, tmp_path):
-    for path in unpacked.home.rglob(results.BUNDLE):
-        with zipfile.ZipFile(path, "a") as bundle:
-            bundle.comment = b"jointpls results 99"
+    for path in unpacked.home.rglob(bundle.BUNDLE):
+        with zipfile.ZipFile(path, "a") as stored:
+            stored.comment = b"jointpls results 99"
     job = json.loads((tmp_path / "expected.json").read_text())["predicted"]
     answer = unpacked.serve(workers=0).client.get(f"/jobs/{job}/results.zip")
     assert (answer.status_code, answer.json()["code"]) == (409, "newer_format")
@@ -90,7 +90,7 @@ def test_a_prediction_from_a_newer_model_says_that_the_service_is_older(unpacked
     [
         (datafiles, "FORMAT_VERSION", datafiles.VALUES_FILE, datafiles.load_matrix),
         (models, "FORMAT_VERSION", models.MODEL_FILE, models.load_model),
-        (results, "FORMAT", results.BUNDLE, lambda at: list(results.render(at, "summary.json"))),
+        (bundle, "FORMAT", bundle.BUNDLE, lambda at: list(bundle.render(at, "summary.json"))),
     ],
 )
 def test_files_of_another_format_are_refused(unpacked, monkeypatch, module, constant, file, load):

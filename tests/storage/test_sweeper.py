@@ -7,14 +7,15 @@ import httpx
 import pytest
 from sqlalchemy import select, update
 
-from app.services import datasets as dataset_service
-from app.services import jobs as job_service
-from app.specs.datasets import DatasetSpec
-from app.store import queue, retention, strays, sweeper
-from app.store.backend import Backend
-from app.store.blobs import upload_key
-from app.store.tables import datasets, jobs, new_id
-from app.store.tables import strays as known_strays
+from jointpls.request.datasets import DatasetSpec
+from jointpls_app.services import datasets as dataset_service
+from jointpls_app.services import jobs as job_service
+from jointpls_app.store.backend import Backend
+from jointpls_app.store.blobs import retention, strays, sweeper
+from jointpls_app.store.blobs.storage import upload_key
+from jointpls_app.store.database.tables import datasets, jobs, new_id
+from jointpls_app.store.database.tables import strays as known_strays
+from jointpls_app.store.queue import attempts
 from tests.app.queueing import at_once
 from tests.service_harness import eventually
 from tests.storage.acting import (
@@ -45,7 +46,7 @@ def test_strays_go_after_the_grace_and_all_else_stays(backend, user):
     succeeded = submit(backend, user, x=x, y=x)
     finish(backend)
     submit(backend, user, x=x, y=x)
-    assert queue.hand_on(backend, begin(backend))  # A part, which its job still needs.
+    assert attempts.hand_on(backend, begin(backend))  # A part, which its job still needs.
     begin(backend)  # Sealed, with its commit still to come.
     wanted = set(backend.blobs.sizes())
     assert len(wanted) == 5
@@ -179,7 +180,7 @@ def test_a_cache_drops_what_another_machine_has_deleted(backend, user, deploymen
 def test_parts_that_an_outage_kept_from_deletion_are_swept_later(backend, user, s3):
     x = ready_dataset(backend, user)
     job = submit(backend, user, x=x, y=x)
-    assert queue.hand_on(backend, part := begin(backend))
+    assert attempts.hand_on(backend, part := begin(backend))
     s3.refuses = lambda method, path: True
     assert job_service.cancel(backend, user, job)["state"] == "cancelled"
     s3.refuses = lambda method, path: False

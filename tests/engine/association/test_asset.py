@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.association import MAX_STUDIES, associate, inflation, q_values
-from engine.association.asset import meta_analyse
-from engine.association.errors import TooManyStudiesError
-from engine.association.significance import SMALLEST_P
+from jointpls_engine.association import MAX_STUDIES, associate, inflation, q_values
+from jointpls_engine.association.asset import meta_analyse
+from jointpls_engine.association.errors import TooManyStudiesError
+from jointpls_engine.association.significance import SMALLEST_P
 from tests.engine.association import oracle
 
 

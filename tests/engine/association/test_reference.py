@@ -5,11 +5,11 @@ import pyarrow.csv
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.association import associate
-from engine.association.asset import meta_analyse
-from engine.association.nulls import fit_nulls
-from engine.association.skat import MODELS, score_groups
-from engine.groups import Groups
+from jointpls_engine.association import associate
+from jointpls_engine.association.asset import meta_analyse
+from jointpls_engine.association.nulls import fit_nulls
+from jointpls_engine.association.skat import MODELS, score_groups
+from jointpls_engine.data.groups import Groups
 from tests.engine.association import oracle
 
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from engine.association import associate, newton
-from engine.association.errors import OutcomeExplainedError
+from jointpls_engine.association import associate, newton
+from jointpls_engine.association.errors import OutcomeExplainedError
 from tests.engine.association import oracle
 
 

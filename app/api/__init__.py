@@ -1,1 +1,0 @@
-"""The JSON API. Routes translate HTTP into calls of `app.services`, and decide nothing."""

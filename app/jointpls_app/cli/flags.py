@@ -1,0 +1,153 @@
+"""The flags of `jointpls run`, derived from the models of a job and of an upload."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jointpls.request.datasets import DatasetKind, DatasetSpec
+from jointpls.request.spec import DATASET_FIELDS, OTHER_KINDS, JobSpec
+from jointpls_app.cli.parser import Once
+from jointpls_app.services.errors import Invalid, without_repeats
+
+Schema = dict[str, Any]
+
+UPLOAD_OPTIONS = [
+    name for name in DatasetSpec.model_fields if name not in ("kind", "filename", "bim", "fam")
+]
+ONLY_FOR_KINDS: dict[str, list[DatasetKind]] = {
+    "samples_in": ["matrix"],
+    "values": ["matrix"],
+    "feature_column": ["matrix"],
+    "group_column": ["groups", "gene_sets"],
+}
+STEP_HELP = "Repeat it for each step, as in log:offset=1 or counts:unit=rpkm,lengths=FILE."
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-').replace('.', '-')}"
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """A field of a nested object is stored under its dotted path, such as `cv.folds`."""
+    parser.usage = "%(prog)s --x FILE (--y FILE | --samples FILE --outcome COLUMN) --out DIR [...]"
+    parser.epilog = "Uses the service at JOINTPLS_URL, or else starts a temporary one."
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="of a temporary service (default: one per core)"
+    )
+    files = parser.add_argument_group("files")
+    analysis = parser.add_argument_group("analysis (separate the items of a list with commas)")
+    reading = parser.add_argument_group("how the files are read")
+    upload_schemas, job = DatasetSpec.model_json_schema()["properties"], JobSpec.model_json_schema()
+    for field, schema in job["properties"].items():
+        if field in DATASET_FIELDS:
+            required, text = JobSpec.model_fields[field].is_required(), schema["description"]
+            many = any(form.get("type") == "array" for form in _forms(schema))
+            files.add_argument(
+                flag(field),
+                type=Path,
+                action="append" if many else Once,
+                metavar="FILE",
+                required=required,
+                help=f"{text} Repeat it for each level." if many else text,
+            )
+            for option in upload_options(field):
+                name, options = flag(f"{field}_{option}"), _options(upload_schemas[option])
+                if option == "kind":
+                    kinds = [DATASET_FIELDS[field], *OTHER_KINDS[field]]
+                    options = {"choices": kinds, "help": "Left out, the file's ending decides."}
+                # --x-group-column is easier to say than --x-groups-group-column.
+                spellings = dict.fromkeys([name, name.replace("-groups-group-", "-group-")])
+                reading.add_argument(*spellings, **options)
+        elif field.endswith("_prepare"):
+            text = f"{schema['description']} {STEP_HELP}"
+            analysis.add_argument(
+                flag(field), type=_steps, action="extend", metavar="STEP", help=text
+            )
+        elif nested := next((form["$ref"] for form in _forms(schema) if "$ref" in form), None):
+            text = f"{schema['description']} As JSON, or by the flags below."
+            analysis.add_argument(flag(field), type=_json, metavar="JSON", help=text)
+            if any(form.get("const") is False for form in _forms(schema)):
+                _add_negation(analysis, field)
+            for part, own in job["$defs"][nested.rpartition("/")[2]]["properties"].items():
+                _add(analysis, f"{field}.{part}", own)
+        else:
+            _add(analysis, field, schema)
+
+
+def upload_options(field: str) -> list[str]:
+    kind = DATASET_FIELDS[field]
+    options = [option for option in UPLOAD_OPTIONS if kind in ONLY_FOR_KINDS.get(option, [kind])]
+    return options + ["kind"] * (kind == "groups")
+
+
+def _add(group: argparse._ArgumentGroup, field: str, schema: Schema) -> None:
+    if group.add_argument(flag(field), dest=field, **_options(schema)).nargs == 0:
+        _add_negation(group, field)
+
+
+def _add_negation(group: argparse._ArgumentGroup, field: str) -> None:
+    group.add_argument(flag(f"no_{field}"), dest=field, nargs=0, const=False)
+
+
+def _options(schema: Schema) -> dict[str, Any]:
+    """The arguments of `add_argument` for a field with this JSON schema."""
+    forms = list(_forms(schema))
+    types = {form.get("type") for form in forms}
+    options: dict[str, Any] = {"help": schema["description"].replace("%", "%%")}
+    if types == {"boolean"}:
+        return options | {"nargs": 0, "const": True}
+    if len(forms) == 1 and "enum" in forms[0]:
+        return options | {"choices": forms[0]["enum"]}
+    options["type"] = partial(_value, schema)
+    if types == {"array"}:
+        return options | {"action": "extend", "metavar": "LIST"}
+    return options | {"metavar": "N" if types & {"integer", "number"} else "TEXT"}
+
+
+def _forms(schema: Schema) -> Iterator[Schema]:
+    if "anyOf" in schema:
+        for member in schema["anyOf"]:
+            yield from _forms(member)
+    elif schema.get("type") != "null":
+        yield schema
+
+
+def _value(schema: Schema, text: str) -> Any:
+    """The JSON value that `text` stands for. Whether it is allowed is for the model to say."""
+    forms = {form.get("type"): form for form in _forms(schema)}
+    if "array" in forms and text.startswith("[["):
+        return json.loads(text)
+    if "array" in forms and ("," in text or len(forms) == 1):
+        return [_value(forms["array"]["items"], item.strip()) for item in text.split(",")]
+    for name, number in (("integer", int), ("number", float)):
+        if name in forms:
+            with suppress(ValueError):
+                return number(text)
+    return text
+
+
+def _steps(text: str) -> list[Any]:
+    """`name:option=value,…`, or JSON. The model turns the options' text into numbers."""
+    if text.lstrip().startswith(("[", "{")):
+        steps = _json(text)
+        return steps if isinstance(steps, list) else [steps]
+    name, _, options = text.partition(":")
+    pairs = (option.partition("=") for option in options.split(",") if option)
+    given = [(key.strip(), value.strip()) for key, _, value in pairs]
+    return [_object([("step", name.strip()), *given])]
+
+
+def _json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_object)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    try:
+        return without_repeats(pairs)
+    except Invalid as refusal:
+        raise argparse.ArgumentTypeError(refusal.detail) from None

@@ -1,0 +1,1 @@
+"""Tasks: how they are added, claimed, recovered and announced."""

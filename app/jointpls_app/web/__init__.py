@@ -1,0 +1,1 @@
+"""The pages. They show what `services` returns, and their scripts call the JSON API."""

@@ -1,0 +1,129 @@
+"""The form's controls, derived from the schema of a request. A new field appears by itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from jointpls.request.combinations import ASSOCIATION_FIELDS, PREDICT_FIELDS
+from jointpls.request.datasets import DatasetKind
+from jointpls.request.spec import DATASET_FIELDS, OTHER_KINDS, JobSpec
+from jointpls_app.web.form import words
+
+Schema = dict[str, Any]
+
+# The first is the usual kind. As a sheet, the output of featureCounts keeps its lengths.
+NESTED_FILES: dict[str, tuple[DatasetKind, ...]] = {
+    "positions": ("regions",),
+    "lengths": ("samples", "matrix", "groups", "regions"),
+}
+SHEET_COLUMNS = ("outcome", "study", "subject", "covariates")
+SET_BY_THE_QUESTION = ("kind", "model")
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str  # its dotted path in a request, or its name in a step
+    control: str
+    words: words.Words
+    questions: tuple[str, ...] = ()  # that it is asked for; all, if empty
+    kinds: tuple[DatasetKind, ...] = ()
+    choices: tuple[str, ...] = ()
+    default: Any = None
+
+
+OUTER_LEVEL = Field("level", "file", words.OUTER_LEVEL, kinds=("gene_sets", "groups"))
+
+
+@cache
+def of_job() -> dict[str, Field]:
+    return {
+        name: _field(name, schema, words.FIELDS.get(name), _questions(name))
+        for name, schema in _flattened(_schema()["properties"])
+        if name not in SET_BY_THE_QUESTION
+    }
+
+
+@cache
+def of_steps() -> dict[str, tuple[words.Words, list[Field]]]:
+    """Each preparation step's words and options."""
+    steps = {}
+    for schema in _schema()["$defs"].values():
+        options = dict(schema.get("properties", {}))
+        if step := options.pop("step", {}).get("const"):
+            own = [_field(n, each, words.STEP_OPTIONS.get(n), ()) for n, each in options.items()]
+            steps[step] = words.STEPS.get(step, words.Words(step, schema["description"])), own
+    return steps
+
+
+def advanced() -> dict[str, list[Field]]:
+    """By heading: every field that the form does not show from the start."""
+    left = {name: field for name, field in of_job().items() if name not in words.MAIN_FIELDS}
+    sections = {
+        heading: [left.pop(name) for name in section if name in left]
+        for heading, section in words.ADVANCED.items()
+    }
+    return sections | ({"Other": list(left.values())} if left else {})
+
+
+@cache
+def _schema() -> Schema:
+    return JobSpec.model_json_schema()
+
+
+def _flattened(properties: Schema) -> Iterator[tuple[str, Schema]]:
+    """An object's fields under dotted names, after a switch for it if it can be false."""
+    for name, schema in properties.items():
+        forms = list(_forms(schema))
+        nested = next((form["$ref"] for form in forms if "$ref" in form), None)
+        if not nested:
+            yield name, schema
+            continue
+        if any(form.get("const") is False for form in forms):
+            yield name, {"type": "boolean", "default": True, "description": schema["description"]}
+        for part, own in _schema()["$defs"][nested.rpartition("/")[2]]["properties"].items():
+            yield f"{name}.{part}", own
+
+
+def _forms(schema: Schema) -> Iterator[Schema]:
+    for member in schema.get("anyOf", ()):
+        yield from _forms(member)
+    if "anyOf" not in schema and schema.get("type") != "null":
+        yield schema
+
+
+def _field(name: str, schema: Schema, own: words.Words | None, questions: tuple[str, ...]) -> Field:
+    forms = list(_forms(schema))
+    types = {form.get("type") for form in forms}
+    choices = tuple(forms[0].get("enum", ()))
+    kinds = NESTED_FILES.get(name.rpartition(".")[2], ())
+    if name in DATASET_FIELDS:
+        kinds = (DATASET_FIELDS[name], *OTHER_KINDS.get(name, ()))
+    if kinds:
+        control = "levels" if "array" in types else "file"
+    elif name in SHEET_COLUMNS:
+        control = "columns" if "array" in types else "column"
+    elif name.endswith("_prepare"):
+        control = "steps"
+    elif choices:
+        control = "choice"
+    elif types == {"boolean"}:
+        control = "switch"
+    elif types == {"string"}:
+        control = "text"
+    else:
+        control = "list" if types == {"array"} else "numbers" if "array" in types else "number"
+    own = own or words.Words(name, schema.get("description", ""))
+    return Field(name, control, own, questions, kinds, choices, schema.get("default"))
+
+
+def _questions(path: str) -> tuple[str, ...]:
+    name, parts = path.partition(".")[0], path.replace(".", "_").split("_")
+    asked = {
+        "blocks": name not in ("outcome", "weights"),
+        "trait": "y" not in parts and name != "weights",
+        "studies": "y" not in parts and name != "weights",
+        "association": name in ASSOCIATION_FIELDS,
+        "predict": name in PREDICT_FIELDS,
+    }
+    return tuple(question for question, is_asked in asked.items() if is_asked)

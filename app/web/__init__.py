@@ -1,1 +1,0 @@
-"""The pages. They show what `app.services` returns, and their scripts call the JSON API."""

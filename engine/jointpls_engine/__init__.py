@@ -1,0 +1,11 @@
+"""The mathematics: arrays in, arrays out. Start at `jointpls_engine.methods.fitting.fit`.
+
+Every algorithm works on a batch of problems that differ in their sample weights, so a fold or a
+resample is one member of a batch, and a single fit is a batch of one. Shapes are written with
+
+    B  members of the batch     N  samples     p, q  features of X and Y
+    k  vectors side by side     G  groups      S     studies that have their own loadings
+    C  candidate penalties, tried side by side on each member
+
+and vectors lie along the last axis: feature weights are (B, k, p), scores are (B, k, N).
+"""

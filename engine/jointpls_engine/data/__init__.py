@@ -1,0 +1,1 @@
+"""Blocks as the methods see them: standardised and deflated, without being copied."""

@@ -1,0 +1,134 @@
+"""The scores that each block's genes are tested against, and each component's own test."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jointpls_engine.association.significance import normal_p, normal_z
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.data.views import View
+from jointpls_engine.inference import FOLD_INFLATION, LEVEL
+from jointpls_engine.inference.scores import overlap_p, span, spikes
+from jointpls_engine.inference.strata import ABSENT, NullModel
+from jointpls_engine.linalg.algebra import Array, Mask, lengths, reciprocal, unit
+from jointpls_engine.linalg.passes import on_all_cores
+from jointpls_engine.methods.fitting import Data, Settings
+from jointpls_engine.methods.model import Model
+from jointpls_engine.methods.signs import shared_direction
+from jointpls_engine.methods.starts import sparse_or_dense, supported_score, supported_weights
+from jointpls_engine.selection.refits import Refits, refit
+from jointpls_engine.selection.resampling import Folds
+
+
+class TestedComponents(NamedTuple):
+    p_values: Array  # (K,)
+    x_scores: Array  # (K, N): what Y's genes are tested against; empty for an outcome
+    y_scores: Array  # and X's
+    spikes: Mask  # (K, N): samples that a component rests on, and fails without
+    contrasts: Mask  # (K,): those with a contrast of the outcome's classes to themselves
+
+
+@on_all_cores()
+def held_out_scores(
+    data: Data, settings: Settings, folds: Folds, loadings: tuple[Array, Array]
+) -> Array:
+    """(2, K, N): each sample's scores in X and in Y, summed over the folds that hold it out.
+
+    A fold's weights go to all features that follow the other side's score there. How many the model
+    keeps is the noisiest thing that tuning decides, and the lists should not depend on it.
+    """
+
+    def digest(refits: Refits) -> Array:
+        def matched(by_component: Sequence[Array], study: int) -> Array:
+            return np.hstack(by_component)[refits.places] * refits.signs[..., study, None]
+
+        sides, studies = [], range(len(refits.pairs))
+        for side, penalty in enumerate(settings.penalties[0]):
+            views = [
+                (pair.x, pair.y)[side].deflated(refits.orthogonal[side]) for pair in refits.pairs
+            ]
+            others = [(each.y_scores, each.x_scores)[side] for each in refits.components]
+            targets = [matched([each[study] for each in others], study) for study in studies]
+            weights, _ = supported_weights(views, targets, penalty.groups)
+            fitted = [(each.x, each.y)[side].weights for each in refits.components]
+            fitted_weights = np.hstack(fitted)[refits.places] * refits.signs[..., None]
+            weights = sparse_or_dense(weights, fitted_weights)
+            sides.append(
+                np.dstack([views[study].scores(weights[:, :, study]) for study in studies])
+            )
+        scores, own = np.stack(sides, axis=1), folds.take(refits.members)
+        scores *= reciprocal(lengths(scores * own.weights[:, None, None]))[..., None]
+        return np.sum(scores * own.tests[:, None, None], axis=0)
+
+    return np.sum(refit(data, settings, folds.weights, loadings, digest), axis=0)
+
+
+def between_blocks(
+    view: View, null: NullModel, held_out: Array, dimensions: Array
+) -> TestedComponents:
+    """From the `held_out` scores (2, K, N), and the p-values of the shared `dimensions`.
+
+    A component passes if the blocks share one more dimension than have passed, and its own scores
+    are related on held-out samples. Only the second can be flattered by tuning.
+    """
+    count, used = held_out.shape[1], view.weights[0] > 0
+    p_values, scores, resting = np.ones(count), np.empty_like(held_out), []
+    earlier, pooled = [view, view], NullModel(null.pooled)
+    for index in range(count):
+        pair = np.array([_residual(*own) for own in zip(earlier, held_out[:, index], strict=True)])
+        found, scores[:, index] = spikes(pair, used)
+        # From both scores: a sample that is a spike in one may lie nearly as far out in the other.
+        left_out = 1.0 * (np.flatnonzero(found.any(axis=0))[:, None] == np.arange(used.size))
+        own = _held_out_p(pooled.given(left_out) if left_out.size else pooled, pair)
+        resting.append(found.any(axis=0) & (_held_out_p(pooled, pair) <= LEVEL < own))
+        p_values[index] = max(own, _next(dimensions, p_values))
+        if p_values[index] <= LEVEL:
+            earlier = [one.deflated(t[None, None]) for one, t in zip(earlier, pair, strict=True)]
+            pooled = pooled.given(pair)
+    return TestedComponents(
+        p_values, scores[0], scores[1], np.array(resting), np.zeros(count, bool)
+    )
+
+
+def against_outcome(
+    outcome: View, model: Model, genes: Groups | None, dimensions: Array, *, are_classes: bool
+) -> TestedComponents:
+    """For one measurement or for classes. `outcome` is standardised, and `genes` are X's.
+
+    A component's score is its contrast of the outcome, less the earlier ones, as all features that
+    follow it would draw it. One that has no contrast left only sharpens the prediction, and fails.
+    """
+    spreads = np.sqrt(sum(pair.y.squares[0] for pair in model.pairs))
+    scores = unit(outcome.scores(shared_direction(model.y.loadings * spreads)[None])[0])
+    p_values, columns = np.ones(len(scores)), outcome.columns()[0]
+    distinct = np.zeros(len(scores), dtype=bool)
+    for index, score in enumerate(scores):
+        if lengths(left := _residual(outcome, score)) <= ABSENT:
+            continue
+        contrasts = span(NullModel.independent(outcome).pooled, columns)
+        if len(contrasts) > 1:
+            follower = supported_score([pair.x for pair in model.pairs], left, genes)
+            left = unit(follower @ contrasts.T @ contrasts) if follower.any() else left
+        scores[index], p_values[index], distinct[index] = left, _next(dimensions, p_values), True
+        outcome = outcome.deflated(left[None, None])
+    if not are_classes:
+        scores = spikes(scores, outcome.weights[0] > 0)[1]
+    return TestedComponents(p_values, scores[:0], scores, np.zeros(scores.shape, bool), distinct)
+
+
+def _residual(view: View, score: Array) -> Array:
+    return score - (view.basis[0] @ score) @ view.basis[0]
+
+
+def _next(dimensions: Array, p_values: Array) -> float:
+    """The p-value for one more dimension than there are components that pass."""
+    return float(dimensions[min(int(np.sum(p_values <= LEVEL)), dimensions.size - 1)])
+
+
+def _held_out_p(null: NullModel, pair: Array) -> float:
+    """One-sided: the scores (2, N) were learnt to rise together."""
+    z = normal_z(np.array(overlap_p(null, pair[:1], pair[1:]))) / np.sqrt(FOLD_INFLATION)
+    covariance = sum(np.vecdot(*stratum.coordinates(pair)) for stratum in null.pooled)
+    half = float(normal_p(z)) / 2
+    return half if covariance > 0 else 1 - half

@@ -1,0 +1,1 @@
+"""Batched linear algebra, and passes over a large matrix on several cores."""

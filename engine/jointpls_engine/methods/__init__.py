@@ -1,0 +1,1 @@
+"""The PLS and O2PLS methods. Start at `fitting.fit`."""

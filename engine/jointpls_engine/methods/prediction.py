@@ -1,0 +1,121 @@
+"""Projecting new samples, and predicting Y for them.
+
+All that a fit did to X is linear once the gaps are filled, so the orthogonal filter and every
+deflation fold into one rotation, and the training samples get exactly their training scores.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.features import Study
+from jointpls_engine.data.imputation import LowRank, learn_low_rank
+from jointpls_engine.data.views import runs
+from jointpls_engine.linalg.algebra import Array, lengths, reciprocal
+from jointpls_engine.linalg.passes import chunks, on_all_cores
+from jointpls_engine.methods.fitting import Data, Settings
+from jointpls_engine.methods.model import Model
+
+
+class StudyPredictor(NamedTuple):
+    """What a fit learnt, for the samples of one study."""
+
+    x_means: Array  # (p,), in the original units
+    x_weights: Array  # (K + orthogonal, p): from centred values to scores, joint ones first
+    covariate_means: Array  # (c,)
+    score_effects: Array  # (1 + c, K + orthogonal): of the intercept and the centred covariates
+    y_weights: Array  # (K, q): from joint scores to Y's original units
+    y_effects: Array  # (1 + c, q)
+    fill_spreads: Array  # (p,), with fill_loadings (rank, p) and fill_ridge: empty for the mean
+    fill_loadings: Array
+    fill_ridge: Array
+
+
+@on_all_cores()
+def build_predictors(data: Data, settings: Settings, model: Model) -> list[StudyPredictor]:
+    predictors, covariates = [], iter(runs([block.samples for block in data.x]))
+    all_scores = np.vstack([model.x.scores, model.x.orthogonal_scores])
+    parts = runs([pair.x.samples for pair in model.pairs])
+    for index, (pair, run) in enumerate(zip(model.pairs, parts, strict=True)):
+        weights, scores = model.x.loadings[None, :, index], all_scores[:, run]
+        if model.orthogonal.x_duals.size:
+            weights = np.hstack([weights, pair.x.covariances(model.orthogonal.x_duals)])
+        rotation = _least_squares(pair.x.scores(weights)[0], scores) @ weights[0]
+
+        joint = model.x.scores[:, run]
+        filtered = pair.y.deflated(model.y.orthogonal_scores[None, :, run])
+        slopes = filtered.covariances(_solver(joint)[None])[0]
+        for x, y in zip(pair.x.studies, pair.y.studies, strict=True):
+            own = data.covariates[next(covariates)]
+            predictors.append(
+                _for_study(x, y, own, rotation, scores[:, x.samples], slopes, settings)
+            )
+    return predictors
+
+
+def project(predictor: StudyPredictor, x: Array, covariates: Array) -> tuple[Array, Array]:
+    """Scores (n, K + orthogonal) and predicted Y (n, q), for x (n, p) with NaN where missing."""
+    scores = np.empty((len(x), len(predictor.x_weights)))
+    for rows in chunks(len(x), x.shape[1], 1 << 22):
+        centred = x[rows] - predictor.x_means
+        gaps = np.isnan(centred)
+        centred[gaps] = 0
+        if predictor.fill_loadings.size and gaps.any():
+            block = Block.as_it_is(centred.T, gaps.T)
+            learnt = predictor.fill_spreads, predictor.fill_loadings, predictor.fill_ridge.item()
+            fills = LowRank(np.zeros(x.shape[1]), *learnt).fills(block)
+            centred = block.filled(slice(None), fills, 0).T
+        scores[rows] = centred @ predictor.x_weights.T
+    design = np.column_stack([np.ones(len(x)), covariates - predictor.covariate_means])
+    scores -= design @ predictor.score_effects
+    joint = scores[:, : len(predictor.y_weights)]
+    return scores, joint @ predictor.y_weights + design @ predictor.y_effects
+
+
+def _for_study(
+    x: Study,
+    y: Study,
+    covariates: Array,
+    rotation: Array,
+    scores: Array,
+    slopes: Array,
+    settings: Settings,
+) -> StudyPredictor:
+    covariate_means = covariates.mean(axis=0)
+    solver = _solver(np.vstack([np.ones(len(covariates)), (covariates - covariate_means).T]))
+    centre, fill = x.means[0], (np.empty(0), np.empty(0), np.empty(0))
+    if settings.low_rank:
+        centre, spreads, loadings, ridge = learn_low_rank(x.block, np.ones(x.block.samples))
+        fill = spreads, loadings, np.array([ridge])
+
+    x_weights = rotation * x.factors
+    score_effects = np.zeros((len(solver), len(scores)))
+    if covariates.size or settings.low_rank:
+        raw = (
+            x.block.combine(x_weights[None], slice(None), x.fills)[0]
+            - (x_weights @ centre)[:, None]
+        )
+        score_effects = solver @ (raw - scores).T
+    y_effects = y.block.correlate(solver[None], y.fills)[0]
+    y_effects[0] += y.block.offsets
+    y_weights = slopes * reciprocal(y.factors)
+    return StudyPredictor(
+        centre + x.block.offsets,
+        x_weights,
+        covariate_means,
+        score_effects,
+        y_weights,
+        y_effects,
+        *fill,
+    )
+
+
+def _solver(rows: Array) -> Array:
+    """The matrix (k, N) that gives the coefficients of a regression on `rows` (k, N)."""
+    factors = reciprocal(lengths(rows))[:, None]
+    return np.linalg.pinv(rows * factors, rtol=1e-10).T * factors
+
+
+def _least_squares(rows: Array, targets: Array) -> Array:
+    return targets @ _solver(rows).T

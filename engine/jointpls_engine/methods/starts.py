@@ -1,0 +1,121 @@
+"""Where a sparse component starts.
+
+The papers start from the leading pair of X'Y, which a strong factor of one block can own although
+it is unrelated to the other. A sparse start comes from scores that are known to be related.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.data.views import View, runs
+from jointpls_engine.linalg.algebra import Array, Indices, project_out, reciprocal, unit
+
+# Weights predict best with a milder cut than a list of findings needs.
+FALSE_SHARE = 0.2
+# Weights that add less than this share to the others' span add nothing.
+DISTINCT = 1e-6
+
+
+class Starts(NamedTuple):
+    """Pairs of related scores, each (k, N). The first k components start from them."""
+
+    x_scores: Array
+    y_scores: Array
+
+    def leading(
+        self, x: Sequence[View], y: Sequence[View], groups: Sequence[Groups | None]
+    ) -> tuple[Array, Array]:
+        """Weights (B, 1, S, width) for X and for Y, given a view for each study that has its own.
+
+        They are the leading pair of what is left of X'Y, among those that follow these scores.
+        """
+        parts, spans, scores = runs([view.samples for view in x]), [], []
+        for views, targets, own in zip((x, y), self[::-1], groups, strict=True):
+            sparse, dense = supported_weights(views, [targets[None, :, run] for run in parts], own)
+            weights = np.where(sparse.any(axis=(1, 2, 3), keepdims=True), sparse, unit(dense))
+            flat = weights.reshape(*weights.shape[:2], -1)
+            values, vectors = np.linalg.eigh(flat @ flat.mT)
+            whitening = vectors.mT * reciprocal(np.sqrt(values * (values > DISTINCT)))[..., None]
+            spans.append((whitening, flat, weights.shape[3]))
+            by_study = [view.scores(weights[:, :, study]) for study, view in enumerate(views)]
+            scores.append(whitening @ np.dstack(by_study))
+        left, _, right = np.linalg.svd(
+            scores[0] * np.hstack([view.weights for view in x])[:, None] @ scores[1].mT
+        )
+        w, c = (
+            unit((mixture[:, :1] @ whitening @ flat).reshape(len(flat), 1, -1, width))
+            for mixture, (whitening, flat, width) in zip((left.mT, right), spans, strict=True)
+        )
+        return w, c
+
+
+def supported_weights(
+    views: Sequence[View], scores: Sequence[Array], groups: Groups | None
+) -> tuple[Array, Array]:
+    """Weights (B, k, S, p) for the features that follow `scores`, and their unshrunk covariances.
+
+    There is a view and its `scores` (B, k, n) for each study with weights of its own. Nothing is
+    tuned: Benjamini and Hochberg's cut is taken off by the non-negative garrote, for features and
+    for `groups`. The weights have length 1 in each study, or are zero if nothing passes.
+    """
+    covariances = np.stack([view.covariances(t) for view, t in zip(views, scores, strict=True)], 2)
+    statistics = chi_squares(views, scores, covariances)
+    factors = _garrote(chi_square_deviates(statistics, np.array(len(views))))
+    if groups is not None:
+        sums = groups.sums(groups.gather(statistics))
+        by_group = _garrote(chi_square_deviates(sums, groups.sizes * len(views)))
+        problem, group = np.divmod(np.flatnonzero(by_group), len(groups))
+        owners, members = groups.expand(group)
+        places = problem[owners] * factors.shape[2] + members
+        np.maximum.at(factors.ravel(), places, by_group[by_group > 0][owners])
+    return unit(covariances * factors[:, :, None]), covariances
+
+
+def supported_score(views: Sequence[View], score: Array, groups: Groups | None) -> Array:
+    """A batch of one's score (N,) from the features that follow `score`; zero if none does."""
+    parts = [score[None, None, run] for run in runs([view.samples for view in views])]
+    weights, _ = supported_weights(views, parts, groups)
+    scores = (view.scores(weights[:, :, n])[0, 0] * view.weights[0] for n, view in enumerate(views))
+    return np.concatenate(list(scores))
+
+
+def sparse_or_dense(sparse: Array, dense: Array) -> Array:
+    """Weights (B, k, S, p) of length 1: the `sparse` ones, wherever there are any."""
+    return np.where(sparse.any(axis=(2, 3), keepdims=True), sparse, unit(dense))
+
+
+def chi_squares(views: Sequence[View], scores: Sequence[Array], covariances: Array) -> Array:
+    """(B, k, p): the number of samples times each squared correlation, summed over the studies."""
+    total = np.zeros(covariances[:, :, 0].shape)
+    for study, (view, own) in enumerate(zip(views, scores, strict=True)):
+        residuals = project_out(own, view.basis, view.weights)
+        shares = view.weights * reciprocal(view.weights.sum(axis=1, keepdims=True))
+        variances = np.vecdot(residuals**2, shares[:, None])
+        scales = reciprocal(view.squares)[:, None] * reciprocal(variances)[..., None]
+        total += np.square(covariances[:, :, study]) * scales
+    return total
+
+
+def chi_square_deviates(statistics: Array, degrees: Indices) -> Array:
+    """Wilson and Hilferty's: the cube root of a chi-square is nearly normal."""
+    variances = 2 / (9 * degrees)
+    return (np.cbrt(statistics / degrees) - 1 + variances) / np.sqrt(variances)
+
+
+def _garrote(deviates: Array) -> Array:
+    bars = _bars(deviates.shape[2])
+    passing = np.sort(deviates) > bars
+    cuts = np.where(passing.any(axis=2), bars[passing.argmax(axis=2)], np.inf)[..., None]
+    return (1 - np.square(cuts / deviates.clip(bars[0]))).clip(0)
+
+
+@lru_cache(maxsize=8)
+def _bars(count: int) -> Array:
+    """What each of `count` sorted deviates must reach."""
+    from scipy.special import ndtri
+
+    return -ndtri(FALSE_SHARE * np.arange(count, 0, -1) / count)

@@ -1,0 +1,1 @@
+"""How well samples and cells agree with the rest of their block."""

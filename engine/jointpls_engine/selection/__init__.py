@@ -1,0 +1,1 @@
+"""Tuning and resampling: folds, bootstraps and held-out performance. Start at `tune.tune`."""

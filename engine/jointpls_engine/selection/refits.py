@@ -1,0 +1,87 @@
+"""One model fitted again to folds or resamples, with the components matched to the full fit's."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from jointpls_engine.data.pairs import Pair, held_cells
+from jointpls_engine.linalg.algebra import Array, Indices
+from jointpls_engine.linalg.passes import batch_room, chunks, each
+from jointpls_engine.methods.components import ROUGH, Component
+from jointpls_engine.methods.fitting import Data, Settings, fit_batch
+from jointpls_engine.methods.o2pls import Orthogonal
+from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.shrinkage import Direction
+
+WORTH_A_PASS = 10
+
+Digest = TypeVar("Digest")
+
+
+class Refits(NamedTuple):
+    members: slice
+    pairs: Sequence[Pair]  # only their views can still be used
+    orthogonal: Orthogonal
+    components: Sequence[Component]
+    places: tuple[Indices, Indices]  # index (B, K, …) into the order of the full fit
+    signs: Array  # (B, K, S), in that order
+
+
+def refit(
+    data: Data,
+    settings: Settings,
+    weights: Array,
+    loadings: tuple[Array, Array],
+    digest: Callable[[Refits], Digest],
+) -> list[Digest]:
+    """`digest` each batch of fits under `weights` (B, N).
+
+    `loadings` (K, S, width) are the full fit's.
+    """
+
+    def batch(members: slice) -> Digest:
+        pairs = data.pairs(weights[members], settings)
+        orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
+        components = list(found)
+        order, signs = _match(list(zip(*(own[:2] for own in components), strict=True)), loadings)
+        places = np.arange(len(order))[:, None], order
+        return digest(Refits(members, pairs, orthogonal, components, places, signs))
+
+    return each(batch, _batches(data, settings, len(weights)))
+
+
+def _batches(data: Data, settings: Settings, count: int) -> list[slice]:
+    """Runs of `count` fits that can share their passes within a bounded memory."""
+    p, q = widths = len(data.x[0].values), len(data.y[0].values)
+    studies = len(data.x) if settings.per_study else 1
+    components = len(settings.penalties)
+    cells = 4 * components * (studies * (p + q) + data.samples) + held_cells(data.samples, p, q)
+    cells += 8 * components * sum(map(Penalty.extra_memberships, settings.penalties[0], widths))
+    cells += 6 * len(data.x) * (data.covariates.shape[1] + 1) * data.samples
+    # Two batches at least, for a second thread, unless the passes that they share would be thin.
+    room = batch_room(data.samples * (p + q))
+    return chunks(count, cells, min(room, cells * max(-(-count // 2), WORTH_A_PASS)))
+
+
+def _match(
+    sides: Sequence[Sequence[Direction]], loadings: Sequence[Array]
+) -> tuple[Indices, Array]:
+    """For each component of the full fit, its place (B, K) in the resample, and signs (B, K, S).
+
+    The most similar pair is matched first.
+    """
+    # (B, resampled, full, S): the cosines of X's and of Y's loadings, added.
+    cosines = sum(
+        np.stack([np.vecdot(direction.weights, full) for direction in side], axis=1)
+        for side, full in zip(sides, loadings, strict=True)
+    )
+    assert isinstance(cosines, np.ndarray)
+    similarity = np.abs(cosines).sum(axis=3)
+    batch, count = similarity.shape[:2]
+    members, order = np.arange(batch), np.empty((batch, count), dtype=np.intp)
+    for _ in range(count):
+        resampled, full = np.divmod(similarity.reshape(batch, -1).argmax(axis=1), count)
+        order[members, full] = resampled
+        similarity[members, resampled] = similarity[members, :, full] = -1
+    return order, np.where(cosines[members[:, None], order, np.arange(count)] < 0, -1.0, 1.0)

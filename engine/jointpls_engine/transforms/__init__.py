@@ -1,0 +1,1 @@
+"""What is done to a block before it is fitted."""

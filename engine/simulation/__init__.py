@@ -1,6 +1,0 @@
-"""Simulated data with the truth. `papers` sets the two generators to the published designs."""
-
-from engine.simulation.blocks import BlockDesign, SimulatedBlock, simulate
-from engine.simulation.cohorts import SimulatedCohort, simulate_cohort
-
-__all__ = ["BlockDesign", "SimulatedBlock", "SimulatedCohort", "simulate", "simulate_cohort"]

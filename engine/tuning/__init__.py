@@ -1,1 +1,0 @@
-"""Choosing a model's settings by cross-validation. Start at `engine.tuning.tune.tune`."""

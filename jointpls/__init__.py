@@ -1,0 +1,1 @@
+"""Sparse and group PLS and O2PLS for omics data."""

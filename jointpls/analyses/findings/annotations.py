@@ -1,0 +1,118 @@
+"""Each score against each column of the sample sheet, and the columns that account for one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from jointpls.analyses.findings.components import ComponentTests
+from jointpls.assemble.columns import could_be_labels, is_technical, names_labels
+from jointpls.assemble.experiment import Problem
+from jointpls.assemble.sheet import Sheet
+from jointpls.limits import MAX_CLASSES
+from jointpls.request.spec import JobSpec
+from jointpls.tables.blocks import component_names
+from jointpls_engine.inference import LEVEL
+from jointpls_engine.inference.annotations import Annotation, annotate
+from jointpls_engine.inference.enrichment import benjamini_hochberg
+from jointpls_engine.linalg.algebra import Array, Mask
+from jointpls_engine.linalg.passes import each, on_all_cores
+from jointpls_engine.methods.model import Model
+from jointpls_engine.selection.resampling import Layout
+
+# Numbers with no more values are classes, such as doses.
+FEW_VALUES = 8
+# A column accounts for a component if it explains this much of a score, or of their covariance.
+ACCOUNTS = 0.5
+# A technical one is named from this share of the covariance, if both scores follow it.
+CONFOUNDS = 0.2
+
+
+class Followed(NamedTuple):
+    """A column, other than the outcome, that a component follows."""
+
+    component: int
+    column: str
+    r2: float  # of the measured block that follows it most
+    is_technical: bool
+    carries_the_link: bool  # little would be left of the component without it
+    is_the_outcome: bool  # it all but determines the outcome's score
+
+
+@on_all_cores()
+def annotations(
+    spec: JobSpec, problem: Problem, model: Model, components: ComponentTests
+) -> tuple[pa.Table, list[Followed]]:
+    """The table; and for each component that passes, the column or two that it follows most."""
+    sheet = problem.sheet
+    assert sheet
+    design, scores = problem.design, np.array([model.x.scores, model.y.scores])
+    subject = sheet.column_name(spec.subject) if spec.subject else None
+    outcomes = design.response.levels if design.response else {}
+
+    def tested(name: str) -> Annotation | None:
+        if not (column := _read(sheet, name, problem)):
+            return None
+        layout = Layout.of(len(design.samples)) if name == subject else design.layout
+        found = annotate(components.y_view, layout, scores, *column)
+        # The scores were fitted to the outcome, which only the component's own test allows for.
+        return (
+            found._replace(p=np.maximum(found.p, components.p_values))
+            if name in outcomes
+            else found
+        )
+
+    columns = {
+        name: own
+        for name, own in zip(sheet.columns, each(tested, sheet.columns), strict=True)
+        if own
+    }
+    shape = len(columns), *scores.shape[:2]
+    r2, p = (np.reshape([own[part] for own in columns.values()], shape) for part in (0, 1))
+    q = np.apply_along_axis(benjamini_hochberg, 0, p) if columns else p
+    block, component, column = np.indices((*shape[1:], shape[0])).reshape(3, -1)
+    table = {
+        "block": pa.array(["x", "y"]).take(block),
+        "component": pa.array(component_names(shape[2])).take(component),
+        "column": pa.array(list(columns), pa.string()).take(column),
+        **{name: own[column, block, component] for name, own in (("r2", r2), ("p", p), ("q", q))},
+    }
+    candidates = [
+        followed
+        for (name, own), follows in zip(columns.items(), q <= LEVEL, strict=True)
+        if name not in outcomes
+        for followed in _followed(name, own, follows, len(problem.measured), name != subject)
+        if components.passes[followed.component]
+    ]
+    leading = {
+        own[::3]: own for own in sorted(candidates, key=lambda own: (own.carries_the_link, own.r2))
+    }
+    return pa.table(table), sorted(leading.values())
+
+
+def _followed(
+    name: str, found: Annotation, follows: Mask, measured: int, is_outside_the_model: bool
+) -> Iterator[Followed]:
+    technical = is_outside_the_model and is_technical(name)
+    explained = (found.explained * follows)[:measured].max(axis=0)
+    carried = found.carried * follows.all(axis=0)
+    named = (explained >= ACCOUNTS) | (carried >= (CONFOUNDS if technical else ACCOUNTS))
+    for index in np.flatnonzero(named).tolist():
+        yield Followed(
+            *(index, name, float(found.r2[:measured, index].max()), technical),
+            carries_the_link=bool(carried[index] >= ACCOUNTS),
+            is_the_outcome=measured == 1 and bool(found.r2[1, index] > 0.99),
+        )
+
+
+def _read(sheet: Sheet, name: str, problem: Problem) -> tuple[Array, Mask] | None:
+    """A column (j, N) and the samples that have it; None if it is constant, or only names them."""
+    numbers, codes = sheet.as_found(name, problem.design.samples.places["samples"])
+    known, has_number, count = codes >= 0, np.isfinite(numbers), codes.max() + 1
+    is_numeric = count > FEW_VALUES and has_number.sum() > known.sum() / 2
+    if is_numeric and not (names_labels(name) and could_be_labels(numbers[has_number])):
+        return np.nan_to_num(numbers)[None], has_number
+    if not 2 <= count <= min(0.75 * known.sum(), MAX_CLASSES):
+        return None
+    return 1.0 * (codes == np.arange(count)[:, None]), known

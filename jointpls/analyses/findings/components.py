@@ -1,0 +1,107 @@
+"""The test of each component, and the scores that genes are then tested against."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from jointpls.analyses.fit.evidence import principal_scores
+from jointpls.assemble.experiment import NamedBlock, Problem
+from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.runner import Work
+from jointpls_engine.data.groups import Groups
+from jointpls_engine.data.views import View
+from jointpls_engine.inference import LEVEL
+from jointpls_engine.inference.components import TestedComponents, against_outcome, between_blocks
+from jointpls_engine.inference.dimensions import shared_dimensions
+from jointpls_engine.inference.genes import GeneTests, related_genes
+from jointpls_engine.inference.strata import NullModel
+from jointpls_engine.linalg.algebra import Array, Mask
+from jointpls_engine.methods.fitting import Settings
+from jointpls_engine.methods.model import Model
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One measured block, and the other side's score for each component."""
+
+    view: View
+    scores: Array  # (K, N)
+    nulls: Sequence[NullModel]  # for each
+
+    def tests(self, genes: Groups | None) -> GeneTests:
+        """Neighbours with the same null model share a pass over the block."""
+        by_null = groupby(range(len(self.scores)), lambda index: id(self.nulls[index]))
+        runs = (list(indices) for _, indices in by_null)
+        parts = [
+            related_genes(self.view, self.nulls[run[0]], self.scores[run], genes) for run in runs
+        ]
+        return GeneTests._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class ComponentTests:
+    p_values: Array
+    comparisons: dict[str, Comparison]  # by block
+    y_view: View
+
+    @property
+    def passes(self) -> Mask:
+        return self.p_values <= LEVEL
+
+
+def needs_held_out_scores(problem: Problem) -> bool:
+    """One measurement, or one column of classes, is not learnt from X as a block's score is."""
+    response = problem.design.response
+    return response is None or len(response.levels) > 1
+
+
+def run_component_tests(
+    problem: Problem,
+    settings: Settings,
+    model: Model,
+    held_out: Array | None,
+    ledger: Ledger,
+    work: Work,
+) -> ComponentTests:
+    """`held_out` (2, K, N) is given if `needs_held_out_scores`."""
+    data, layout, weights = problem.data, problem.design.layout, np.ones((1, problem.data.samples))
+    x_view, y_view = data.standardised(weights)
+    genes = [
+        own.genes.groups if own.genes else None for own in (problem.x.features, problem.y.features)
+    ]
+    dimensions = shared_dimensions(
+        *(data, layout, settings, weights, principal_scores(problem, work)),
+        genes=genes,
+        y_is_outcome=problem.y.is_outcome,
+        most=len(settings.penalties),
+    ).p_values
+    if held_out is None:
+        are_classes = bool(layout.classes.any())
+        tested = against_outcome(y_view, model, genes[0], dimensions, are_classes=are_classes)
+    else:
+        null = NullModel.of(y_view, layout, held_out[1])
+        tested = between_blocks(y_view, null, held_out, dimensions)
+        _note_spikes(problem, tested, ledger)
+
+    def comparison(block: NamedBlock) -> Comparison:
+        view, scores = (x_view, tested.y_scores) if block.name == "x" else (y_view, tested.x_scores)
+        nulls = [NullModel.of(view, layout, scores, per_study=settings.per_study)] * len(scores)
+        # As in an analysis of variance, what earlier contrasts explain of a gene is not its noise.
+        for index in np.flatnonzero(tested.contrasts)[1:]:
+            nulls[index] = nulls[0].given(scores[:index][tested.contrasts[:index]])
+        return Comparison(view, scores, nulls)
+
+    comparisons = {str(block.name): comparison(block) for block in problem.measured}
+    return ComponentTests(tested.p_values, comparisons, y_view)
+
+
+def _note_spikes(problem: Problem, tested: TestedComponents, ledger: Ledger) -> None:
+    for number, spikes in enumerate(tested.spikes, start=1):
+        if len(ids := problem.design.samples.ids.filter(spikes)):
+            ledger.warn(
+                "rests_on_outliers",
+                f"Component {number} holds only because of {counted(len(ids), 'sample')} with "
+                f"outlying scores, so it counts as not found: {some(ids)}. Check those samples.",
+            )

@@ -1,0 +1,293 @@
+"""What was found and how far it can be trusted, in a few sentences."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jointpls.analyses.findings.annotations import Followed
+from jointpls.analyses.findings.directions import Ends
+from jointpls.analyses.findings.genes import BlockGenes
+from jointpls.analyses.fit.evidence import Evidence
+from jointpls.analyses.fit.search import FEWEST_SUBJECTS
+from jointpls.assemble.experiment import Problem
+from jointpls.assemble.ledger import Ledger, counted
+from jointpls.notices import quoted
+from jointpls.request.spec import JobSpec, shrinks
+from jointpls.summary import FEWEST_BOOTSTRAPS, MOSTLY, Trust, p_in_words
+from jointpls_engine.inference import LEVEL
+from jointpls_engine.linalg.algebra import Array, Mask
+from jointpls_engine.methods.model import Model
+from jointpls_engine.quality.accidents import FEWEST_FEATURES
+from jointpls_engine.selection.bootstrap import final_selection
+
+ONE_SIDED_Z = 1.645
+# The share of a selection that the test must confirm, for the selection to stand as a list.
+WELL_CONFIRMED = 0.8
+NEARLY_ALL = 0.9
+# From the weakest claim up. A verdict claims no more than the weakest of its sentences allows.
+CLAIMS: Sequence[Trust] = ("untested", "unsupported", "partly_supported", "supported")
+UNPREPARED = {
+    "raw_counts": "The data look like raw counts, so sequencing depth may pass for a finding.",
+}
+UNMENDED = {
+    "failed_specimens": "A few outlying samples were left in, and may pass for a finding.",
+    "numbered_classes": "Numbered groups were adjusted for as a slope, which leaves their effects.",
+}
+UNMERGED = {"duplicate_samples": "Copies of a sample were counted as independent."}
+
+Sentence = tuple[Trust, str]
+
+
+@dataclass(frozen=True)
+class FitFindings:
+    p_values: Array | None  # of the components; None if nothing was tested
+    genes: Sequence[BlockGenes]
+    ends: Sequence[Ends]
+    followed: Sequence[Followed]
+    shifted_sets: int  # that the rank test finds
+
+
+def give_verdict(
+    settings: JobSpec,
+    problem: Problem,
+    model: Model,
+    evidence: Evidence,
+    findings: FitFindings,
+    ledger: Ledger,
+) -> tuple[Trust, str]:
+    sentences = [_relation(settings, problem, evidence, findings)]
+    if findings.p_values is not None and (passes := findings.p_values <= LEVEL).any():
+        if settings.lists == "tested":
+            sentences += _tested_lists(settings, findings, passes)
+            sentences += _overall_levels(findings)
+        else:
+            sentences += _selections(settings, findings)
+            sentences += _stability(settings, problem, model, evidence)
+        sentences += _failures(problem, findings.p_values, settings)
+        sentences += _columns(findings.followed, passes)
+        sentences += _prediction(problem, evidence)
+        sentences += _accidents(settings, ledger)
+    elif findings.shifted_sets:
+        sets = counted(findings.shifted_sets, "gene set")
+        sentences.append(("supported", f"As a lead, the rank test finds a shift in {sets}."))
+    claims, texts = zip(*sentences, strict=True)
+    return min(claims, key=CLAIMS.index), " ".join(texts)
+
+
+def _relation(
+    settings: JobSpec, problem: Problem, evidence: Evidence, findings: FitFindings
+) -> Sentence:
+    sides = "the data and the outcome" if problem.y.is_outcome else "the two blocks"
+    layout, response = problem.design.layout, problem.design.response
+    if (least := layout.smallest_p(of_classes=bool(response and response.class_names))) > LEVEL:
+        size = counted(layout.subject_count, "subject" if settings.subject else "sample")
+        return "untested", (
+            f"This study is too small to tell whether {sides} are related: with {size} in this "
+            f"design, no shuffling can give a p below {least:.2g}, let alone {LEVEL}. Treat any "
+            "gene as a lead, and add samples."
+        )
+    best = 1.0 if findings.p_values is None else float(findings.p_values.min())
+    distrust = "the selection and its gene lists should not be trusted"
+    if settings.lists == "tested":
+        distrust = "no gene is listed, and the model's selection should not be trusted"
+    if evidence.test is None or 1 / (settings.permutations + 1) > LEVEL:
+        untested = (
+            f"Whether {sides} are related was not tested by shuffling, which takes at least 19 "
+            "permutations"
+        )
+        if findings.p_values is None:
+            return "untested", f"{untested}, so the gene lists may be noise."
+        failure = f" No component passes its test, so {distrust}." if best > LEVEL else ""
+        return "untested", f"{untested}.{failure}"
+    p = p_in_words(evidence.test.p_value, settings.permutations)
+    related = f"{sides.capitalize()} are related ({p})"
+    match evidence.test.p_value <= LEVEL, best <= LEVEL:
+        case True, True:
+            return "supported", f"{related}."
+        case True, False:
+            return "unsupported", f"{related}, but no component passes its test, so {distrust}."
+        case False, True:
+            return "partly_supported", (
+                f"A component passes its test ({p_in_words(best)}), but shuffling does not show "
+                f"that {sides} are related as a whole ({p}), so treat its genes as leads."
+            )
+    return "unsupported", f"There is no evidence that {sides} are related ({p}), so {distrust}."
+
+
+def _tested_lists(settings: JobSpec, findings: FitFindings, passes: Mask) -> Iterator[Sentence]:
+    rate = f"a false discovery rate of {100 * settings.fdr:g}%"
+    if not any(genes.listed.any() for genes in findings.genes):
+        nothing = f"No single {findings.genes[0].noun} stands out at {rate}"
+        yield "partly_supported", f"{nothing}, so the lists are empty; use the ranked ones."
+        return
+    clauses: list[str] = []
+    for index in np.flatnonzero(passes):
+        counts = [(genes, int(genes.listed[index].sum())) for genes in findings.genes]
+        lengths = [f"{count:,}" if clauses else _share_of(genes, count) for genes, count in counts]
+        clauses.append(f"component {index + 1} lists {' and '.join(lengths)}")
+    yield "supported", f"At {rate}, {'; '.join(clauses)}."
+
+
+def _overall_levels(findings: FitFindings) -> Iterator[Sentence]:
+    for genes in findings.genes:
+        one_way = np.abs(np.mean(genes.listed * genes.directions, axis=1)) >= NEARLY_ALL
+        if one_way.any() and len(genes.names) >= FEWEST_FEATURES:
+            yield (
+                "partly_supported",
+                (
+                    f"Nearly every {genes.noun} of {genes.block.title} moves the same way with "
+                    f"{_named(np.flatnonzero(one_way))}, as when samples differ in their overall "
+                    "level. Check that the data are normalised."
+                ),
+            )
+
+
+def _share_of(genes: BlockGenes, count: int) -> str:
+    return f"{count:,} of the {counted(len(genes.names), genes.noun)} of {genes.block.title}"
+
+
+def _selections(settings: JobSpec, findings: FitFindings) -> Iterator[Sentence]:
+    clauses, is_confirmed = [], True
+    for genes in findings.genes:
+        assert genes.signature is not None
+        counts = zip(genes.signature.sum(axis=1), genes.selected.sum(axis=1), strict=True)
+        parts = []
+        for number, (confirmed, selected) in enumerate(counts, start=1):
+            parts.append(f"{confirmed:,} of {selected:,} in component {number}")
+            # To keep all is to select nothing.
+            is_confirmed &= confirmed >= WELL_CONFIRMED * selected or not _selects(settings, genes)
+        clauses.append(f"of the {genes.noun}s selected in {genes.block.title}, {', '.join(parts)}")
+    sentence = (
+        "The lists are the model's selection, which has no error rate. At a false discovery rate "
+        f"of {100 * settings.fdr:g}% the test confirms, {'; and '.join(clauses)}."
+    )
+    if is_confirmed:
+        yield "supported", sentence
+    else:
+        yield "partly_supported", f"{sentence} The others may be false, so report the signature."
+
+
+def _selects(settings: JobSpec, genes: BlockGenes) -> bool:
+    keep = settings.keep_x if genes.block.name == "x" else settings.keep_y
+    return any(map(shrinks, [keep, *(settings.outer_keeps(genes.block.name) or [])]))
+
+
+def _stability(
+    settings: JobSpec, problem: Problem, model: Model, evidence: Evidence
+) -> Iterator[Sentence]:
+    if not settings.fixes_a_number_to_keep:
+        return
+    # Resamples of very few subjects repeat the data, and would pass any selection.
+    subjects = problem.design.layout.subject_count
+    if settings.bootstraps < FEWEST_BOOTSTRAPS or subjects < FEWEST_SUBJECTS:
+        yield (
+            "partly_supported",
+            (
+                "It is unknown how stable the selection is, which takes at least "
+                f"{FEWEST_BOOTSTRAPS} bootstraps of {FEWEST_SUBJECTS} or more samples or subjects."
+            ),
+        )
+        return
+    for block, side, rates in zip(
+        problem.measured, (model.x, model.y), evidence.stability, strict=False
+    ):
+        assert rates is not None
+        # Broc's rule only ranks the rates: of pure noise, it passes the luckiest.
+        firm = final_selection(side.kept, rates.group_rates) & (rates.group_rates >= MOSTLY)
+        if (unstable := firm.sum(axis=1) < MOSTLY * side.kept.sum(axis=1)).any():
+            yield (
+                "partly_supported",
+                (
+                    f"In {block.title}, the selection of {_named(np.flatnonzero(unstable))} "
+                    "mostly changes between resamples."
+                ),
+            )
+
+
+def _failures(problem: Problem, p_values: Array, settings: JobSpec) -> Iterator[Sentence]:
+    if not (fails := p_values > LEVEL).any():
+        return
+    one = int(fails.sum()) == 1
+    if problem.y.is_outcome:
+        why = f"find{'s' * one} nothing more in the outcome"
+    else:
+        why = f"do{'es' * one} not pass {'its' if one else 'their'} test"
+    empty = f", so {'its' if one else 'their'} lists are empty" * (settings.lists == "tested")
+    yield "supported", f"{_named(np.flatnonzero(fails)).capitalize()} {why}{empty}."
+
+
+def _columns(followed: Sequence[Followed], passes: Mask) -> Iterator[Sentence]:
+    technical = [each for each in followed if each.is_technical]
+    if others := [each for each in followed if not each.is_technical]:
+        yield "supported", f"{_following(others)}."
+    if not technical:
+        return
+    names = " and ".join(dict.fromkeys(quoted(each.column) for each in technical))
+    remedy = f"Add {names} to the covariates, and run again."
+    if any(each.is_the_outcome for each in technical):
+        remedy = "It goes entirely with the outcome, so only new samples could tell the two apart."
+    is_all = sum(each.carries_the_link for each in technical) == passes.sum()
+    yield (
+        "unsupported" if is_all else "partly_supported",
+        (
+            f"{_following(technical)}. That seems to be technical or ancestral, and is not in the "
+            f"model, so those genes may only mark it. {remedy}"
+        ),
+    )
+
+
+def _following(followed: Sequence[Followed]) -> str:
+    clauses = []
+    for column in dict.fromkeys(each.column for each in followed):
+        own = [each for each in followed if each.column == column]
+        verb, r2 = "follow" if own[1:] else "follows", _and([f"{each.r2:.2f}" for each in own])
+        named = _named([each.component for each in own])
+        clauses.append(f"{named} {verb} {quoted(column)} (R² = {r2})")
+    return f"C{'; '.join(clauses)[1:]}"
+
+
+def _prediction(problem: Problem, evidence: Evidence) -> Iterator[Sentence]:
+    held, design = evidence.performance, problem.design
+    if not (design.response and design.response.class_names):
+        if held and held.correlation < ONE_SIDED_Z / math.sqrt(len(design.samples)):
+            yield (
+                "partly_supported",
+                (
+                    "The model itself predicts no better than chance on held-out samples "
+                    f"(correlation {held.correlation:.2f}, where chance gives 0)."
+                ),
+            )
+        return
+    if held is None:
+        yield "partly_supported", "How well the model classifies was not measured."
+        return
+    error, baseline, balanced = held.error_rate, held.baseline_error, held.balanced_error
+    assert error is not None
+    assert baseline is not None
+    sizes = np.bincount(design.layout.classes)
+    guessed = 1 - 1 / sizes.size
+    luck = ONE_SIDED_Z * math.sqrt(guessed * (1 - guessed) * np.sum(1 / sizes)) / sizes.size
+    errs = f"misclassifies {error:.0%} of held-out samples, against {baseline:.0%} by guessing"
+    if error < baseline and (balanced or 0) < guessed - luck:
+        yield "supported", f"The model {errs}."
+    else:
+        yield "partly_supported", f"The model is not clearly better than guessing: it {errs}."
+
+
+def _accidents(settings: JobSpec, ledger: Ledger) -> Iterator[Sentence]:
+    doubts = UNPREPARED | ({} if settings.repair == "all" else UNMENDED)
+    doubts |= UNMERGED if settings.repair == "none" else {}
+    for code in dict.fromkeys(warning.code for warning in ledger.warnings):
+        if code in doubts:
+            yield "partly_supported", f"{doubts[code]} See the warning."
+
+
+def _named(components: Iterable[int]) -> str:
+    numbers = [str(index + 1) for index in components]
+    return f"component{'s' * (len(numbers) > 1)} {_and(numbers)}"
+
+
+def _and(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -1,0 +1,1 @@
+"""What a block's features are: their groups, genes, positions and alleles."""

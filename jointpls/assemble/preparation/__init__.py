@@ -1,0 +1,1 @@
+"""The steps that normalise and filter a block."""

@@ -1,0 +1,1 @@
+"""Matrices, sheets, maps and regions, from files or from memory."""

@@ -1,0 +1,25 @@
+"""Stored files that the database names and that cannot be read, though the storage answers."""
+
+from jointpls.notices import InputError
+
+
+class Unreadable(InputError):
+    """It fails a dataset or job, or refuses a request. Trying again would not help."""
+
+
+class FilesMissing(Unreadable):
+    def __init__(self) -> None:
+        super().__init__(
+            "files_missing",
+            "Stored files that this needs are gone. They have just been deleted, or the service "
+            "was restored from a backup that lacks them. Upload the data or run the job again.",
+        )
+
+
+class NewerFormat(Unreadable, ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "newer_format",
+            "The service is older than these data, and does not know their stored format. "
+            "Ask whoever runs it to upgrade jointpls on every machine.",
+        )

@@ -1,0 +1,97 @@
+"""The results as HTML: a section for the job's page, which the report holds too."""
+
+import json
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from jointpls.io.bundle import REPORT
+from jointpls.report import figures, methods, wording
+from jointpls.report.finished import Finished
+from jointpls.report.headline import headline
+from jointpls.report.listings import listings
+from jointpls.report.lists import gene_lists, noun
+from jointpls.report.references import cited_in
+
+# Each part after the selection, with its heading and what it is for.
+PARTS = {
+    "enrichment": (
+        "Enrichment",
+        "Whether the genes gather in known pathways or other gene sets.",
+    ),
+    "genome": ("Across the genome", "Every test at once, and a check that the p-values behave."),
+    "studies": (
+        "Study by study",
+        "Whether an effect is shared, confined to one study, or reversed.",
+    ),
+    "predictions": ("Predictions", "What the model expects of each new sample."),
+    "prepared": ("The prepared data", "What a fit would work on, after matching and preparation."),
+    "samples": ("Samples", "How the samples spread along the components, and which stand apart."),
+    "links": ("Links between features", "Which features of one side go with which of the other."),
+    "checks": (
+        "Tests and tuning",
+        "The evidence behind the verdict, and how the settings were chosen.",
+    ),
+}
+
+
+def section(job: Finished, *, offline: bool = False) -> Markup:
+    drawn, tables = figures.available(job), listings(job)
+
+    def contents(part: str) -> dict[str, list[Any]]:
+        return {
+            "figures": [each for each in figures.PARTS.get(part, []) if each.name in drawn],
+            "tables": [each for each in tables if each.part == part],
+        }
+
+    parts = [
+        {"name": name, "title": title, "lead": lead, **found}
+        for name, (title, lead) in PARTS.items()
+        if any((found := contents(name)).values())
+    ]
+    paragraph = methods.paragraph(job)
+    blocks = gene_lists(job)
+    lists = [each for block in blocks for each in block.lists]
+    genes = any(noun(job, block) == "gene" for block in job.measured)
+    return Markup(
+        render(
+            "section.html",
+            job=job,
+            offline=offline,
+            headline=headline(job),
+            blocks=blocks,
+            rated=any(gene.rate is not None for each in lists for gene in each.genes),
+            nouns="genes" if genes else "features",
+            contents=contents,
+            parts=parts,
+            methods=paragraph,
+            references=cited_in(paragraph),
+            downloads=[path for path in job.files if path != REPORT],
+        )
+    )
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {
+        "percent": wording.percent,
+        "counted": wording.counted,
+        "thousands": "{:,}".format,
+        "readable": partial(json.dumps, indent=2, ensure_ascii=False),
+    }
+    return templates

@@ -1,0 +1,337 @@
+"""The request for an analysis."""
+
+import math
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from jointpls.request.datasets import DatasetKind
+from jointpls.request.steps import Counts, DatasetId, Step, Window
+
+MAX_COMPONENTS = 50
+MAX_CANDIDATES = 100
+MAX_GRID = 2500
+MAX_LEVELS = 4
+FOLDS, MAX_OUTER_FOLDS = 5, 10
+TUNED = (
+    *("components", "x_orthogonal", "y_orthogonal"),
+    *("keep_x", "keep_y", "keep_x_outer", "keep_y_outer", "alpha"),
+)
+
+Method = Literal["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
+Repair = Literal["all", "copies", "none"]
+O2PLS_FAMILY = frozenset({"o2pls", "so2pls", "go2pls"})
+DENSE = frozenset({"pls", "o2pls"})
+NEEDS_GROUPS = frozenset({"gpls", "sgpls", "go2pls"})
+TAKES_GROUPS = NEEDS_GROUPS | {"joint_sgpls"}
+TAKES_ALPHA = frozenset({"sgpls", "joint_sgpls", "go2pls"})
+
+
+def _expecting(form: str) -> WrapValidator:
+    """One plain message for a union, in place of one for each of its members."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"must be {form}.") from None
+
+    return WrapValidator(validate)
+
+
+Column = Annotated[str, Field(min_length=1, max_length=255)]
+Columns = Annotated[list[Column], Field(max_length=1000)]
+Count = Annotated[int, Field(strict=True, ge=0, le=MAX_COMPONENTS)]
+Positive = Annotated[int, Field(strict=True, ge=1, le=MAX_COMPONENTS)]
+Alpha = Annotated[float, Field(ge=0, lt=1)]
+Kept = Annotated[
+    Annotated[int, Field(strict=True, ge=1, le=10**9)] | Literal["all"],
+    _expecting('a whole number from 1, or "all"'),
+]
+Keep = Annotated[
+    Kept | Annotated[list[Kept], Field(min_length=1, max_length=MAX_COMPONENTS)],
+    _expecting('a whole number from 1, "all", or a list with one of these per component'),
+]
+OuterKeeps = Annotated[list[Keep], Field(min_length=1, max_length=MAX_LEVELS - 1)]
+Levels = Annotated[
+    DatasetId | Annotated[list[DatasetId], Field(min_length=1, max_length=MAX_LEVELS)],
+    _expecting(f"a dataset's id, or a list of up to {MAX_LEVELS} with the innermost level first"),
+]
+Steps = Annotated[list[Step], Field(max_length=20)]
+BetaParameters = Annotated[
+    list[Annotated[float, Field(ge=0.01, le=1000)]], Field(min_length=2, max_length=2)
+]
+SetSizes = Annotated[
+    list[Annotated[int, Field(strict=True, ge=1, le=10**9)]], Field(min_length=2, max_length=2)
+]
+Outcome = Annotated[
+    Column | Annotated[Columns, Field(min_length=1)],
+    _expecting("a column of the sample sheet, or a list of columns"),
+]
+
+
+Item = TypeVar("Item")
+Candidates = Annotated[list[Item], Field(min_length=1, max_length=MAX_CANDIDATES)]
+
+
+class CrossValidation(BaseModel):
+    """How the settings that the request leaves out are tuned."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    folds: int | None = Field(
+        None, ge=2, le=1000, description="Left out: 5, or in a small study one for each subject."
+    )
+    repeats: int | None = Field(
+        None, ge=1, le=100, description="Left out: 3 for a small study's folds, else 1."
+    )
+    rule: Literal["one_se", "best", "stability"] | None = Field(
+        None, description="Chooses the sparsity. Left out: one_se with y, best with an outcome."
+    )
+    performance: bool = Field(
+        True, description="Measure held-out performance, by repeating the tuning in every fold."
+    )
+    components: Candidates[Positive] | None = Field(None, description="Candidates.")
+    x_orthogonal: Candidates[Count] | None = Field(None, description="Candidates.")
+    y_orthogonal: Candidates[Count] | None = Field(None, description="Candidates.")
+    keep_x: Candidates[Kept] | None = Field(None, description="Candidates, for every component.")
+    keep_y: Candidates[Kept] | None = Field(None, description="Candidates, for every component.")
+    keep_x_outer: Candidates[Kept] | None = Field(None, description="Candidates, for every level.")
+    keep_y_outer: Candidates[Kept] | None = Field(None, description="Candidates, for every level.")
+    alpha: Candidates[Alpha] | None = Field(None, description="Candidates.")
+
+    @model_validator(mode="after")
+    def _grid_is_within_the_limit(self) -> Self:
+        for grid in (TUNED[:3], TUNED[3:]):
+            size = math.prod(len(getattr(self, field) or [None]) for field in grid)
+            if size > MAX_GRID:
+                raise ValueError(
+                    f"{', '.join(grid)} make {size:,} combinations; the limit is {MAX_GRID:,}. "
+                    "List fewer, or leave them out."
+                )
+        return self
+
+
+def _object_or_switch(value: object, _: ValidatorFunctionWrapHandler) -> object:
+    """Errors name the object's own fields, not the members of a union."""
+    if value is False:
+        return False
+    if not isinstance(value, dict | CrossValidation | bool | None):
+        raise ValueError('must be an object such as {"folds": 5}, or false.')
+    return CrossValidation.model_validate({} if value is True or value is None else value)
+
+
+class JobSpec(BaseModel):
+    """An analysis. What is left out is tuned or defaulted, and reported in `summary.settings`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["fit", "predict", "association"] = Field("fit", description="What to do.")
+    name: str | None = Field(None, max_length=200, description="A label.")
+    model: DatasetId | None = Field(None, description="To predict: the id of a fit job.")
+    x: DatasetId = Field(description="The first matrix.")
+    y: DatasetId | None = Field(None, description="The second matrix.")
+    samples: DatasetId | None = Field(None, description="A sample sheet.")
+    outcome: Outcome | None = Field(
+        None, description="In place of y: columns of the sheet. Text or two values are classes."
+    )
+    study: Column | None = Field(None, description="The sheet's column that names the study.")
+    subject: Column | None = Field(
+        None, description="The sheet's column that repeated or related samples share."
+    )
+    covariates: Columns = Field([], description="The sheet's columns to regress out.")
+    x_groups: Levels | None = Field(
+        None,
+        description="x's groups: a map, gene sets or regions; or levels of them, innermost first.",
+    )
+    y_groups: Levels | None = Field(None, description="The same for y.")
+    x_window: Window | None = Field(None, description="With regions: how x's features meet them.")
+    y_window: Window | None = Field(None, description="The same for y.")
+    ungrouped: Literal["drop", "keep"] = Field(
+        "drop", description="Features in no group: leave out, or keep as groups of one."
+    )
+    x_genes: DatasetId | None = Field(
+        None, description="The genes that x's features stand for: a map or regions."
+    )
+    y_genes: DatasetId | None = Field(None, description="The same for y.")
+    gene_sets: DatasetId | None = Field(None, description="Test the gene lists against this GMT.")
+    set_sizes: SetSizes = Field(
+        [5, 500], description="The least and most background genes of a set that is tested."
+    )
+    fdr: float = Field(0.05, gt=0, lt=1, description="The gene lists' false discovery rate.")
+    lists: Literal["tested", "selected"] | None = Field(
+        None,
+        description="The genes that pass the test, or the model's selection. Left out: tested, "
+        "unless a number to keep is given.",
+    )
+    x_prepare: Steps = Field([], description="Steps that normalise and filter x, in order.")
+    y_prepare: Steps = Field([], description="The same for y.")
+    missing: Literal["mean", "low_rank"] = Field("mean", description="What fills a missing cell.")
+    scale: bool = Field(True, description="Divide each feature by its standard deviation.")
+    repair: Repair | None = Field(
+        None,
+        description="Which accidents in the data are mended. Left out: all; but with every setting "
+        "given only copies, which leaves the fit as it is.",
+    )
+    method: Method | None = Field(None, description="Left out, it follows from the inputs.")
+    mode: Literal["regression", "canonical"] | None = Field(
+        None, description="PLS family: deflate y on x's scores (regression) or on its own."
+    )
+    components: Positive | None = Field(None, description="Joint components.")
+    x_orthogonal: Count | None = Field(None, description="O2PLS family: components of x alone.")
+    y_orthogonal: Count | None = Field(None, description="O2PLS family: components of y alone.")
+    keep_x: Keep | None = Field(
+        None, description='Groups of x kept (features, without a map): a number, a list, or "all".'
+    )
+    keep_y: Keep | None = Field(None, description="The same for y. An outcome is never shrunk.")
+    keep_x_outer: OuterKeeps | None = Field(
+        None, description="For each outer level of x_groups, such as pathways: the groups kept."
+    )
+    keep_y_outer: OuterKeeps | None = Field(None, description="The same for y.")
+    alpha: Alpha | None = Field(None, description="Sparsity inside groups.")
+    start: Literal["dense", "sparse"] | None = Field(
+        None,
+        description="Where components start. Left out: sparse if anything is tuned, else dense.",
+    )
+    cv: Annotated[CrossValidation | Literal[False], WrapValidator(_object_or_switch)] = Field(
+        CrossValidation(), description="Cross-validation; false when nothing is left to tune."
+    )
+    bootstraps: int = Field(100, ge=0, le=100_000, description="Resamples; 0 for none.")
+    permutations: int = Field(199, ge=0, le=1_000_000, description="For the test; 0 for none.")
+    weights: BetaParameters = Field(
+        [1, 25], description="Association: a SNP's weight is this Beta density at its MAF."
+    )
+    seed: int = Field(0, ge=0, lt=2**63, description="Fixes every random draw.")
+    check_only: bool = Field(False, description="Pair, map and prepare, but fit nothing.")
+
+    def datasets(self) -> dict[str, tuple[str, tuple[DatasetKind, ...]]]:
+        """The datasets that the job reads: field -> (id, the kinds it may be)."""
+        named = {
+            field: (getattr(self, field), (kind, *OTHER_KINDS.get(field, ())))
+            for field, kind in DATASET_FIELDS.items()
+        }
+        for block in "xy":
+            field = f"{block}_groups"
+            for number, level in enumerate(self.levels(block)):
+                if number:
+                    named[f"{field}.{number}"] = level, ("groups", "gene_sets")
+                else:
+                    named[field] = level, named[field][1]
+            if window := self.window(block):
+                named[f"{block}_window.positions"] = window.positions, ("regions",)
+            for number, step in enumerate(self.steps(block)):
+                if isinstance(step, Counts):
+                    kinds: tuple[DatasetKind, ...] = ("matrix", "samples", "groups", "regions")
+                    named[f"{block}_prepare.{number}.lengths"] = step.lengths, kinds
+        return {field: entry for field, entry in named.items() if entry[0] is not None}
+
+    def levels(self, block: str) -> list[str]:
+        """A block's group maps, innermost first."""
+        given = self.x_groups if block == "x" else self.y_groups
+        return [given] if isinstance(given, str) else given or []
+
+    def outer_keeps(self, block: str) -> list[Keep] | None:
+        return self.keep_x_outer if block == "x" else self.keep_y_outer
+
+    @property
+    def keeps(self) -> list[Keep | None]:
+        """What the request fixes for each level of each block."""
+        return [self.keep_x, self.keep_y, *(self.keep_x_outer or []), *(self.keep_y_outer or [])]
+
+    def steps(self, block: str) -> list[Step]:
+        return self.x_prepare if block == "x" else self.y_prepare
+
+    def window(self, block: str) -> Window | None:
+        return self.x_window if block == "x" else self.y_window
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [self.outcome] if isinstance(self.outcome, str) else self.outcome or []
+
+    @property
+    def chosen_method(self) -> Method:
+        if self.method:
+            return self.method
+        if self.y:
+            return "go2pls" if self.x_groups or self.y_groups else "so2pls"
+        if self.study:
+            return "joint_sgpls"
+        return "sgpls" if self.x_groups else "spls"
+
+    @property
+    def fixes_a_number_to_keep(self) -> bool:
+        return any(map(shrinks, self.keeps))
+
+    @property
+    def chosen_lists(self) -> Literal["tested", "selected"]:
+        return self.lists or ("selected" if self.fixes_a_number_to_keep else "tested")
+
+    @property
+    def chosen_repair(self) -> Repair:
+        return self.repair or ("all" if self.tunable and (self.y or self.outcome) else "copies")
+
+    @property
+    def tunable(self) -> list[str]:
+        """The fields that its method has, and that the request leaves open."""
+        method, grouped = self.chosen_method, bool(self.x_groups or self.y_groups)
+        applies = {
+            "components": not any(isinstance(keep, list) for keep in self.keeps),
+            "x_orthogonal": method in O2PLS_FAMILY,
+            "y_orthogonal": method in O2PLS_FAMILY and bool(self.y),
+            "keep_x": method not in DENSE,
+            "keep_y": method not in DENSE and bool(self.y),
+            "keep_x_outer": len(self.levels("x")) > 1,
+            "keep_y_outer": len(self.levels("y")) > 1,
+            "alpha": method in TAKES_ALPHA
+            and grouped
+            and (method != "go2pls" or bool(self.listed("alpha"))),
+        }
+        return [field for field in TUNED if applies[field] and getattr(self, field) is None]
+
+    def listed(self, field: str) -> list[Any] | None:
+        """The candidates that `cv` lists for a field."""
+        return getattr(self.cv, field) if self.cv else None
+
+    @model_validator(mode="after")
+    def _fields_fit_together(self) -> Self:
+        from jointpls.request.combinations import first_fault
+
+        if fault := first_fault(self):
+            raise ValueError(fault)
+        return self
+
+
+def outer_folds(folds: int) -> int:
+    """Those that measure performance. Each repeats the tuning, so many would be costly."""
+    return folds if folds <= MAX_OUTER_FOLDS else FOLDS
+
+
+def shrinks(keep: Keep | None) -> bool:
+    return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))
+
+
+DATASET_FIELDS: dict[str, DatasetKind] = {
+    "x": "matrix",
+    "y": "matrix",
+    "samples": "samples",
+    "x_groups": "groups",
+    "y_groups": "groups",
+    "x_genes": "groups",
+    "y_genes": "groups",
+    "gene_sets": "gene_sets",
+}
+OTHER_KINDS: dict[str, tuple[DatasetKind, ...]] = {
+    "x_groups": ("gene_sets", "regions"),
+    "y_groups": ("gene_sets", "regions"),
+    "x_genes": ("regions",),
+    "y_genes": ("regions",),
+    "gene_sets": ("groups",),
+}

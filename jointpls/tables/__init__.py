@@ -1,0 +1,1 @@
+"""A fit as the tables that users download."""

@@ -12,10 +12,10 @@ import httpx
 import numpy as np
 import psutil
 import pyarrow.csv
+from jointpls_app.cli.temporary import temporary_service
 
 from jointpls.request.datasets import COMPANION_KINDS
-from jointpls.request.spec import DATASET_FIELDS
-from jointpls_app.cli.temporary import temporary_service
+from jointpls.request.places import DATASET_FIELDS
 from jointpls_engine.linalg.algebra import Array
 
 WORKERS = 2

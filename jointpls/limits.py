@@ -2,6 +2,7 @@
 
 BLOCK_BYTES = 1 << 20
 BATCH_CELLS = 1 << 21
+MAX_FILE_BYTES = 32 << 30  # Unpacked too. A service can set another.
 MAX_LINE_BYTES = 64 << 20
 MAX_QUOTED_BYTES = 1 << 20
 MAX_LINES = 10_000_000

@@ -1,6 +1,7 @@
 """Warnings and errors, in the researcher's words."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -14,12 +15,25 @@ class Notice(BaseModel):
     message: str = Field(description="What was found, where, and what to do.")
 
 
-class InputError(Exception):
-    """A fault that only the data could reveal. It fails the dataset or job and is not retried."""
+class InputError(ValueError):
+    """A fault in the data or the request. `code` is stable, and the message says what to do."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
-        self.notice = Notice(code=code, message=message)
+        self.warnings: Sequence[Notice] = ()  # of reading the files, which may explain it
+        self.code = code
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(code=self.code, message=str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses take other arguments, so a copy is made without calling them.
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(text: str) -> str:

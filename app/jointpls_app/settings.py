@@ -1,11 +1,7 @@
-"""Every JOINTPLS_ setting, and the cores and memory that two of them default to."""
+"""Every JOINTPLS_ setting."""
 
-import math
-import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
@@ -13,43 +9,11 @@ from platformdirs import user_data_path
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from jointpls.limits import MAX_FILE_BYTES
+from jointpls.machine import available_cores
+
 PREFIX = "JOINTPLS_"
 S3_URL = re.compile(r"s3://[\w.-]+(/[\w=-][\w.=-]*)*/?", re.ASCII)
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-
-
-def available_cores() -> int:
-    """The cores this process may use, within any CPU limit of its control groups."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = _limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
-    return min([cores or 1, *(math.ceil(quota / period) for quota, period in limits)])
-
-
-def available_memory() -> int:
-    """The machine's, or less under the limit of a container, a systemd unit or a Slurm job."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = _limits("memory", ["memory.limit_in_bytes"], ["memory.max"])
-    return min([installed, *(size for (size,) in limits)])
-
-
-def _limits(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
-    """The numbers in these files, for each control group of ours that sets a limit."""
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        # Version 2 of cgroups names no controller. A limit on any level above binds too.
-        if controllers and controller not in controllers.split(","):
-            continue
-        root, names = (CGROUPS / controller, version_1) if controllers else (CGROUPS, version_2)
-        group = PurePosixPath(path.lstrip("/"))
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # No limit is "max", or -1.
-                words = " ".join((root / level / name).read_text() for name in names).split()
-                if min(numbers := [int(word) for word in words]) > 0:
-                    yield numbers
-
-
-def is_local(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 class Settings(BaseSettings):
@@ -70,7 +34,7 @@ class Settings(BaseSettings):
     worker_memory_bytes: int | None = Field(None, ge=1)
     cache_bytes: int = Field(50 * 2**30, ge=1)
     retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
-    max_upload_bytes: int = Field(32 * 2**30, ge=1)
+    max_upload_bytes: int = Field(MAX_FILE_BYTES, ge=1)
     max_unfinished_jobs: int = Field(10_000, ge=1)
     max_stored_bytes: int = Field(2**40, ge=1)
     metrics_token: str | None = Field(None, repr=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.papers import figures, group_sizes, pleiotropy, six_methods
 from benchmarks.papers.runs import Runner, runner
-from jointpls_app.settings import available_cores
+from jointpls.machine import available_cores
 
 IMAGES = Path(__file__).parents[2] / "docs/images"
 STUDIES = ("gu1", "gu2", "broc")

@@ -1,26 +1,18 @@
-"""From a request and its datasets to stored results."""
-
-from collections.abc import Callable, Mapping
-from pathlib import Path
+"""From a request to a result. The worker, the command and a notebook all call `run_analysis`."""
 
 from jointpls.analyses.association import run_association
 from jointpls.analyses.check import run_check
-from jointpls.analyses.conclusion import Outcome
 from jointpls.analyses.fit import run_fit
 from jointpls.analyses.predict import run_prediction
-from jointpls.data.dataset import Input
-from jointpls.request.spec import JobSpec
-from jointpls.runner import HandOn, Work
-
-__all__ = ["HandOn", "Input", "Work", "run_check", "run_fit", "run_job", "run_prediction"]
+from jointpls.request.analyses import AssociationRequest, PredictRequest, Request
+from jointpls.result import Result
+from jointpls.runner import Runner
 
 
-def run_job(
-    spec: JobSpec, inputs: Mapping[str, Input], work: Work, model_folder: Callable[[str], Path]
-) -> Outcome:
-    """Write the results, or raise InputError or HandOn. `inputs` are by request field."""
-    if spec.model:
-        return run_prediction(spec, inputs, model_folder(spec.model), work)
-    if spec.kind == "association":
-        return run_association(spec, inputs, work)
-    return (run_check if spec.check_only else run_fit)(spec, inputs, work)
+def run_analysis(request: Request, runner: Runner) -> Result:
+    """Carry out the `request`, or raise InputError. `runner` decides where its parts run."""
+    if isinstance(request, PredictRequest):
+        return run_prediction(request, runner)
+    if isinstance(request, AssociationRequest):
+        return run_association(request, runner)
+    return run_check(request, runner) if request.check_only else run_fit(request, runner)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,10 @@ import pyarrow as pa
 from jointpls.assemble.columns import could_be_labels, names_labels
 from jointpls.assemble.design import Design, read_design
 from jointpls.assemble.experiment import Paired, with_outcome
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.io.models import Arrays
-from jointpls.notices import quoted
-from jointpls.request.spec import JobSpec
-from jointpls.runner import Work, nested, under
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.notices import counted, quoted
+from jointpls.request.analyses import DesignedRequest, FitRequest
+from jointpls.runner import Runner
 from jointpls_engine.data.blocks import Block
 from jointpls_engine.data.principal import principal_scores
 from jointpls_engine.data.views import View, runs, standardise
@@ -33,30 +33,40 @@ ADJUSTED = "Each group was adjusted for on its own."
 UNMENDED = 'This fit is to the data as they are. To have that mended, set repair to "all".'
 
 
-def check_for_accidents(paired: Paired, spec: JobSpec, ledger: Ledger, work: Work) -> Paired:
-    """`paired`, without what `spec` lets be mended. Each accident is a warning in `ledger`."""
+class Accidents(NamedTuple):
+    kept: Mask  # of the samples
+    labels: Mask  # the covariates whose numbers label classes
+    subjects: Indices  # of the samples kept, with copies as one
+    wild: dict[str, Indices]  # (2, n): the features and samples of each block's wild cells
+    ledger: Ledger
+
+
+def check_for_accidents(
+    paired: Paired, request: FitRequest, ledger: Ledger, runner: Runner
+) -> Paired:
+    """`paired`, without what `request` lets be mended. Each accident is a warning in `ledger`."""
     loaded: dict[str, Array] = {}
     measured = [name for name, block in paired.blocks.items() if not block.is_outcome]
 
-    def search() -> Arrays:
+    def search() -> Accidents:
         loaded.update({name: paired.values[name]() for name in measured})
-        return _Search(paired, spec, loaded).run()
+        return _AccidentSearch(paired, request, loaded).run()
 
-    found = work.once("accidents", search)
-    ledger.extend(Ledger.unpacked(under("ledger", found)))
-    design = _mended(paired, spec, found["kept"], found["labels"], ledger)
-    design = replace(design, layout=replace(design.layout, subjects=found["subjects"]))
+    found = runner.once("accidents", search)
+    ledger.extend(found.ledger)
+    design = _mended(paired, request, found.kept, found.labels, ledger)
+    design = replace(design, layout=replace(design.layout, subjects=found.subjects))
 
     def values(name: str) -> Array:
         block = loaded.pop(name) if name in loaded else paired.values[name]()
-        if spec.chosen_repair == "all" and (wild := found[f"wild.{name}"]).size:
+        if request.repair == "all" and (wild := found.wild[name]).size:
             block = np.asarray(block)
             block[wild[1], wild[0]] = np.nan
         # Gathered by feature, so that each stays contiguous.
         return (
             block
-            if found["kept"].all()
-            else np.compress(found["kept"], block.T.view(np.ndarray), axis=1).T
+            if found.kept.all()
+            else np.compress(found.kept, block.T.view(np.ndarray), axis=1).T
         )
 
     loaders: dict[str, Callable[[], Array]] = {name: partial(values, name) for name in measured}
@@ -87,21 +97,21 @@ def _as_wild(
     )
 
 
-def with_named_labels(paired: Paired, spec: JobSpec, ledger: Ledger) -> Design:
+def with_named_labels(paired: Paired, request: DesignedRequest, ledger: Ledger) -> Design:
     """The design with numbered batches as classes, for a job that never holds a whole block."""
     numbered = dict(_numbered_covariates(paired))
-    labels = [each in numbered and names_labels(each) for each in paired.design.covariate_levels]
+    labels = [each in numbered and names_labels(each) for each in paired.design.covariate_classes]
     for column in filter(names_labels, numbered):
         ledger.warn(
             "numbered_classes", f"{_as_labels(paired, column, numbered[column])} {ADJUSTED}"
         )
     kept = np.ones(len(paired.design.samples), dtype=bool)
-    return _mended(paired, spec, kept, np.array(labels, dtype=bool), Ledger())
+    return _mended(paired, request, kept, np.array(labels, dtype=bool), Ledger())
 
 
 def _numbered_covariates(paired: Paired) -> Iterator[tuple[str, Indices]]:
     """Those whose numbers could be labels, each with its samples' classes."""
-    for column, classes in paired.design.covariate_levels.items():
+    for column, classes in paired.design.covariate_classes.items():
         assert paired.sheet
         numbers, codes = paired.sheet.as_found(column, paired.design.samples.places["samples"])
         if not classes and could_be_labels(numbers):
@@ -116,34 +126,36 @@ def _as_labels(paired: Paired, column: str, codes: Indices) -> str:
     )
 
 
-def _mended(paired: Paired, spec: JobSpec, kept: Mask, labels: Mask, ledger: Ledger) -> Design:
+def _mended(
+    paired: Paired, request: DesignedRequest, kept: Mask, labels: Mask, ledger: Ledger
+) -> Design:
     design = paired.design
     if kept.all() and not labels.any():
         return design
-    columns = [name for name, own in zip(design.covariate_levels, labels, strict=True) if own]
+    columns = [name for name, own in zip(design.covariate_classes, labels, strict=True) if own]
     samples = design.samples.take(np.flatnonzero(kept))
-    return read_design(spec, paired.sheet, samples, ledger, columns)
+    return read_design(request, paired.sheet, samples, ledger, columns)
 
 
-class _Search:
+class _AccidentSearch:
     """Each accident is looked for in what the ones before leave, since it could hide there."""
 
-    def __init__(self, paired: Paired, spec: JobSpec, blocks: Mapping[str, Array]) -> None:
-        self._paired, self._spec, self._blocks = paired, spec, blocks
+    def __init__(self, paired: Paired, request: FitRequest, blocks: Mapping[str, Array]) -> None:
+        self._paired, self._request, self._blocks = paired, request, blocks
         self._design, self._ledger = paired.design, Ledger()
         self._kept = np.ones(len(paired.design.samples), dtype=bool)
-        self._labels = np.zeros(len(paired.design.covariate_levels), dtype=bool)
-        self._mends = spec.chosen_repair == "all"
+        self._labels = np.zeros(len(paired.design.covariate_classes), dtype=bool)
+        self._mends = request.repair == "all"
         self._glances: dict[str, Array] = {}
 
     @on_all_cores()
-    def run(self) -> Arrays:
+    def run(self) -> Accidents:
         wild = {name: self._wild_cells(name) for name in self._blocks}
         self._wild_in_the_sheet()
         self._numbered_classes()
         self._failed_specimens()
-        found = {"kept": self._kept, "labels": self._labels, "subjects": self._copies()}
-        return {**found, **nested("wild", wild), **nested("ledger", self._ledger.packed())}
+        subjects = self._copies()
+        return Accidents(self._kept, self._labels, subjects, wild, self._ledger)
 
     def _wild_cells(self, name: str) -> Indices:
         values, block = self._blocks[name], self._paired.blocks[name]
@@ -160,7 +172,7 @@ class _Search:
 
     def _wild_in_the_sheet(self) -> None:
         response, sheet = self._design.response, self._paired.sheet
-        columns = {**(response.levels if response else {}), **self._design.covariate_levels}
+        columns = {**(response.columns if response else {}), **self._design.covariate_classes}
         for column in (name for name, classes in columns.items() if not classes):
             assert sheet
             samples = self._design.samples
@@ -176,7 +188,7 @@ class _Search:
                 self._leave_out(wild, f"with a wild {quoted(column)} in {sheet.filename}")
 
     def _numbered_classes(self) -> None:
-        columns = list(self._design.covariate_levels)
+        columns = list(self._design.covariate_classes)
         for column, codes in _numbered_covariates(replace(self._paired, design=self._design)):
             if names_labels(column) or self._matter_beyond_a_slope(codes):
                 self._warn("numbered_classes", _as_labels(self._paired, column, codes), ADJUSTED)
@@ -253,7 +265,7 @@ class _Search:
             > np.bincount(design.layout.subjects)[design.layout.subjects]
         )
         first = design.samples.ids.filter(subjects == subjects[merged][0])
-        is_mended = self._spec.chosen_repair != "none"
+        is_mended = self._request.repair != "none"
         self._ledger.warn(
             "duplicate_samples",
             f"{counted(int(merged.sum()), 'sample')} are duplicates or near copies of one "
@@ -271,12 +283,12 @@ class _Search:
 
     def _leave_out(self, places: Indices, reason: str) -> None:
         if places.size and self._mends:
-            self._ledger.leave_out("sample", self._design.samples.ids.take(places), reason)
+            self._ledger.leave_out(None, self._design.samples.ids.take(places), reason)
             self._kept[np.flatnonzero(self._kept)[places]] = False
             self._design = self._redesigned()
 
     def _redesigned(self) -> Design:
-        return _mended(self._paired, self._spec, self._kept, self._labels, Ledger())
+        return _mended(self._paired, self._request, self._kept, self._labels, Ledger())
 
     def _views(self) -> dict[str, View]:
         return {name: self._view(glance[self._kept]) for name, glance in self._glances.items()}

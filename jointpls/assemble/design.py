@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointpls.assemble.columns import could_be_labels
-from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.pairing import Samples
-from jointpls.assemble.sheet import Classes, Levels, Sheet
-from jointpls.notices import InputError, quoted
-from jointpls.request.spec import JobSpec
+from jointpls.assemble.sheet import Classes, Sheet
+from jointpls.io.models import ClassNames
+from jointpls.notices import InputError, counted, quoted
+from jointpls.request.analyses import DesignedRequest, FitRequest
 from jointpls_engine.data.views import runs
 from jointpls_engine.linalg.algebra import Array, Indices
 from jointpls_engine.selection.resampling import Layout
@@ -28,18 +29,18 @@ class Response:
 
     ids: pa.Array
     values: Array
-    levels: Levels
+    columns: ClassNames
     classes: Indices | None  # each sample's combination of classes
 
     @property
     def class_names(self) -> list[str]:
         """If the outcome is one column of classes."""
-        first, *others = self.levels.values()
+        first, *others = self.columns.values()
         return [] if others else first or []
 
     @property
     def dimensions(self) -> int:
-        return sum(len(names) - 1 if names else 1 for names in self.levels.values())
+        return sum(len(names) - 1 if names else 1 for names in self.columns.values())
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,15 @@ class Design:
     response: Response | None
     layout: Layout
     study_column: str | None = None
-    covariate_levels: Levels = field(default_factory=dict)
+    covariate_classes: ClassNames = field(default_factory=dict)
 
 
 def read_design(
-    spec: JobSpec, sheet: Sheet | None, samples: Samples, ledger: Ledger, labels: Sequence[str] = ()
+    request: DesignedRequest,
+    sheet: Sheet | None,
+    samples: Samples,
+    ledger: Ledger,
+    labels: Sequence[str] = (),
 ) -> Design:
     """Leave out the samples that the sheet does not describe, and order the rest by study.
 
@@ -65,16 +70,18 @@ def read_design(
         layout = Layout.of(len(samples), ranks=_ranks(samples))
         return Design(samples, None, np.empty((len(samples), 0)), None, layout)
 
-    outcomes = [sheet.column_name(column) for column in spec.outcomes]
-    covariates = [sheet.column_name(column) for column in spec.covariates]
-    study = sheet.column_name(spec.study) if spec.study else None
+    outcomes = [sheet.column_name(column) for column in request.outcome]
+    covariates = [sheet.column_name(column) for column in request.covariates]
+    study = sheet.column_name(request.study) if request.study else None
     measured = [each for each in outcomes if sheet.holds_numbers(each, samples.places["samples"])]
     # A gap in one of several measurements is filled like a matrix's. Nothing else can be.
     needed = [[each] for each in [*outcomes, *covariates, study] if each and each not in measured]
     for columns in [*needed, *([measured] if measured else [])]:
-        gaps = np.all([sheet.missing(each, samples.places["samples"]) for each in columns], axis=0)
+        missing = np.all(
+            [sheet.missing(each, samples.places["samples"]) for each in columns], axis=0
+        )
         reason = f"with no {' or '.join(map(quoted, columns))} in {sheet.filename}"
-        samples = samples.without(gaps, ledger, reason)
+        samples = samples.without(missing, ledger, reason)
     _require_enough(len(samples), "The files have", ledger)
 
     studies = None
@@ -88,16 +95,19 @@ def read_design(
     response = _response(sheet, outcomes, measured, rows, studies) if outcomes else None
     for column in measured:
         _note_numbered_outcome(sheet, column, rows, ledger)
+    subject = request.subject if isinstance(request, FitRequest) else None
     layout = Layout.of(
         len(samples),
         studies=studies.codes if studies else None,
         classes=response.classes if response else None,
-        subjects=_subjects(sheet, spec.subject, samples, ledger) if spec.subject else None,
+        subjects=_subjects(sheet, subject, samples, ledger) if subject else None,
         ranks=_ranks(samples),
     )
-    levels = sheet.levels(covariates, rows)
-    levels |= {column: sheet.classes(column, rows).names for column in labels}
-    return Design(samples, studies, sheet.covariates(levels, rows), response, layout, study, levels)
+    class_names = sheet.class_names(covariates, rows)
+    class_names |= {column: sheet.classes(column, rows).names for column in labels}
+    return Design(
+        samples, studies, sheet.covariates(class_names, rows), response, layout, study, class_names
+    )
 
 
 def _ranks(samples: Samples) -> Indices:
@@ -126,7 +136,7 @@ def _response(
     studies: Classes | None,
 ) -> Response:
     names, parts, codes = [], [], []
-    levels: Levels = dict.fromkeys(columns)
+    class_names: ClassNames = dict.fromkeys(columns)
     for column in columns:
         where = f"{sheet.filename}, column {quoted(column)}"
         if column in measured:
@@ -149,12 +159,12 @@ def _response(
         names += [name if len(columns) == 1 else f"{column}={name}" for name in classes.names]
         parts.append(classes.indicators())
         codes.append(classes.codes)
-        levels[column] = classes.names
+        class_names[column] = classes.names
     values = np.hstack(parts)
     if studies:
         _require_variation(values, studies, sheet)
     combined = np.unique(codes, axis=1, return_inverse=True)[1] if codes else None
-    return Response(pa.array(names), values, levels, combined)
+    return Response(pa.array(names), values, class_names, combined)
 
 
 def _note_numbered_outcome(sheet: Sheet, column: str, rows: Indices, ledger: Ledger) -> None:

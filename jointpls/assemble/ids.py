@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jointpls.assemble.ledger import Ledger, counted
-from jointpls.notices import quoted
+from jointpls.assemble.ledger import Ledger
+from jointpls.notices import counted, quoted
 from jointpls_engine.linalg.algebra import Indices
 
 ABSENT = -1

@@ -12,11 +12,8 @@ from jointpls.assemble.design import Design, Response
 from jointpls.assemble.ids import ABSENT
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.orientation import COPIED_CELLS, Oriented
-from jointpls.data.dataset import BlockName
-from jointpls.io.datafiles import load_alleles
 from jointpls.notices import InputError, examples
-from jointpls.request.spec import JobSpec
-from jointpls.runner import Work
+from jointpls.runner import Runner
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.linalg.passes import chunks
 
@@ -33,55 +30,62 @@ SAMPLED_FEATURES = 500
 
 
 def without_outcome(
-    spec: JobSpec,
-    matrices: Mapping[BlockName, Oriented],
+    matrices: Mapping[str, Oriented],
     design: Design,
     ledger: Ledger,
-    work: Work,
-) -> Oriented:
-    """x less the features that bear an outcome's name or its values, or are also in y."""
-    x, y, response = matrices["x"], matrices.get("y"), design.response
-    if response:
-        search = partial(_find_outcomes, spec, x, design.samples.places["x"], response)
-        what = f"the outcome {examples(list(response.levels))} by name or by values"
+    runner: Runner,
+    *,
+    spares_calls: bool,
+) -> dict[str, Oriented]:
+    """The first block anew, if features of it repeat an outcome, or are also in the other block.
+
+    With `spares_calls`, cells of 0, 1 and 2 are taken for genotypes, whatever their format.
+    """
+    (name, x), *others = matrices.items()
+    rows = design.samples.places[name]
+    if response := design.response:
+        search = partial(_find_outcomes, x, rows, response, spares_calls=spares_calls)
+        what = f"the outcome {examples(list(response.columns))} by name or by values"
         remedy = " If only the names agree, rename the sheet's column."
-    elif y:
-        search = partial(_find_shared, x, y, design.samples.places)
+    elif others:
+        other, y = others[0]
+        search = partial(_find_shared, x, y, rows, design.samples.places[other])
         what, remedy = f"{y.source.filename} by name and by values", ""
     else:
-        return x
-    if not (found := work.once("outcome_in_x", lambda: {"features": search()})["features"]).size:
-        return x
+        return {}
+    if not (found := runner.once("outcome_in_x", search)).size:
+        return {}
     ids, filename = x.feature_ids.take(found), x.source.filename
     finding = f"In {filename}, {some(ids)} repeats {what}"
     if found.size == len(x.feature_ids):
         raise InputError("outcome_in_x", f"{finding}, and no other feature remains.")
-    ledger.leave_out("x_feature", ids, f"of {filename} repeating what is to be predicted")
+    ledger.leave_out(name, ids, f"of {filename} repeating what is to be predicted")
     ledger.warn("outcome_in_x", f"{finding}, and was left out, as it would predict itself.{remedy}")
-    return replace(x, kept=np.setdiff1d(np.arange(len(x.feature_ids)), found))
+    return {name: replace(x, kept=np.setdiff1d(np.arange(len(x.feature_ids)), found))}
 
 
-def _find_outcomes(spec: JobSpec, x: Oriented, rows: Indices, response: Response) -> Indices:
-    found, start = _are_named(x, list(response.levels)), 0
+def _find_outcomes(
+    x: Oriented, rows: Indices, response: Response, *, spares_calls: bool
+) -> Indices:
+    found, start = _are_named(x, list(response.columns)), 0
     # A variant that gives the trait away is a finding.
-    are_variants = load_alleles(x.source.folder) is not None
-    are_variants |= spec.kind == "association" and _holds_calls(x, rows)
-    for classes in () if are_variants else response.levels.values():
+    are_variants = x.source.alleles is not None or (spares_calls and _holds_calls(x, rows))
+    for classes in () if are_variants else response.columns.values():
         values = response.values[:, start : (start := start + len(classes or [""]))]
         outcome = values.argmax(axis=1).astype(float) if classes else values[:, 0]
         found[_find_copies(x, rows, outcome, is_measured=not classes)] = True
     return np.flatnonzero(found)
 
 
-def _find_shared(x: Oriented, y: Oriented, places: Mapping[str, Indices]) -> Indices:
+def _find_shared(x: Oriented, y: Oriented, x_rows: Indices, y_rows: Indices) -> Indices:
     """A gene and its protein share only a name. A column that was merged into both is equal."""
     twins = pc.index_in(x.feature_ids, y.feature_ids).fill_null(ABSENT).to_numpy()
     shared, found = np.flatnonzero(twins != ABSENT), [np.zeros(0, np.intp)]
     # Among many sparse counts or calls, some are equal by chance.
     fewest = 2 if shared.size <= FEW_SHARED else FEWEST_VALUES
-    for part in chunks(shared.size, places["x"].size, COPIED_CELLS):
-        ours = x.copied(places["x"], shared[part]).T
-        theirs = y.copied(places["y"], twins[shared[part]].astype(np.intp)).T
+    for part in chunks(shared.size, x_rows.size, COPIED_CELLS):
+        ours = x.copied(x_rows, shared[part]).T
+        theirs = y.copied(y_rows, twins[shared[part]].astype(np.intp)).T
         is_equal = np.isclose(ours, theirs, rtol=1e-4, atol=0, equal_nan=True).all(axis=1)
         steps = np.diff(np.sort(ours[is_equal], axis=1), axis=1) > 0
         found.append(shared[part][is_equal][steps.sum(axis=1) + 1 >= fewest])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from threading import Lock
 from typing import Self, get_args
 
 import numpy as np
@@ -13,18 +12,11 @@ import pyarrow.compute as pc
 
 from jointpls.assemble.ids import match_ids
 from jointpls.assemble.ledger import Ledger, some
-from jointpls.data.dataset import BlockName, Input
-from jointpls.io.datafiles import (
-    StoredMatrix,
-    has_row_numbers,
-    load_groups,
-    load_matrix,
-    load_sheet,
-    load_values,
-)
+from jointpls.data.dataset import Dataset, Matrix
 from jointpls.io.readers.tables.ids import is_numbering
 from jointpls.io.readers.tables.names import names_row_numbers
 from jointpls.notices import InputError, quoted
+from jointpls.request.analyses import BlockRequest
 from jointpls.request.datasets import Orientation
 from jointpls_engine.linalg.algebra import Array, Indices
 from jointpls_engine.linalg.passes import chunks, each, on_all_cores
@@ -45,10 +37,10 @@ PLINK_HEADINGS = ("SNP", "variant")  # of a .traw, and of the other genotypes
 
 @dataclass(frozen=True)
 class Oriented:
-    """A stored matrix, read one way round."""
+    """A matrix, read one way round."""
 
-    source: Input
-    stored: StoredMatrix
+    source: Dataset
+    stored: Matrix
     samples_in: Orientation
     kept: Indices | None = None  # the features in use, if not all are
 
@@ -72,20 +64,19 @@ class Oriented:
         return self._mapped()
 
     def _mapped(self) -> Array:
-        values = load_values(self.source.folder)
+        values = self.stored.read()
         return values if self.samples_in == "rows" else values.T
 
     @on_all_cores()
     def copied(self, rows: Indices, columns: Indices) -> Array:
         """Some samples x features, each feature contiguous."""
-        by_feature, opening = np.empty((columns.size, rows.size)), Lock()
+        by_feature = np.empty((columns.size, rows.size))
         columns = columns if self.kept is None else self.kept[columns]
         in_order = np.array_equal(columns, np.arange(columns.size))
 
         def copy(part: slice) -> None:
             # Mapped anew for each part, so that the file and its copy are never both in memory.
-            with opening:  # NumPy reads the header with `ast`, which is not safe in threads.
-                stored = self._mapped().T
+            stored = self._mapped().T
             features = stored[part if in_order else columns[part]]
             np.take(features, rows, axis=1, out=by_feature[part], mode="clip")
 
@@ -94,27 +85,25 @@ class Oriented:
 
 
 def orient(
-    inputs: Mapping[str, Input], sheet_ids: pa.Array | None, ledger: Ledger
-) -> dict[BlockName, Oriented]:
+    blocks: Mapping[str, BlockRequest], sheet: Dataset | None, ledger: Ledger
+) -> dict[str, Oriented]:
     """Settle each matrix by the ids it shares with the sample sheet or, without one, the other."""
-    names: list[BlockName] = ["x", "y"] if "y" in inputs else ["x"]
-    ways = {name: _ways(inputs, name) for name in names}
-    if sheet_ids is not None:
-        return {name: by_sheet(ways[name], sheet_ids, inputs["samples"]) for name in names}
-    if "y" not in inputs:
-        return {"x": _alone(ways["x"], ledger)}
-    x, y = _by_each_other(ways["x"], ways["y"])
-    return {"x": x, "y": y}
+    ways = [_ways(block) for block in blocks.values()]
+    if sheet:
+        settled = [by_sheet(each, sheet) for each in ways]
+    else:
+        settled = list(_by_each_other(*ways)) if ways[1:] else [_alone(ways[0], ledger)]
+    return dict(zip(blocks, settled, strict=True))
 
 
-def orient_by_features(inputs: Mapping[str, Input], known: pa.Array) -> Oriented:
-    """Settle x by the features that a model knows."""
-    ways = _ways(inputs, "x")
+def orient_by_features(block: BlockRequest, known: pa.Array) -> Oriented:
+    """Settle a matrix by the features that a model knows."""
+    ways = _ways(block)
     winner = _evident([(way.feature_ids, known) for way in ways])
     if winner is None:
         raise InputError(
             "no_common_features",
-            f"{inputs['x'].filename} has none of the model's features, such as {some(known)}. "
+            f"{block.data.filename} has none of the model's features, such as {some(known)}. "
             f"{_sides(ways)} Name the features as in the data that were fitted.",
         )
     if winner < 0:
@@ -138,15 +127,15 @@ def _alone(ways: list[Oriented], ledger: Ledger) -> Oriented:
     return ways[0]
 
 
-def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:
-    """The readings that the upload and the block's maps leave open."""
-    source = inputs[name]
-    stored = load_matrix(source.folder)
+def _ways(block: BlockRequest) -> list[Oriented]:
+    """The readings that the file and the block's maps leave open."""
+    source, stored = block.data, block.data.matrix
+    assert stored
     sides = [stored.samples_in] if stored.samples_in else get_args(Orientation)
     ways = [Oriented(source, stored, side) for side in sides]
-    mapping = inputs.get(f"{name}_groups") or inputs.get(f"{name}_genes")
+    mapping = next(iter(block.groups), block.genes)
     if mapping and mapping.spec.kind != "regions" and len(ways) > 1:
-        mapped = load_groups(mapping.folder)["feature"].chunk(0).dictionary
+        mapped = mapping.pairs["feature"].chunk(0).dictionary
         # Only the short side is looked up in the map: hashing the long one would cost more.
         short, long = sorted(ways, key=lambda way: len(way.sample_ids))
         if not pc.any(pc.is_in(mapped, short.sample_ids)).as_py():
@@ -156,12 +145,13 @@ def _ways(inputs: Mapping[str, Input], name: BlockName) -> list[Oriented]:
     return ways
 
 
-def by_sheet(ways: list[Oriented], sheet_ids: pa.Array, sheet: Input) -> Oriented:
+def by_sheet(ways: list[Oriented], sheet: Dataset) -> Oriented:
     """The one of a matrix's `ways` whose samples the sheet describes."""
+    sheet_ids = sheet.sheet["sample"].chunk(0)
     ways = [_as_plink_names(way, sheet_ids, _families(sheet)) for way in ways]
     winner = _evident([(way.sample_ids, sheet_ids) for way in ways])
     if winner is not None and winner < 0 and len(headed := _as_headed(ways)) == 1:
-        return by_sheet(headed, sheet_ids, sheet)
+        return by_sheet(headed, sheet)
     sides = f"{_sides(ways)} {sheet.filename} has {some(sheet_ids)}."
     if winner is None:
         raise _no_common_samples(sides)
@@ -170,7 +160,7 @@ def by_sheet(ways: list[Oriented], sheet_ids: pa.Array, sheet: Input) -> Oriente
     way = ways[winner]
     # An .h5ad that is both the matrix and the sheet does keep them in one order.
     if way.source.sha256 != sheet.sha256:
-        if has_row_numbers(sheet.folder):
+        if sheet.has_row_numbers:
             raise _by_position(sheet, sides)
         _refuse_numbering(way, sides, is_confirmed=_mostly_overlap(way.sample_ids, sheet_ids))
     return way
@@ -264,8 +254,8 @@ def _as_plink_names(way: Oriented, ids: pa.Array, families: pa.Array | None = No
     return way.with_sample_ids(renamed) if len(renamed.unique()) == len(own) else way
 
 
-def _families(sheet: Input) -> pa.Array | None:
-    table = load_sheet(sheet.folder)
+def _families(sheet: Dataset) -> pa.Array | None:
+    table = sheet.sheet
     names = [name for name in table.column_names if name.lstrip("#") == "FID"]
     return table[names[0]].chunk(0) if names else None
 
@@ -312,7 +302,7 @@ def _no_common_samples(found: str) -> InputError:
     )
 
 
-def _by_position(source: Input, sides: str) -> InputError:
+def _by_position(source: Dataset, sides: str) -> InputError:
     return InputError(
         "no_common_samples",
         f"The files have only numbers in common, which in {source.filename} seem to count its rows "

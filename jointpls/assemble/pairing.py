@@ -9,15 +9,20 @@ import pyarrow as pa
 
 from jointpls.assemble.ids import ABSENT, match_ids, report_rewritten
 from jointpls.assemble.ledger import Ledger, some
-from jointpls.data.dataset import Input
+from jointpls.data.dataset import Dataset
 from jointpls.notices import InputError
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 
 
 @dataclass(frozen=True)
 class Samples:
-    ids: pa.Array  # as x spells them
-    places: Mapping[str, Indices]  # in each file, by its field in the request
+    ids: pa.Array  # as the first block spells them
+    places: Mapping[str, Indices]  # in each file, by its field in the request, that block first
+
+    @property
+    def order(self) -> Indices:
+        """The order of the first block's file, in which tables list the samples."""
+        return np.argsort(next(iter(self.places.values())))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -27,38 +32,36 @@ class Samples:
         return type(self)(self.ids.take(chosen), places)
 
     def without(self, unwanted: Mask, ledger: Ledger, reason: str) -> Self:
-        ledger.leave_out("sample", self.ids.filter(unwanted), reason)
+        ledger.leave_out(None, self.ids.filter(unwanted), reason)
         return self.take(np.flatnonzero(~unwanted))
 
 
 def pair_samples(
-    ids_by_field: Mapping[str, pa.Array], inputs: Mapping[str, Input], ledger: Ledger
+    ids_by_field: Mapping[str, pa.Array], datasets: Mapping[str, Dataset], ledger: Ledger
 ) -> Samples:
-    """The samples of x that every other file has too, in x's order."""
-    x_ids, x_name = ids_by_field["x"], inputs["x"].filename
-    places = {"x": np.arange(len(x_ids))}
+    """The samples of the first file that every other has too, in its order."""
+    (first, own_ids), *others = ids_by_field.items()
+    own_name, places = datasets[first].filename, {first: np.arange(len(own_ids))}
     reported = pa.array([], pa.string())
-    for field, ids in ids_by_field.items():
-        if field == "x":
-            continue
-        match, name = match_ids(x_ids, ids), inputs[field].filename
+    for field, ids in others:
+        match, name = match_ids(own_ids, ids), datasets[field].filename
         if match.ambiguous.size:
             raise InputError(
                 "ambiguous_ids",
-                f"{some(x_ids.take(match.ambiguous))} in {x_name} cannot be told from similar ids "
-                f"when matched with {name}: they differ only by letter case, leading zeros or "
-                "punctuation. Spell the samples alike in both files.",
+                f"{some(own_ids.take(match.ambiguous))} in {own_name} cannot be told from similar "
+                f"ids when matched with {name}: they differ only by letter case, leading zeros "
+                "or punctuation. Spell the samples alike in both files.",
             )
-        report_rewritten(ledger, match, x_ids, ids, (x_name, name))
+        report_rewritten(ledger, match, own_ids, ids, (own_name, name))
         places[field] = match.places
         extra = ids.take(np.setdiff1d(np.arange(len(ids)), match.places))
         extra = extra.filter(match_ids(extra, reported).places == ABSENT)
-        ledger.leave_out("sample", extra, f"in {name} but not in {x_name}")
+        ledger.leave_out(None, extra, f"in {name} but not in {own_name}")
         reported = pa.concat_arrays([reported, extra])
 
-    samples = Samples(x_ids, places)
+    samples = Samples(own_ids, places)
     for field in places:
-        reason = f"in {x_name} but not in {inputs[field].filename}"
+        reason = f"in {own_name} but not in {datasets[field].filename}"
         samples = samples.without(samples.places[field] == ABSENT, ledger, reason)
     return samples
 

@@ -10,14 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.ledger import Ledger
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_sheet
+from jointpls.assemble.pairing import Samples
+from jointpls.data.dataset import Dataset
+from jointpls.io.models import ClassNames
 from jointpls.limits import MAX_CLASSES
 from jointpls.notices import InputError, examples, quoted
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
-
-# Each column's class names; None for a measurement.
-Levels = dict[str, list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,9 @@ class Classes:
 
 
 class Sheet:
-    def __init__(self, source: Input, ledger: Ledger) -> None:
+    def __init__(self, source: Dataset, ledger: Ledger) -> None:
         self.filename = source.filename
-        self._table = load_sheet(source.folder)
+        self._table = source.sheet
         self._ledger = ledger
         self.ids: pa.Array = self._table["sample"].chunk(0)
 
@@ -57,6 +55,11 @@ class Sheet:
             f"{self.filename} has no column {quoted(asked)}. {hint}"
             f"Choose from {examples(names, shown=20)}.",
         )
+
+    def rows_of(self, samples: Samples) -> pa.Table:
+        """Those of the samples used, in the order and the spelling of the first block."""
+        rows = self._table.take(samples.places["samples"][samples.order])
+        return rows.set_column(0, "sample", samples.ids.take(samples.order))
 
     def missing(self, column: str, rows: Indices) -> Mask:
         return self._table[column].take(rows).is_null().to_numpy()
@@ -115,7 +118,7 @@ class Sheet:
         numbers = [_number(text) if _is_number(text) else math.nan for text in texts]
         return np.array([*numbers, math.nan])[places], np.array([*map(codes.get, keys), -1])[places]
 
-    def levels(self, columns: Sequence[str], rows: Indices) -> Levels:
+    def class_names(self, columns: Sequence[str], rows: Indices) -> ClassNames:
         return {
             column: None if self.holds_numbers(column, rows) else self.classes(column, rows).names
             for column in columns
@@ -135,13 +138,13 @@ class Sheet:
             )
         return Classes(names, np.array([codes[_key(cell, numeric)] for cell in cells]))
 
-    def covariates(self, levels: Levels, rows: Indices) -> Array:
+    def covariates(self, class_names: ClassNames, rows: Indices) -> Array:
         """A column for each measurement, and for each class but the first."""
         parts = [
             self.among(column, rows, names).indicators()[:, 1:]
             if names
             else self.numbers(column, rows)[:, None]
-            for column, names in levels.items()
+            for column, names in class_names.items()
         ]
         return np.hstack([np.empty((rows.size, 0)), *parts])
 

@@ -1,30 +1,46 @@
 """A job that has succeeded, as figures, tables and text see it."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jointpls.io.bundle import load_table
+from jointpls.io.contents import MANIFEST, REPORT, SUMMARY, Content, Wide, render
+from jointpls.io.stored_results import SUMMARIES
 from jointpls.report.sheet import Colouring, colourings
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.places import BLOCKS
 from jointpls.summary import LEVEL
+
+WIDE_COLUMNS_SHOWN = 100
+
+Opener = Callable[[], IO[bytes]]
 
 
 @dataclass(frozen=True)
 class Finished:
     id: str
     finished_at: datetime
-    summary: Mapping[str, Any]
+    request: Mapping[str, Any]  # the fields that were given
+    inputs: Mapping[str, DatasetSpec]  # by their places in that; less any that have been deleted
     warnings: Sequence[Mapping[str, str]]
-    files: Sequence[str]
-    filenames: Mapping[str, str]  # by dataset id, of the uploads that still exist
-    folder: Path
-    _loaded: dict[str, tuple[pa.Table, int]] = field(default_factory=dict)
+    contents: Mapping[str, Content]
+    summary_version: int = SUMMARIES.version
+    saved: Mapping[str, Opener] = field(default_factory=dict)  # its files, if it was read from them
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        stored = json.loads(self.text(SUMMARY))
+        return SUMMARIES.upgraded(stored, self.summary_version)
+
+    @property
+    def files(self) -> list[str]:
+        return sorted([*self.contents, REPORT, MANIFEST])
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -42,7 +58,7 @@ class Finished:
     @property
     def measured(self) -> list[str]:
         """The blocks that are matrices; an outcome is not."""
-        return ["x", "y"] if self.settings["y"] else ["x"]
+        return [block for block in BLOCKS if self.settings[block]]
 
     @property
     def unsupported(self) -> bool:
@@ -56,35 +72,45 @@ class Finished:
 
     @property
     def lists_are_tested(self) -> bool:
-        return self.settings.get("lists") == "tested"
+        return self.settings["lists"] == "tested"
 
     def component(self, name: str) -> Mapping[str, Any]:
         return self.summary["components"][self.components.index(name)]
 
     def passes(self, component: str) -> bool:
         """Whether a component passed its own test."""
-        p = self.component(component).get("p_value")
+        p = self.component(component)["p_value"]
         return p is not None and p <= LEVEL
 
     def block_title(self, block: str) -> str:
         if block not in self.measured:
             return self.outcomes[0] if len(self.outcomes) == 1 else "The outcomes"
-        filename = self.filenames.get(self.settings[block])
-        twins = len({self.filenames.get(self.settings[each]) for each in "xy"}) == 1
-        return filename if filename and not twins else f"Block {block.upper()}"
+        filename = self.filename(block)
+        is_shared = [self.filename(each) for each in self.measured].count(filename) > 1
+        return filename if filename and not is_shared else f"Block {block.upper()}"
+
+    def filename(self, block: str) -> str | None:
+        return self.inputs[block].filename if block in self.inputs else None
 
     def has(self, path: str) -> bool:
-        return path in self.files
+        return path in self.contents
+
+    def text(self, path: str) -> bytes:
+        return b"".join(render(path, self.contents[path]))
 
     def table(self, path: str, **equal: str | bool | int) -> pa.Table:
-        """A stored table, or its rows with these values."""
-        table = self._load(path)[0]
+        """A table, or its rows with these values. A wide one gives its first columns."""
+        table = self.contents[path]
+        assert not isinstance(table, bytes)
+        if isinstance(table, Wide):
+            table = table.leading(WIDE_COLUMNS_SHOWN)
         for column, value in equal.items():
             table = table.filter(pc.equal(table[column], value))
         return table
 
     def width(self, path: str) -> int:
-        return self._load(path)[1]
+        content = self.contents[path]
+        return len(content.header if isinstance(content, Wide) else self.table(path).schema)
 
     @cached_property
     def colourings(self) -> dict[str, Colouring]:
@@ -100,8 +126,3 @@ class Finished:
             classes=[study],
             last=[subject],
         )
-
-    def _load(self, path: str) -> tuple[pa.Table, int]:
-        if path not in self._loaded:
-            self._loaded[path] = load_table(self.folder, path)
-        return self._loaded[path]

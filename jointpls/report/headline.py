@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jointpls.notices import counted
 from jointpls.report.finished import Finished
-from jointpls.report.wording import counted, decimal, listed, percent
+from jointpls.report.wording import decimal, listed, percent
 from jointpls.summary import p_in_words
 
 # A heading, and the tone that goes with it.

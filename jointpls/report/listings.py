@@ -34,7 +34,7 @@ def listings(job: Finished) -> list[Listing]:
 
 
 def _q(job: Finished) -> str:
-    return _Q.format(job.settings.get("fdr", LEVEL))
+    return _Q.format(job.settings["fdr"])
 
 
 def _candidates(job: Finished) -> Iterator[Listing]:

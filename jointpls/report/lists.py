@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jointpls.notices import counted
 from jointpls.report.finished import Finished
-from jointpls.report.wording import component_title, counted, listed
+from jointpls.report.wording import component_title, listed
 from jointpls.summary import FEWEST_BOOTSTRAPS, MOSTLY, p_in_words
 
 SHOWN = 18
@@ -109,7 +110,7 @@ def _selected(
     elif (rates := _rates(job, block, component, names)) is not None:
         genes, held = _rated(job, genes, rates)
         share += held
-    if (confirmed := job.component(component).get(f"{block}_signature")) is not None:
+    if (confirmed := job.component(component)[f"{block}_signature"]) is not None:
         share += f"; the test confirms {confirmed:,}"
     return genes, share
 
@@ -159,7 +160,7 @@ def _rates(job: Finished, block: str, component: str, names: pa.ChunkedArray) ->
 def _up(job: Finished, block: str, component: str) -> str:
     if block == "y":
         return "“Up” goes with the other side's “up” list."
-    up, down = (job.component(component).get(end, []) for end in ("up", "down"))
+    up, down = (job.component(component)[end] for end in ("up", "down"))
     if not (up or down):
         return "“Up” goes with the positive loadings of the other side."
     is_net = not job.lists_are_tested and component != job.components[0]

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from jointpls.notices import counted
 from jointpls.report import references as cite
 from jointpls.report.finished import Finished
 from jointpls.report.lists import noun
-from jointpls.report.wording import counted, decimal, listed
+from jointpls.report.wording import decimal, listed
 from jointpls.request.spec import O2PLS_FAMILY, outer_folds
 from jointpls.summary import p_in_words
 
@@ -69,7 +70,7 @@ def _data(job: Finished) -> Iterator[str]:
         # A fit uses only features in its groups; single tests need no group.
         link = "and" if job.kind == "association" else "in"
         groups = f" {link} {counted(usage['groups'], 'group')}" if usage["groups"] else ""
-        filename = job.filenames.get(settings[block])
+        filename = job.filename(block)
         source = f"{block.upper()}, {filename}" if filename else block.upper()
         parts.append(f"{counted(usage['used'], 'feature')}{groups} ({source})")
     if job.outcomes:
@@ -120,7 +121,7 @@ def _step(step: Mapping[str, Any]) -> str:
 
 
 def _repairs(job: Finished) -> Iterator[str]:
-    codes, repair = {each["code"] for each in job.warnings}, job.settings.get("repair")
+    codes, repair = {each["code"] for each in job.warnings}, job.settings["repair"]
     yield from (text for code, text in REPAIRS.items() if repair == "all" and code in codes)
     if "duplicate_samples" in codes and repair != "none":
         yield "Samples that were near copies of one another were treated as one subject."
@@ -152,7 +153,7 @@ def _model(job: Finished) -> Iterator[str]:
     kept = []
     for block in job.measured:
         unit = "group" if job.has(f"{block}_groups.csv") else "feature"
-        outer = settings.get(f"keep_{block}_outer") or []
+        outer = settings[f"keep_{block}_outer"] or []
         for level, keep in enumerate([settings[f"keep_{block}"], *outer], start=1):
             if keep != "all":
                 counts = [f"{each:,}" for each in _retained(job, block, level)]
@@ -180,7 +181,7 @@ def _tuning(job: Finished) -> Iterator[str]:
     cv = job.settings["cv"]
     chosen: dict[str, list[str]] = {}
     counts = "the number of components"
-    if job.settings.get("start") == "sparse":
+    if job.settings["start"] == "sparse":
         yield (
             "A sequential test found the dimensions that the two sides share, and a component was "
             "started from each."

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jointpls.io import bundle
 from jointpls.report import figures, page, tables
 from jointpls.report.assets import STATIC, plotly_script
 from jointpls.report.figures.definition import Figure
@@ -88,7 +87,7 @@ def _lists(job: Finished) -> Iterator[tuple[str, str]]:
     room = MOST_GENES
     for copy in sorted(copies, key=lambda copy: copy.size):
         if (room := room - copy.size) >= 0:
-            yield copy.path, b"".join(bundle.render(job.folder, copy.path)).decode()
+            yield copy.path, job.text(copy.path).decode()
 
 
 @cache

@@ -2,13 +2,15 @@
 
 import json
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from jointpls.io.bundle import REPORT
+from jointpls.io.contents import MANIFEST, REPORT
+from jointpls.notices import counted
 from jointpls.report import figures, methods, wording
 from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
@@ -16,6 +18,7 @@ from jointpls.report.listings import listings
 from jointpls.report.lists import gene_lists, noun
 from jointpls.report.references import cited_in
 
+GENES_ON_A_CARD = 8
 # Each part after the selection, with its heading and what it is for.
 PARTS = {
     "enrichment": (
@@ -69,9 +72,19 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             parts=parts,
             methods=paragraph,
             references=cited_in(paragraph),
-            downloads=[path for path in job.files if path != REPORT],
+            downloads=[path for path in job.files if path not in (REPORT, MANIFEST)],
         )
     )
+
+
+def notebook_card(job: Finished) -> str:
+    """The verdict, the first genes of each list, and the warnings."""
+    lists = []
+    for block, component in product(job.measured, job.components):
+        if job.has(path := f"gene_lists/{block}_{component}.txt") and (genes := job.table(path)[0]):
+            title = f"{wording.component_title(component)}, {job.block_title(block)}"
+            lists.append((title, len(genes), genes[:GENES_ON_A_CARD].to_pylist()))
+    return render("notebook.html", job=job, headline=headline(job), lists=lists)
 
 
 def render(template: str, **values: Any) -> str:
@@ -90,7 +103,7 @@ def _templates() -> Environment:
     )
     templates.filters |= {
         "percent": wording.percent,
-        "counted": wording.counted,
+        "counted": counted,
         "thousands": "{:,}".format,
         "readable": partial(json.dumps, indent=2, ensure_ascii=False),
     }

@@ -9,7 +9,7 @@ MAX_ROWS = 1000
 Cell = bool | int | float | str | None
 
 
-class BadParameter(Exception):
+class BadParameter(ValueError):
     """A parameter that does not suit this table or figure."""
 
     def __init__(self, field: str, message: str) -> None:

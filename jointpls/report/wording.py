@@ -3,10 +3,6 @@
 from collections.abc import Iterable
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(items: Iterable[str], most: int = 12) -> str:
     names = list(items)
     if len(names) > most:

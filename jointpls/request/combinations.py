@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from jointpls.request.analyses import KINDS
+from jointpls.request.places import BLOCKS
 from jointpls.request.spec import (
     DENSE,
     NEEDS_GROUPS,
@@ -13,12 +15,6 @@ from jointpls.request.spec import (
     shrinks,
 )
 
-PREDICT_FIELDS = {"kind", "name", "model", "x", "samples"}
-ASSOCIATION_FIELDS = {
-    *("kind", "name", "x", "samples", "outcome", "study", "covariates", "weights", "check_only"),
-    *("x_groups", "x_window", "x_prepare"),
-}
-
 
 def first_fault(spec: JobSpec) -> str | None:
     checks = {
@@ -29,15 +25,19 @@ def first_fault(spec: JobSpec) -> str | None:
     return next((fault for check in checks for fault in check(spec)), None)
 
 
+def _foreign_fields(spec: JobSpec) -> list[str]:
+    return sorted(spec.model_dump(exclude_defaults=True).keys() - KINDS[spec.kind].flat_fields())
+
+
 def _prediction(spec: JobSpec) -> Iterator[str]:
     if not spec.model:
         yield "A predict job needs model: the id of a fit job."
-    if others := sorted(spec.model_dump(exclude_defaults=True).keys() - PREDICT_FIELDS):
+    if others := _foreign_fields(spec):
         yield f"A predict job takes its settings from the model. Leave out {', '.join(others)}."
 
 
 def _association(spec: JobSpec) -> Iterator[str]:
-    if others := sorted(spec.model_dump(exclude_defaults=True).keys() - ASSOCIATION_FIELDS):
+    if others := _foreign_fields(spec):
         yield f"An association job has no use for {', '.join(others)}. Leave that out."
     if len(spec.levels("x")) > 1:
         yield "An association job tests one level of groups. Give one map as x_groups."
@@ -65,8 +65,8 @@ def _inputs(spec: JobSpec) -> Iterator[str]:
         yield "An outcome is never shrunk. Leave out keep_y."
     if not spec.y and (spec.y_groups or spec.y_genes or spec.y_prepare):
         yield "y_groups, y_genes and y_prepare describe a second matrix. Give y, or leave them out."
-    for block in "xy":
-        window = spec.window(block)
+    for block in BLOCKS:
+        window = getattr(spec, f"{block}_window")
         for_plots = spec.kind == "association" and window and window.positions and not window.bases
         maps = {f"{block}_groups", f"{block}_genes"} & spec.datasets().keys()
         if window and not (maps or for_plots):
@@ -101,8 +101,8 @@ def _method(spec: JobSpec) -> Iterator[str]:
         yield "alpha needs a group map and sgpls, joint_sgpls or go2pls."
     if method == "sgpls" and 0 in [spec.alpha, *(spec.listed("alpha") or [])]:
         yield "sgpls needs an alpha above 0. For alpha 0, use gpls."
-    for block in "xy":
-        outer, keeps = len(spec.levels(block)[1:]), spec.outer_keeps(block)
+    for block in BLOCKS:
+        outer, keeps = len(spec.levels(block)[1:]), getattr(spec, f"keep_{block}_outer")
         if keeps and len(keeps) != outer:
             yield (
                 f"keep_{block}_outer needs an entry for each level of {block}_groups after the "

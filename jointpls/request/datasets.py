@@ -4,8 +4,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from jointpls.notices import Notice
-
 DatasetKind = Literal["matrix", "samples", "groups", "gene_sets", "regions"]
 Orientation = Literal["rows", "columns"]
 # For a map or another file whose kind is not stated.
@@ -81,12 +79,3 @@ class DatasetSpec(BaseModel):
         if self.bim and self.samples_in:
             raise ValueError("A PLINK .bed says where its samples are. Leave out samples_in.")
         return self
-
-
-class Reading(BaseModel):
-    """What a reader found in an upload."""
-
-    shape: tuple[int, int] = Field(description="Rows and value columns of `data.csv`.")
-    preview: list[list[str]] = Field(description="The first cells of `data.csv`, header first.")
-    class_counts: dict[str, int] = Field({}, description="Of a sheet's columns that have many.")
-    warnings: list[Notice] = []

@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 from jointpls.request.datasets import DatasetKind
-from jointpls.request.steps import Counts, DatasetId, Step, Window
+from jointpls.request.places import dataset_places
+from jointpls.request.steps import DatasetId, Step, Window
 
 MAX_COMPONENTS = 50
 MAX_CANDIDATES = 100
@@ -61,7 +62,7 @@ Keep = Annotated[
     _expecting('a whole number from 1, "all", or a list with one of these per component'),
 ]
 OuterKeeps = Annotated[list[Keep], Field(min_length=1, max_length=MAX_LEVELS - 1)]
-Levels = Annotated[
+GroupMaps = Annotated[
     DatasetId | Annotated[list[DatasetId], Field(min_length=1, max_length=MAX_LEVELS)],
     _expecting(f"a dataset's id, or a list of up to {MAX_LEVELS} with the innermost level first"),
 ]
@@ -72,7 +73,7 @@ BetaParameters = Annotated[
 SetSizes = Annotated[
     list[Annotated[int, Field(strict=True, ge=1, le=10**9)]], Field(min_length=2, max_length=2)
 ]
-Outcome = Annotated[
+OutcomeColumns = Annotated[
     Column | Annotated[Columns, Field(min_length=1)],
     _expecting("a column of the sample sheet, or a list of columns"),
 ]
@@ -136,11 +137,13 @@ class JobSpec(BaseModel):
 
     kind: Literal["fit", "predict", "association"] = Field("fit", description="What to do.")
     name: str | None = Field(None, max_length=200, description="A label.")
-    model: DatasetId | None = Field(None, description="To predict: the id of a fit job.")
+    model: DatasetId | None = Field(
+        None, description="To predict: the id of a fit job, or for the command its folder."
+    )
     x: DatasetId = Field(description="The first matrix.")
     y: DatasetId | None = Field(None, description="The second matrix.")
     samples: DatasetId | None = Field(None, description="A sample sheet.")
-    outcome: Outcome | None = Field(
+    outcome: OutcomeColumns | None = Field(
         None, description="In place of y: columns of the sheet. Text or two values are classes."
     )
     study: Column | None = Field(None, description="The sheet's column that names the study.")
@@ -148,11 +151,11 @@ class JobSpec(BaseModel):
         None, description="The sheet's column that repeated or related samples share."
     )
     covariates: Columns = Field([], description="The sheet's columns to regress out.")
-    x_groups: Levels | None = Field(
+    x_groups: GroupMaps | None = Field(
         None,
         description="x's groups: a map, gene sets or regions; or levels of them, innermost first.",
     )
-    y_groups: Levels | None = Field(None, description="The same for y.")
+    y_groups: GroupMaps | None = Field(None, description="The same for y.")
     x_window: Window | None = Field(None, description="With regions: how x's features meet them.")
     y_window: Window | None = Field(None, description="The same for y.")
     ungrouped: Literal["drop", "keep"] = Field(
@@ -213,44 +216,19 @@ class JobSpec(BaseModel):
     check_only: bool = Field(False, description="Pair, map and prepare, but fit nothing.")
 
     def datasets(self) -> dict[str, tuple[str, tuple[DatasetKind, ...]]]:
-        """The datasets that the job reads: field -> (id, the kinds it may be)."""
-        named = {
-            field: (getattr(self, field), (kind, *OTHER_KINDS.get(field, ())))
-            for field, kind in DATASET_FIELDS.items()
-        }
-        for block in "xy":
-            field = f"{block}_groups"
-            for number, level in enumerate(self.levels(block)):
-                if number:
-                    named[f"{field}.{number}"] = level, ("groups", "gene_sets")
-                else:
-                    named[field] = level, named[field][1]
-            if window := self.window(block):
-                named[f"{block}_window.positions"] = window.positions, ("regions",)
-            for number, step in enumerate(self.steps(block)):
-                if isinstance(step, Counts):
-                    kinds: tuple[DatasetKind, ...] = ("matrix", "samples", "groups", "regions")
-                    named[f"{block}_prepare.{number}.lengths"] = step.lengths, kinds
-        return {field: entry for field, entry in named.items() if entry[0] is not None}
+        """The datasets that the job reads: place -> (id, the kinds it may be)."""
+        places = dataset_places(self.model_dump())
+        return {place.path: (place.holder[place.key], place.kinds) for place in places}
 
     def levels(self, block: str) -> list[str]:
         """A block's group maps, innermost first."""
-        given = self.x_groups if block == "x" else self.y_groups
+        given = getattr(self, f"{block}_groups")
         return [given] if isinstance(given, str) else given or []
-
-    def outer_keeps(self, block: str) -> list[Keep] | None:
-        return self.keep_x_outer if block == "x" else self.keep_y_outer
 
     @property
     def keeps(self) -> list[Keep | None]:
         """What the request fixes for each level of each block."""
         return [self.keep_x, self.keep_y, *(self.keep_x_outer or []), *(self.keep_y_outer or [])]
-
-    def steps(self, block: str) -> list[Step]:
-        return self.x_prepare if block == "x" else self.y_prepare
-
-    def window(self, block: str) -> Window | None:
-        return self.x_window if block == "x" else self.y_window
 
     @property
     def outcomes(self) -> list[str]:
@@ -267,12 +245,8 @@ class JobSpec(BaseModel):
         return "sgpls" if self.x_groups else "spls"
 
     @property
-    def fixes_a_number_to_keep(self) -> bool:
-        return any(map(shrinks, self.keeps))
-
-    @property
     def chosen_lists(self) -> Literal["tested", "selected"]:
-        return self.lists or ("selected" if self.fixes_a_number_to_keep else "tested")
+        return self.lists or ("selected" if any(map(shrinks, self.keeps)) else "tested")
 
     @property
     def chosen_repair(self) -> Repair:
@@ -316,22 +290,3 @@ def outer_folds(folds: int) -> int:
 
 def shrinks(keep: Keep | None) -> bool:
     return any(isinstance(kept, int) for kept in (keep if isinstance(keep, list) else [keep]))
-
-
-DATASET_FIELDS: dict[str, DatasetKind] = {
-    "x": "matrix",
-    "y": "matrix",
-    "samples": "samples",
-    "x_groups": "groups",
-    "y_groups": "groups",
-    "x_genes": "groups",
-    "y_genes": "groups",
-    "gene_sets": "gene_sets",
-}
-OTHER_KINDS: dict[str, tuple[DatasetKind, ...]] = {
-    "x_groups": ("gene_sets", "regions"),
-    "y_groups": ("gene_sets", "regions"),
-    "x_genes": ("regions",),
-    "y_genes": ("regions",),
-    "gene_sets": ("groups",),
-}

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import NamedBlock, Problem
-from jointpls.assemble.mapping.features import Features, NamedGroups
+from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.assemble.mapping.features import MappedFeatures, NamedGroups
 from jointpls_engine.data.views import runs
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.methods.model import Model, Side
@@ -27,7 +27,7 @@ def block_tables(
     """Each table with its name after the `x_` or `y_`. Samples are in x's order."""
     ids = block.features.ids
     studies = pa.array(design.studies.names) if per_study and design.studies else None
-    order = np.argsort(design.samples.places["x"])
+    order = design.samples.order
     samples = {"sample": design.samples.ids.take(order)}
 
     if studies is None:
@@ -56,7 +56,7 @@ def by_component(labels: dict[str, pa.Array], values: Array) -> pa.Table:
     return pa.table(labels | dict(zip(component_names(len(values)), values + 0.0, strict=True)))
 
 
-def _selected(features: Features, side: Side, studies: pa.Array | None) -> pa.Table:
+def _selected(features: MappedFeatures, side: Side, studies: pa.Array | None) -> pa.Table:
     """Largest loading first: a row per feature, for each selected group and study that it is in."""
     parts = []
     for index, name in enumerate(component_names(len(side.loadings))):
@@ -132,9 +132,9 @@ def _stability(ids: pa.Array, side: Side, rates: Stability, studies: pa.Array | 
     return pa.concat_tables(parts)
 
 
-def edges_table(problem: Problem, model: Model) -> pa.Table:
+def edges_table(experiment: Experiment, model: Model) -> pa.Table:
     """The correlations between the features of X and of Y that each component loads most."""
-    parts, studies = [], problem.design.studies
+    parts, studies = [], experiment.design.studies
     for index, name in enumerate(component_names(len(model.correlations))):
         x_rows, y_rows = (
             strongest(side.loadings[index], EDGE_FEATURES) for side in (model.x, model.y)
@@ -143,8 +143,8 @@ def edges_table(problem: Problem, model: Model) -> pa.Table:
             values, counts = observed_correlations(pair.x.only(x_rows), pair.y.only(y_rows))
             columns = {
                 "component": labelled(name, values.size),
-                "x_feature": problem.x.features.ids.take(np.repeat(x_rows, y_rows.size)),
-                "y_feature": problem.y.features.ids.take(np.tile(y_rows, x_rows.size)),
+                "x_feature": experiment.x.features.ids.take(np.repeat(x_rows, y_rows.size)),
+                "y_feature": experiment.y.features.ids.take(np.tile(y_rows, x_rows.size)),
                 "correlation": pa.array(values.ravel(), from_pandas=True),
             }
             if studies and len(model.pairs) > 1:

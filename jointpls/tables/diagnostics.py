@@ -6,10 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import NamedBlock, Problem
+from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.pairing import Samples
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_sheet
 from jointpls.tables.blocks import by_component, strongest
 from jointpls_engine.data.views import View, runs
 from jointpls_engine.methods.model import Model, Side
@@ -22,27 +20,20 @@ Parts = Sequence[tuple[View, slice]]
 
 
 def diagnostic_tables(
-    problem: Problem, model: Model, *, outliers: bool
+    experiment: Experiment, model: Model, *, outliers: bool
 ) -> Iterator[tuple[str, pa.Table]]:
     samples = runs([pair.x.samples for pair in model.pairs])
-    for block, side in ((problem.x, model.x), (problem.y, model.y)):
+    for block, side in ((experiment.x, model.x), (experiment.y, model.y)):
         parts = list(zip([getattr(pair, block.name) for pair in model.pairs], samples, strict=True))
-        yield f"{block.name}_correlations.csv", _correlations(block, side, parts, problem.design)
+        yield f"{block.name}_correlations.csv", _correlations(block, side, parts, experiment.design)
         if outliers and not block.is_outcome:
-            yield f"{block.name}_outliers.csv", _outliers(side, parts, problem.design.samples)
-
-
-def sheet_table(source: Input, samples: Samples) -> pa.Table:
-    """The sheet's rows for the samples used, in x's order and with x's spelling of their ids."""
-    order = np.argsort(samples.places["x"])
-    sheet = load_sheet(source.folder).take(samples.places["samples"][order])
-    return sheet.set_column(0, "sample", samples.ids.take(order))
+            yield f"{block.name}_outliers.csv", _outliers(side, parts, experiment.design.samples)
 
 
 def _outliers(side: Side, parts: Parts, samples: Samples) -> pa.Table:
     scores, order = (
         np.vstack([side.scores, side.orthogonal_scores]),
-        np.argsort(samples.places["x"]),
+        samples.order,
     )
     found = Distances(
         *np.hstack([distances(view, scores[:, run]) for view, run in parts])[:, order]

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from jointpls.assemble.cases import evident_case
 from jointpls.assemble.design import Response
-from jointpls.assemble.experiment import Problem
+from jointpls.assemble.experiment import Experiment
 from jointpls.tables.blocks import component_names, each_study, labelled
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.inference.pleiotropy import PATTERNS, Effects, effects, outcome_scores
@@ -14,16 +14,16 @@ from jointpls_engine.methods.model import Model
 from jointpls_engine.selection.bootstrap import Stability
 
 
-def pleiotropy_table(problem: Problem, model: Model, rates: Stability | None) -> pa.Table:
+def pleiotropy_table(experiment: Experiment, model: Model, rates: Stability | None) -> pa.Table:
     """For each component its groups, then its features; the strongest first."""
-    assert problem.design.studies
-    studies, features, parts = pa.array(problem.design.studies.names), problem.x.features, []
+    assert experiment.design.studies
+    studies, features, parts = pa.array(experiment.design.studies.names), experiment.x.features, []
     for index, component in enumerate(component_names(len(model.correlations))):
         loadings = model.x.loadings[index]
         scores, leading = outcome_scores(model.pairs, model.y.loadings[index])
-        column = _cases_for_controls(problem.design.response).get(leading, leading)
+        column = _cases_for_controls(experiment.design.response).get(leading, leading)
         scores = scores if column == leading else [-score for score in scores]
-        towards = problem.y.features.ids[column]
+        towards = experiment.y.features.ids[column]
         sizes = np.linalg.norm(loadings, axis=0)
         selected = _descending(sizes, np.flatnonzero(sizes))
         own_groups, tables = pa.nulls(selected.size, pa.string()), {}
@@ -53,7 +53,7 @@ def pleiotropy_table(problem: Problem, model: Model, rates: Stability | None) ->
 def _cases_for_controls(response: Response | None) -> dict[int, int]:
     """Columns of Y. A risk allele's effect is positive, as in an association job."""
     columns, start = {}, 0
-    for classes in response.levels.values() if response else ():
+    for classes in response.columns.values() if response else ():
         if classes and len(classes) == 2 and (case := evident_case(classes)) is not None:
             columns[start + 1 - case] = start + case
         start += len(classes) if classes else 1

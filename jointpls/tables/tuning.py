@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.analyses.fit.search import axes
-from jointpls.assemble.experiment import Problem
-from jointpls.assemble.ledger import Ledger, counted
-from jointpls.notices import InputError
-from jointpls.request.spec import TUNED, JobSpec
+from jointpls.assemble.experiment import Experiment
+from jointpls.assemble.ledger import Ledger
+from jointpls.notices import InputError, counted
+from jointpls.request.analyses import FitRequest
+from jointpls.request.spec import TUNED
 from jointpls_engine.linalg.algebra import Array
 from jointpls_engine.selection.search import (
     COMPONENT_COLUMNS,
@@ -55,13 +56,13 @@ def _outer_columns(search: Search, counts: Array) -> dict[str, pa.Array]:
 
 
 def note_tuning(
-    spec: JobSpec, problem: Problem, search: Search, tuning: Tuning, ledger: Ledger
+    request: FitRequest, experiment: Experiment, search: Search, tuning: Tuning, ledger: Ledger
 ) -> None:
     means = tuning.components[:, COMPONENT_COLUMNS.index("mean")]
     impossible = tuning.components[np.isnan(means), :3].astype(int).tolist()
-    if impossible and any(map(spec.listed, TUNED[:3])):
+    if impossible and any(map(request.spec.listed, TUNED[:3])):
         if len(impossible) == means.size:
-            raise _none_fits(spec, problem, search)
+            raise _none_fits(request, experiment, search)
         listed = ", ".join("+".join(map(str, counts)) for counts in impossible[:SHOWN])
         ledger.warn(
             "candidates_skipped",
@@ -75,11 +76,14 @@ def note_tuning(
         ("y_orthogonal", [choice.y_orthogonal], 0, np.inf),
         *(
             (axis.field, kept, 1, axis.available)
-            for axis, kept in zip(axes(spec, problem), choice.keeps.T.tolist(), strict=True)
+            for axis, kept in zip(axes(request, experiment), choice.keeps.T.tolist(), strict=True)
         ),
     ):
-        grid = {min(most, np.inf if each == "all" else each) for each in spec.listed(field) or []}
-        if not grid and field in spec.tunable and most == np.inf:
+        grid = {
+            min(most, np.inf if each == "all" else each)
+            for each in request.spec.listed(field) or []
+        }
+        if not grid and field in request.spec.tunable and most == np.inf:
             grid = {least, MOST_COMPONENTS}
         edges = {min(grid), max(grid)} - {least, most} if len(grid) > 1 else set()
         if at_edge := sorted(edges.intersection(chosen)):
@@ -90,11 +94,11 @@ def note_tuning(
             )
 
 
-def _none_fits(spec: JobSpec, problem: Problem, search: Search) -> InputError:
-    design = problem.design
-    learnt_from = int(design.layout.folds(spec.seed, search.folds).weights.sum(axis=1).min())
+def _none_fits(request: FitRequest, experiment: Experiment, search: Search) -> InputError:
+    design = experiment.design
+    learnt_from = int(design.layout.folds(request.seed, search.folds).weights.sum(axis=1).min())
     fitted = (design.layout.studies.max() + 1) * (1 + design.covariates.shape[1])
-    most = min(learnt_from - fitted, *(len(own.features.ids) for own in problem.measured))
+    most = min(learnt_from - fitted, *(len(own.features.ids) for own in experiment.measured))
     return InputError(
         "too_many_components",
         f"No candidate in cv fits in the folds. One of the {search.folds} learns from "

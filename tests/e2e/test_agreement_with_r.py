@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls.request.spec import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS
 
 SIMULATED = Path(__file__).parents[1] / "data" / "reference"
 SIMULATED_CASES = json.loads((SIMULATED / "cases.json").read_text())

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from jointpls_app.settings import available_cores
+from jointpls.machine import available_cores
 from tests import small_study
 from tests.library.analyses.lab import X, columns_csv
 from tests.service_harness import JOINTPLS, environment, eventually, has_ended, jointpls

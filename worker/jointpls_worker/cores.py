@@ -2,8 +2,8 @@
 
 from threadpoolctl import ThreadpoolController
 
+from jointpls.machine import available_cores
 from jointpls.request.memory import PROCESS_BYTES
-from jointpls_app.settings import available_cores
 
 # The number of threads can change the last bits of a result. A small job gains little from more
 # than one, so it always has one, and gives the same bytes however busy the service is.

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from jointpls import __version__
 from jointpls_app.cli.parser import StrictParser
 from jointpls_app.cli.scenarios import add_scenarios
 from jointpls_app.cli.terminal import CommandError, complain
@@ -82,9 +83,7 @@ def _command(
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(f"jointpls {version('jointpls')}")
+        print(f"jointpls {__version__}")
         parser.exit()
 
 

@@ -8,22 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jointpls.request.datasets import DatasetKind, DatasetSpec
-from jointpls.request.spec import DATASET_FIELDS, OTHER_KINDS, JobSpec
+from jointpls.data.sources import reading_options
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.places import DATASET_FIELDS, OTHER_KINDS
+from jointpls.request.spec import JobSpec
 from jointpls_app.cli.parser import Once
 from jointpls_app.services.errors import Invalid, without_repeats
 
 Schema = dict[str, Any]
 
-UPLOAD_OPTIONS = [
-    name for name in DatasetSpec.model_fields if name not in ("kind", "filename", "bim", "fam")
-]
-ONLY_FOR_KINDS: dict[str, list[DatasetKind]] = {
-    "samples_in": ["matrix"],
-    "values": ["matrix"],
-    "feature_column": ["matrix"],
-    "group_column": ["groups", "gene_sets"],
-}
 STEP_HELP = "Repeat it for each step, as in log:offset=1 or counts:unit=rpkm,lengths=FILE."
 
 
@@ -34,28 +27,33 @@ def flag(field: str) -> str:
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     """A field of a nested object is stored under its dotted path, such as `cv.folds`."""
     parser.usage = "%(prog)s --x FILE (--y FILE | --samples FILE --outcome COLUMN) --out DIR [...]"
-    parser.epilog = "Uses the service at JOINTPLS_URL, or else starts a temporary one."
+    parser.set_defaults(refuse=parser.error)
+    parser.epilog = "Uses the service at JOINTPLS_URL, or else this machine's cores."
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
     parser.add_argument(
-        "--workers", type=int, metavar="N", help="of a temporary service (default: one per core)"
+        "--workers",
+        type=int,
+        metavar="N",
+        help="without a service: the cores to use (default: all)",
     )
+    again = "repeat the request of these results, on the files of the same names in this folder"
+    parser.add_argument("--again", type=Path, metavar="DIR", help=again)
     files = parser.add_argument_group("files")
     analysis = parser.add_argument_group("analysis (separate the items of a list with commas)")
     reading = parser.add_argument_group("how the files are read")
     upload_schemas, job = DatasetSpec.model_json_schema()["properties"], JobSpec.model_json_schema()
     for field, schema in job["properties"].items():
         if field in DATASET_FIELDS:
-            required, text = JobSpec.model_fields[field].is_required(), schema["description"]
+            text = schema["description"]
             many = any(form.get("type") == "array" for form in _forms(schema))
             files.add_argument(
                 flag(field),
                 type=Path,
                 action="append" if many else Once,
                 metavar="FILE",
-                required=required,
                 help=f"{text} Repeat it for each level." if many else text,
             )
-            for option in upload_options(field):
+            for option in reading_options(field):
                 name, options = flag(f"{field}_{option}"), _options(upload_schemas[option])
                 if option == "kind":
                     kinds = [DATASET_FIELDS[field], *OTHER_KINDS[field]]
@@ -77,12 +75,6 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
                 _add(analysis, f"{field}.{part}", own)
         else:
             _add(analysis, field, schema)
-
-
-def upload_options(field: str) -> list[str]:
-    kind = DATASET_FIELDS[field]
-    options = [option for option in UPLOAD_OPTIONS if kind in ONLY_FOR_KINDS.get(option, [kind])]
-    return options + ["kind"] * (kind == "groups")
 
 
 def _add(group: argparse._ArgumentGroup, field: str, schema: Schema) -> None:

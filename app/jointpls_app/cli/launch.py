@@ -12,12 +12,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jointpls.machine import available_memory
 from jointpls_app import logs
 from jointpls_app.cli import greeting
 from jointpls_app.cli.environment import load_settings, opened_backend
 from jointpls_app.cli.processes import WorkerPool, listen
 from jointpls_app.cli.terminal import CommandError, say
-from jointpls_app.settings import Settings, available_memory
+from jointpls_app.settings import Settings
 
 if TYPE_CHECKING:
     from jointpls_app.store.backend import Backend
@@ -34,7 +35,7 @@ def serve(arguments: Namespace) -> None:
     listener = listen(settings.host, settings.port)
     # The workers start first, to load their libraries while this process loads its own.
     with suppress(KeyboardInterrupt), listener, _pool(settings) as pool:
-        run_api(settings, listener, pool, greet=True)
+        run_api(settings, listener, pool)
 
 
 def work(arguments: Namespace) -> None:
@@ -55,7 +56,7 @@ def work(arguments: Namespace) -> None:
         reaper.run(backend, threading.Event())
 
 
-def run_api(settings: Settings, listener: socket.socket, pool: WorkerPool, *, greet: bool) -> None:
+def run_api(settings: Settings, listener: socket.socket, pool: WorkerPool) -> None:
     gc.disable()  # Collecting during the imports frees nothing and slows the start.
     from jointpls_app.server import Server
     from jointpls_app.services import tokens
@@ -65,9 +66,8 @@ def run_api(settings: Settings, listener: socket.socket, pool: WorkerPool, *, gr
         server = Server(backend)
         gc.freeze()
         gc.enable()
-        if greet:
-            with suppress(OSError):  # Its log may be on the disk that is full.
-                greeting.show(settings, listener, token_works=token_works)
+        with suppress(OSError):  # Its log may be on the disk that is full.
+            greeting.show(settings, listener, token_works=token_works)
         server.run([listener])
 
 

@@ -2,6 +2,8 @@
 
 import sys
 
+from jointpls.progress import harmless
+
 
 class CommandError(Exception):
     """Ends the command with this message and a non-zero status."""
@@ -13,8 +15,3 @@ def say(text: str = "") -> None:
 
 def complain(text: str) -> None:
     print(harmless(text), file=sys.stderr, flush=True)
-
-
-def harmless(text: str) -> str:
-    """With control characters spelt out, so that no file can steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

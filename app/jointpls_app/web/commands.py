@@ -9,7 +9,7 @@ from typing import Any
 
 from jointpls.notices import quoted
 from jointpls.request.datasets import COMPANION_ENDINGS, KINDS_BY_ENDING
-from jointpls.request.spec import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS
 from jointpls_app.web.form.fields import NESTED_FILES
 
 # By id, the parameters of each dataset that has not been deleted.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from jointpls.report.wording import counted
+from jointpls.notices import counted
 
 STATES = {
     "queued": "Waiting",

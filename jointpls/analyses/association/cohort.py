@@ -1,7 +1,6 @@
 """An association job's files, paired and mapped, with the genotypes left where they are stored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +9,15 @@ import pyarrow.compute as pc
 from jointpls.analyses.association.trait import read_trait
 from jointpls.assemble.accidents import with_named_labels
 from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import NamedBlock, Paired, pair_inputs
-from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.assemble.experiment import NamedBlock, Paired, pair_blocks
+from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.mapping.features import NamedGroups
 from jointpls.assemble.mapping.maps import Maps
 from jointpls.assemble.orientation import Oriented
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_matrix
-from jointpls.notices import InputError, quoted
-from jointpls.request.spec import JobSpec
+from jointpls.notices import InputError, counted, quoted
+from jointpls.request.analyses import AssociationRequest, BlockRequest
 from jointpls.request.steps import Filter, Prune
-from jointpls.runner import Work
+from jointpls.runner import Runner
 from jointpls.summary.association import Trait
 from jointpls_engine.association import MAX_STUDIES
 from jointpls_engine.association.errors import OutcomeExplainedError
@@ -46,40 +43,39 @@ class Cohort:
     nulls: list[Null]
 
 
-def read_cohort(spec: JobSpec, inputs: Mapping[str, Input], ledger: Ledger, work: Work) -> Cohort:
-    spec = for_mapping(spec, inputs)
-    paired = pair_inputs(spec, inputs, ledger, work)
-    design = with_named_labels(paired, spec, ledger)
-    block, sheet = paired.blocks["x"], inputs["samples"].filename
+def read_cohort(request: AssociationRequest, ledger: Ledger, runner: Runner) -> Cohort:
+    paired = pair_blocks(request, ledger, runner)
+    design = with_named_labels(paired, request, ledger)
+    (asked,) = request.blocks.values()
+    assert paired.sheet
+    block, sheet = paired.blocks[asked.name], paired.sheet.filename
     assert design.response
     trait, outcome = read_trait(design.response, sheet, ledger)
     names = design.studies.names if design.studies else [ONLY_STUDY]
     sizes = design.studies.sizes.tolist() if design.studies else [outcome.size]
-    groups = _mapped_groups(spec, inputs, block, ledger)
+    groups = _mapped_groups(asked, block, ledger)
     _enforce_limits(design, groups, sheet)
     nulls = _fit_nulls(design, outcome, names, sizes, ledger)
-    read = _reader(spec, paired, inputs["x"], work)
+    read = _reader(asked, paired, runner)
     return Cohort(design, block, groups, read, trait, outcome, names, sizes, nulls)
 
 
-def for_mapping(spec: JobSpec, inputs: Mapping[str, Input]) -> JobSpec:
+def for_mapping(request: AssociationRequest) -> AssociationRequest:
     """Without a window that only gives positions for the tables, and so needs no regions."""
-    window, source = spec.x_window, inputs.get("x_groups")
-    only_places = window and window.positions and not window.bases
-    if only_places and not (source and source.spec.kind == "regions"):
-        window = None
-    return spec.model_copy(update={"x_window": window})
+    (block,) = request.blocks.values()
+    only_places = block.window and block.positions and not block.window.bases
+    if only_places and not (block.groups and block.groups[0].spec.kind == "regions"):
+        return replace(request, blocks={block.name: replace(block, window=None)})
+    return request
 
 
-def _mapped_groups(
-    spec: JobSpec, inputs: Mapping[str, Input], block: NamedBlock, ledger: Ledger
-) -> NamedGroups | None:
+def _mapped_groups(asked: BlockRequest, block: NamedBlock, ledger: Ledger) -> NamedGroups | None:
     """Without the groups of one that stand in for the features in none."""
     if block.features.genes or not block.features.groups:
         return block.features.genes
     # Its advice, to give x_genes, is for fits.
     ledger.warnings[:] = [each for each in ledger.warnings if each.code != "groups_are_sets"]
-    return Maps("x", spec, inputs, Ledger()).groups(block.features.ids)
+    return Maps(asked, Ledger()).groups(block.features.ids)
 
 
 def _enforce_limits(design: Design, groups: NamedGroups | None, sheet: str) -> None:
@@ -122,7 +118,7 @@ def _fit_nulls(
     for null in nulls:
         certain[null.samples] = False
     ledger.leave_out(
-        "sample",
+        None,
         design.samples.ids.filter(certain),
         "whose class follows from the covariates alone",
         "Such samples, as in a batch with no controls, say nothing about any feature.",
@@ -141,16 +137,17 @@ def _fit_nulls(
     return nulls
 
 
-def _reader(spec: JobSpec, paired: Paired, source: Input, work: Work) -> Reader:
-    block = paired.blocks["x"]
-    if not all(isinstance(step, Filter | Prune) for step in spec.x_prepare):
-        return work.once("x", lambda: {"values": paired.values["x"]().T})["values"].__getitem__
+def _reader(asked: BlockRequest, paired: Paired, runner: Runner) -> Reader:
+    block = paired.blocks[asked.name]
+    if not all(isinstance(step, Filter | Prune) for step in asked.steps):
+        return runner.once("values", lambda: paired.values[asked.name]().T).__getitem__
     # Steps that only choose features leave the stored values good, so no copy is kept.
     assert block.samples_in
-    matrix = Oriented(source, load_matrix(source.folder), block.samples_in)
-    values, rows = np.asarray(matrix.values()).T, paired.design.samples.places["x"]
+    assert asked.data.matrix
+    matrix = Oriented(asked.data, asked.data.matrix, block.samples_in)
+    values, rows = np.asarray(matrix.values()).T, paired.design.samples.places[asked.name]
     columns = block.features.columns
-    if spec.x_prepare or columns.size < len(matrix.feature_ids):
+    if asked.steps or columns.size < len(matrix.feature_ids):
         columns = pc.index_in(block.features.ids, matrix.feature_ids).to_numpy()
     in_order = np.array_equal(rows, np.arange(values.shape[1]))
 

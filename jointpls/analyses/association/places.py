@@ -1,6 +1,5 @@
 """Where features and groups lie, for a Manhattan plot."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,8 +8,7 @@ import pyarrow as pa
 from jointpls.assemble.ledger import Ledger
 from jointpls.assemble.mapping.features import NamedGroups
 from jointpls.assemble.mapping.positions import loci_from_ids, loci_from_regions
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import has_positions, load_regions
+from jointpls.request.analyses import BlockRequest
 from jointpls_engine.linalg.algebra import Indices
 
 UNKNOWN = -1
@@ -22,13 +20,12 @@ class Places(NamedTuple):
     positions: Indices
 
     @classmethod
-    def of_features(cls, ids: pa.Array, inputs: Mapping[str, Input], ledger: Ledger) -> Self:
+    def of_features(cls, ids: pa.Array, block: BlockRequest, ledger: Ledger) -> Self:
         """From the window's positions, else from the matrix's .bim, else from the ids."""
-        matrix = inputs["x"]
-        source = inputs.get("x_window.positions", matrix)
-        if has_positions(source.folder):
-            files = source.filename, matrix.filename
-            loci = loci_from_regions(ids, load_regions(source.folder), files, ledger)
+        source = block.positions or block.data
+        if source.regions is not None:
+            files = source.filename, block.data.filename
+            loci = loci_from_regions(ids, source.regions, files, ledger)
         else:
             loci = loci_from_ids(ids)
         chromosomes, positions = np.full((2, len(ids)), UNKNOWN)

@@ -2,60 +2,59 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from jointpls.analyses.association.cohort import Cohort
-from jointpls.io.models import Arrays
 from jointpls.notices import InputError, quoted
-from jointpls.runner import Work
+from jointpls.runner import Runner
 from jointpls_engine.association.errors import NotGenotypesError
 from jointpls_engine.association.regression import Fits, fit_features
 from jointpls_engine.association.skat import GroupTests, score_groups
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from jointpls_engine.linalg.algebra import Array
+from jointpls_engine.linalg.algebra import Array, Indices
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def gather_tests(
-    cohort: Cohort, weights: Sequence[float], work: Work
+    cohort: Cohort, weights: Sequence[float], runner: Runner
 ) -> tuple[Fits, GroupTests | None]:
     """Groups go first, as it is they that refuse values which are not genotypes."""
 
-    def fit(run: range) -> Arrays:
-        return fit_features(cohort.read, np.array(run), cohort.nulls)._asdict()
+    def fit(run: range) -> Fits:
+        return fit_features(cohort.read, np.array(run), cohort.nulls)
 
     with _explained(cohort):
-        scored = _score(cohort, cohort.groups.groups, weights, work) if cohort.groups else None
+        scored = _score(cohort, cohort.groups.groups, weights, runner) if cohort.groups else ()
         count = len(cohort.block.features.ids)
-        fits = _joined(work.gather_numbered("features", count, _feature_seconds(cohort), fit))
-    if scored is None:
-        return Fits(**fits), None
-    tests = dict(_joined(scored))
-    order = np.argsort(tests.pop("groups"))
-    return Fits(**fits), GroupTests(**{name: p[order] for name, p in tests.items()})
+        fitted = runner.map_runs("features", count, _feature_seconds(cohort), fit)
+        pieces = list(scored)
+        fits = Fits._make(_joined(fitted))
+    if not pieces:
+        return fits, None
+    order = np.argsort(np.concatenate([chosen for chosen, _ in pieces]))
+    return fits, GroupTests._make(p[order] for p in _joined(tests for _, tests in pieces))
 
 
 def _score(
-    cohort: Cohort, groups: Groups, weights: Sequence[float], work: Work
-) -> Iterator[Arrays]:
+    cohort: Cohort, groups: Groups, weights: Sequence[float], runner: Runner
+) -> Iterator[tuple[Indices, GroupTests]]:
     # Dealt so that the few large groups are spread evenly over the pieces.
     by_size = np.argsort(groups.sizes, kind="stable")
     dealt = by_size[np.argsort(np.arange(len(groups)) * GOLDEN_RATIO % 1)]
 
-    def score(run: range) -> Arrays:
+    def score(run: range) -> tuple[Indices, GroupTests]:
         chosen = np.sort(dealt[run])
-        tests = score_groups(cohort.read, groups, chosen, cohort.nulls, weights)
-        return tests._asdict() | {"groups": chosen}
+        return chosen, score_groups(cohort.read, groups, chosen, cohort.nulls, weights)
 
-    return work.gather_numbered("groups", len(groups), _group_seconds(cohort, groups).mean(), score)
+    return runner.map_runs("groups", len(groups), _group_seconds(cohort, groups).mean(), score)
 
 
-def _joined(pieces: Iterable[Arrays]) -> Arrays:
-    pieces = list(pieces)
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+def _joined(pieces: Iterable[Sequence[Any]]) -> Iterator[Array]:
+    return map(np.concatenate, zip(*pieces, strict=True))
 
 
 def _feature_seconds(cohort: Cohort) -> float:
@@ -81,7 +80,7 @@ def _explained(cohort: Cohort) -> Iterator[None]:
         yield
     except NotGenotypesError as error:
         sample, feature = cohort.design.samples.ids[error.sample], block.features.ids[error.feature]
-        after = "" if block.learnt is None else " after the steps"
+        after = "" if block.steps is None else " after the steps"
         raise InputError(
             "not_genotypes",
             f"{block.title}, sample {quoted(sample.as_py())}, feature {quoted(feature.as_py())}: "

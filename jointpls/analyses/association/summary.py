@@ -6,8 +6,8 @@ import numpy as np
 
 from jointpls.analyses.association.cohort import Cohort
 from jointpls.analyses.association.tables import LEVEL, Findings
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.notices import InputError, quoted
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.notices import InputError, counted, quoted
 from jointpls.request.spec import JobSpec
 from jointpls.summary import Features, Provenance, Trust
 from jointpls.summary.association import (

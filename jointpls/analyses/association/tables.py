@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from jointpls.analyses.association.cohort import Cohort
 from jointpls.analyses.association.places import Places
-from jointpls.analyses.conclusion import Tables
 from jointpls.assemble.ledger import Ledger
 from jointpls.assemble.mapping.alleles import effect_alleles
 from jointpls.assemble.mapping.features import NamedGroups
-from jointpls.data.dataset import Input
+from jointpls.io.contents import Tables
+from jointpls.request.analyses import BlockRequest
 from jointpls.tables.blocks import each_study
 from jointpls_engine.association.asset import MetaAnalysis
 from jointpls_engine.association.regression import Fits
@@ -55,10 +55,10 @@ class Findings:
 
 
 def result_tables(
-    cohort: Cohort, findings: Findings, inputs: Mapping[str, Input], ledger: Ledger
+    cohort: Cohort, findings: Findings, asked: BlockRequest, ledger: Ledger
 ) -> Tables:
-    places = Places.of_features(cohort.block.features.ids, inputs, ledger)
-    alleles = effect_alleles(cohort.block.features.ids, inputs["x"], ledger)
+    places = Places.of_features(cohort.block.features.ids, asked, ledger)
+    alleles = effect_alleles(cohort.block.features.ids, asked.data, ledger)
     tables: Tables = {
         "per_study.csv": _per_study(cohort, findings, alleles),
         "asset.csv": _asset(cohort, findings, places, alleles),

@@ -16,7 +16,7 @@ FEW_VALUES = 5
 
 def read_trait(response: Response, sheet: str, ledger: Ledger) -> tuple[Trait, Array]:
     """What is modelled, and each sample's value: the measurement, or 1 for a case and else 0."""
-    ((column, classes),) = response.levels.items()
+    ((column, classes),) = response.columns.items()
     where = f"{sheet}, column {quoted(column)}"
     if classes is None:
         _check_measurement(response.values[:, 0], where, ledger)

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from jointpls.analyses.findings.components import ComponentTests
 from jointpls.assemble.columns import could_be_labels, is_technical, names_labels
-from jointpls.assemble.experiment import Problem
+from jointpls.assemble.experiment import Experiment
 from jointpls.assemble.sheet import Sheet
 from jointpls.limits import MAX_CLASSES
-from jointpls.request.spec import JobSpec
+from jointpls.request.analyses import FitRequest
 from jointpls.tables.blocks import component_names
 from jointpls_engine.inference import LEVEL
 from jointpls_engine.inference.annotations import Annotation, annotate
@@ -42,17 +42,17 @@ class Followed(NamedTuple):
 
 @on_all_cores()
 def annotations(
-    spec: JobSpec, problem: Problem, model: Model, components: ComponentTests
+    request: FitRequest, experiment: Experiment, model: Model, components: ComponentTests
 ) -> tuple[pa.Table, list[Followed]]:
     """The table; and for each component that passes, the column or two that it follows most."""
-    sheet = problem.sheet
+    sheet = experiment.sheet
     assert sheet
-    design, scores = problem.design, np.array([model.x.scores, model.y.scores])
-    subject = sheet.column_name(spec.subject) if spec.subject else None
-    outcomes = design.response.levels if design.response else {}
+    design, scores = experiment.design, np.array([model.x.scores, model.y.scores])
+    subject = sheet.column_name(request.subject) if request.subject else None
+    outcomes = design.response.columns if design.response else {}
 
     def tested(name: str) -> Annotation | None:
-        if not (column := _read(sheet, name, problem)):
+        if not (column := _read(sheet, name, experiment)):
             return None
         layout = Layout.of(len(design.samples)) if name == subject else design.layout
         found = annotate(components.y_view, layout, scores, *column)
@@ -82,7 +82,7 @@ def annotations(
         followed
         for (name, own), follows in zip(columns.items(), q <= LEVEL, strict=True)
         if name not in outcomes
-        for followed in _followed(name, own, follows, len(problem.measured), name != subject)
+        for followed in _followed(name, own, follows, len(experiment.measured), name != subject)
         if components.passes[followed.component]
     ]
     leading = {
@@ -106,9 +106,9 @@ def _followed(
         )
 
 
-def _read(sheet: Sheet, name: str, problem: Problem) -> tuple[Array, Mask] | None:
+def _read(sheet: Sheet, name: str, experiment: Experiment) -> tuple[Array, Mask] | None:
     """A column (j, N) and the samples that have it; None if it is constant, or only names them."""
-    numbers, codes = sheet.as_found(name, problem.design.samples.places["samples"])
+    numbers, codes = sheet.as_found(name, experiment.design.samples.places["samples"])
     known, has_number, count = codes >= 0, np.isfinite(numbers), codes.max() + 1
     is_numeric = count > FEW_VALUES and has_number.sum() > known.sum() / 2
     if is_numeric and not (names_labels(name) and could_be_labels(numbers[has_number])):

@@ -7,9 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from jointpls.analyses.fit.evidence import principal_scores
-from jointpls.assemble.experiment import NamedBlock, Problem
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.runner import Work
+from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.notices import counted
+from jointpls.runner import Runner
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import View
 from jointpls_engine.inference import LEVEL
@@ -51,30 +52,35 @@ class ComponentTests:
         return self.p_values <= LEVEL
 
 
-def needs_held_out_scores(problem: Problem) -> bool:
+def needs_held_out_scores(experiment: Experiment) -> bool:
     """One measurement, or one column of classes, is not learnt from X as a block's score is."""
-    response = problem.design.response
-    return response is None or len(response.levels) > 1
+    response = experiment.design.response
+    return response is None or len(response.columns) > 1
 
 
 def run_component_tests(
-    problem: Problem,
+    experiment: Experiment,
     settings: Settings,
     model: Model,
     held_out: Array | None,
     ledger: Ledger,
-    work: Work,
+    runner: Runner,
 ) -> ComponentTests:
     """`held_out` (2, K, N) is given if `needs_held_out_scores`."""
-    data, layout, weights = problem.data, problem.design.layout, np.ones((1, problem.data.samples))
+    data, layout, weights = (
+        experiment.data,
+        experiment.design.layout,
+        np.ones((1, experiment.data.samples)),
+    )
     x_view, y_view = data.standardised(weights)
     genes = [
-        own.genes.groups if own.genes else None for own in (problem.x.features, problem.y.features)
+        own.genes.groups if own.genes else None
+        for own in (experiment.x.features, experiment.y.features)
     ]
     dimensions = shared_dimensions(
-        *(data, layout, settings, weights, principal_scores(problem, work)),
+        *(data, layout, settings, weights, principal_scores(experiment, runner)),
         genes=genes,
-        y_is_outcome=problem.y.is_outcome,
+        y_is_outcome=experiment.y.is_outcome,
         most=len(settings.penalties),
     ).p_values
     if held_out is None:
@@ -83,7 +89,7 @@ def run_component_tests(
     else:
         null = NullModel.of(y_view, layout, held_out[1])
         tested = between_blocks(y_view, null, held_out, dimensions)
-        _note_spikes(problem, tested, ledger)
+        _note_spikes(experiment, tested, ledger)
 
     def comparison(block: NamedBlock) -> Comparison:
         view, scores = (x_view, tested.y_scores) if block.name == "x" else (y_view, tested.x_scores)
@@ -93,13 +99,13 @@ def run_component_tests(
             nulls[index] = nulls[0].given(scores[:index][tested.contrasts[:index]])
         return Comparison(view, scores, nulls)
 
-    comparisons = {str(block.name): comparison(block) for block in problem.measured}
+    comparisons = {str(block.name): comparison(block) for block in experiment.measured}
     return ComponentTests(tested.p_values, comparisons, y_view)
 
 
-def _note_spikes(problem: Problem, tested: TestedComponents, ledger: Ledger) -> None:
+def _note_spikes(experiment: Experiment, tested: TestedComponents, ledger: Ledger) -> None:
     for number, spikes in enumerate(tested.spikes, start=1):
-        if len(ids := problem.design.samples.ids.filter(spikes)):
+        if len(ids := experiment.design.samples.ids.filter(spikes)):
             ledger.warn(
                 "rests_on_outliers",
                 f"Component {number} holds only because of {counted(len(ids), 'sample')} with "

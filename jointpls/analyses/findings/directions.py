@@ -7,8 +7,8 @@ import numpy as np
 
 from jointpls.analyses.findings.components import ComponentTests
 from jointpls.analyses.findings.genes import BlockGenes
-from jointpls.assemble.experiment import Problem
-from jointpls.request.spec import JobSpec
+from jointpls.assemble.experiment import Experiment
+from jointpls.request.analyses import FitRequest
 from jointpls_engine.data.views import View
 from jointpls_engine.inference.genes import feature_values
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
@@ -30,13 +30,17 @@ class Ends(NamedTuple):
 
 
 def directed(
-    spec: JobSpec, problem: Problem, model: Model, components: ComponentTests | None, x: BlockGenes
+    request: FitRequest,
+    experiment: Experiment,
+    model: Model,
+    components: ComponentTests | None,
+    x: BlockGenes,
 ) -> tuple[list[Ends], BlockGenes]:
     """For each component, its two ends; and `x`, with no direction that is not so."""
-    response, weights = problem.design.response, shared_direction(model.y.loadings)
+    response, weights = experiment.design.response, shared_direction(model.y.loadings)
     classes = response.class_names if response else []
-    if not components or spec.chosen_lists == "selected":
-        return [_between(classes, own) if classes else _with(problem, own) for own in weights], x
+    if not components or request.lists == "selected":
+        return [_between(classes, own) if classes else _with(experiment, own) for own in weights], x
 
     comparison = components.comparisons["x"]
     if not classes:
@@ -44,11 +48,11 @@ def directed(
         weights = view.covariances(comparison.scores[None])[0] * reciprocal(np.sqrt(view.squares))
         if view.width > 1:
             weights *= _agrees_with_the_list(weights, view, comparison.view, x)
-        return [_with(problem, own) for own in weights], x
+        return [_with(experiment, own) for own in weights], x
 
     assert response
     assert x.tests
-    means_of = _class_means(comparison.view, response.values, problem.design.layout.studies)
+    means_of = _class_means(comparison.view, response.values, experiment.design.layout.studies)
     means, directions = comparison.scores @ means_of[0].T, x.directions.copy()
     # A contrast of several classes can be positive while the two that it is named by say otherwise.
     for index, own in enumerate(means if len(classes) > 2 else ()):
@@ -95,8 +99,8 @@ def _between(classes: list[str], weights: Array) -> Ends:
     return Ends([classes[weights.argmax()]], [classes[weights.argmin()]])
 
 
-def _with(problem: Problem, weights: Array) -> Ends:
+def _with(experiment: Experiment, weights: Array) -> Ends:
     leading = np.argsort(-np.abs(weights), kind="stable")[:MOST_NAMED]
     leading = leading[np.abs(weights[leading]) > NAMED_SHARE * np.abs(weights).max()]
-    rises, ids = weights[leading] >= 0, problem.y.features.ids
+    rises, ids = weights[leading] >= 0, experiment.y.features.ids
     return Ends(ids.take(leading[rises]).to_pylist(), ids.take(leading[~rises]).to_pylist())

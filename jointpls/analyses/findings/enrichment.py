@@ -11,11 +11,11 @@ from jointpls.analyses.findings.components import ComponentTests
 from jointpls.analyses.findings.genes import BlockGenes
 from jointpls.assemble.experiment import NamedBlock
 from jointpls.assemble.ids import match_ids, report_rewritten
-from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.mapping.features import NamedGroups
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_groups
-from jointpls.request.spec import JobSpec
+from jointpls.data.dataset import Dataset
+from jointpls.notices import counted
+from jointpls.request.analyses import FitRequest
 from jointpls.tables.blocks import component_names
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.inference.enrichment import (
@@ -38,17 +38,17 @@ SECOND_CHANCE = 0.2
 
 
 def enrichment_tables(
-    spec: JobSpec,
+    request: FitRequest,
     blocks: Sequence[BlockGenes],
     components: ComponentTests,
-    gene_sets: Input,
+    gene_sets: Dataset,
     ledger: Ledger,
 ) -> dict[str, pa.Table]:
     """Both tables. In each list, the smallest p comes first."""
     lists, ranks = [LISTS_SCHEMA.empty_table()], [RANKS_SCHEMA.empty_table()]
     for genes in blocks:
         sets = _sets_within(genes.names, gene_sets, genes.block, ledger)
-        if not sets or not (sets := _of_size(sets, spec.set_sizes, genes, ledger)):
+        if not sets or not (sets := _of_size(sets, request.set_sizes, genes, ledger)):
             continue
         names = component_names(len(genes.listed))
         for index, (name, listed) in enumerate(zip(names, genes.listed, strict=True)):
@@ -123,10 +123,10 @@ def _of_size(
 
 
 def _sets_within(
-    background: pa.Array, source: Input, block: NamedBlock, ledger: Ledger
+    background: pa.Array, source: Dataset, block: NamedBlock, ledger: Ledger
 ) -> NamedGroups | None:
     """The sets, cut down to the background."""
-    table = load_groups(source.folder)
+    table = source.pairs
     genes, sets = table["feature"].chunk(0), table["group"].chunk(0)
     match = match_ids(genes.dictionary, background)
     report_rewritten(ledger, match, genes.dictionary, background, (source.filename, block.title))

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from jointpls.analyses.findings.genes import BlockGenes
 from jointpls.assemble.experiment import NamedBlock
-from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.notices import counted
 from jointpls.tables.blocks import component_names, labelled
 from jointpls_engine.methods.model import Side
 

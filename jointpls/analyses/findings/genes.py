@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from jointpls.analyses.findings.components import ComponentTests
 from jointpls.assemble.experiment import NamedBlock
-from jointpls.assemble.mapping.features import Features, by_gene
-from jointpls.request.spec import JobSpec
+from jointpls.assemble.mapping.features import MappedFeatures, by_gene
+from jointpls.request.analyses import FitRequest
 from jointpls_engine.inference.enrichment import benjamini_hochberg
 from jointpls_engine.inference.genes import GeneTests
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
@@ -36,7 +36,7 @@ class BlockGenes:
     @classmethod
     def of(
         cls,
-        spec: JobSpec,
+        request: FitRequest,
         block: NamedBlock,
         side: Side,
         stability: Stability | None,
@@ -55,8 +55,8 @@ class BlockGenes:
             every = components.comparisons[block.name].tests(genes)
             tests = GeneTests._make(each[:, own] for each in every)
             q = np.array([benjamini_hochberg(p) for p in tests.p])
-            confirmed = (q <= spec.fdr) & components.passes[:, None]
-            if spec.chosen_lists == "tested":
+            confirmed = (q <= request.fdr) & components.passes[:, None]
+            if request.lists == "tested":
                 listed, scores, directions = confirmed, tests.deviates, tests.directions
         rest = selected, rates, tests, q, confirmed, listed, scores, directions
         return cls(block, names, sizes[own], *rest)
@@ -77,7 +77,7 @@ class BlockGenes:
         return places[np.lexsort([*ties, -np.abs(self.scores[component, places])])]
 
 
-def _selection(features: Features, side: Side) -> tuple[Mask, Array, Array]:
+def _selection(features: MappedFeatures, side: Side) -> tuple[Mask, Array, Array]:
     """What the model selected, the signs of its loadings, and a score for every gene.
 
     A gene's score is the root mean square of its features' unshrunk associations. Its sign is that
@@ -96,7 +96,7 @@ def _selection(features: Features, side: Side) -> tuple[Mask, Array, Array]:
     return selected, directions, np.copysign(strengths, leaning)
 
 
-def _rates(features: Features, stability: Stability) -> Array:
+def _rates(features: MappedFeatures, stability: Stability) -> Array:
     """A gene that was not selected as a whole has the rate of its likeliest feature."""
     if features.genes is None:
         return stability.feature_rates

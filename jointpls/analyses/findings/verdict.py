@@ -11,10 +11,10 @@ from jointpls.analyses.findings.directions import Ends
 from jointpls.analyses.findings.genes import BlockGenes
 from jointpls.analyses.fit.evidence import Evidence
 from jointpls.analyses.fit.search import FEWEST_SUBJECTS
-from jointpls.assemble.experiment import Problem
-from jointpls.assemble.ledger import Ledger, counted
-from jointpls.notices import quoted
-from jointpls.request.spec import JobSpec, shrinks
+from jointpls.assemble.experiment import Experiment
+from jointpls.assemble.ledger import Ledger
+from jointpls.notices import counted, quoted
+from jointpls.request.analyses import FitRequest
 from jointpls.summary import FEWEST_BOOTSTRAPS, MOSTLY, Trust, p_in_words
 from jointpls_engine.inference import LEVEL
 from jointpls_engine.linalg.algebra import Array, Mask
@@ -50,25 +50,25 @@ class FitFindings:
 
 
 def give_verdict(
-    settings: JobSpec,
-    problem: Problem,
+    request: FitRequest,
+    experiment: Experiment,
     model: Model,
     evidence: Evidence,
     findings: FitFindings,
     ledger: Ledger,
 ) -> tuple[Trust, str]:
-    sentences = [_relation(settings, problem, evidence, findings)]
+    sentences = [_relation(request, experiment, evidence, findings)]
     if findings.p_values is not None and (passes := findings.p_values <= LEVEL).any():
-        if settings.lists == "tested":
-            sentences += _tested_lists(settings, findings, passes)
+        if request.lists == "tested":
+            sentences += _tested_lists(request, findings, passes)
             sentences += _overall_levels(findings)
         else:
-            sentences += _selections(settings, findings)
-            sentences += _stability(settings, problem, model, evidence)
-        sentences += _failures(problem, findings.p_values, settings)
+            sentences += _selections(request, findings)
+            sentences += _stability(request, experiment, model, evidence)
+        sentences += _failures(experiment, findings.p_values, request)
         sentences += _columns(findings.followed, passes)
-        sentences += _prediction(problem, evidence)
-        sentences += _accidents(settings, ledger)
+        sentences += _prediction(experiment, evidence)
+        sentences += _accidents(request, ledger)
     elif findings.shifted_sets:
         sets = counted(findings.shifted_sets, "gene set")
         sentences.append(("supported", f"As a lead, the rank test finds a shift in {sets}."))
@@ -77,12 +77,12 @@ def give_verdict(
 
 
 def _relation(
-    settings: JobSpec, problem: Problem, evidence: Evidence, findings: FitFindings
+    request: FitRequest, experiment: Experiment, evidence: Evidence, findings: FitFindings
 ) -> Sentence:
-    sides = "the data and the outcome" if problem.y.is_outcome else "the two blocks"
-    layout, response = problem.design.layout, problem.design.response
+    sides = "the data and the outcome" if experiment.y.is_outcome else "the two blocks"
+    layout, response = experiment.design.layout, experiment.design.response
     if (least := layout.smallest_p(of_classes=bool(response and response.class_names))) > LEVEL:
-        size = counted(layout.subject_count, "subject" if settings.subject else "sample")
+        size = counted(layout.subject_count, "subject" if request.subject else "sample")
         return "untested", (
             f"This study is too small to tell whether {sides} are related: with {size} in this "
             f"design, no shuffling can give a p below {least:.2g}, let alone {LEVEL}. Treat any "
@@ -90,9 +90,9 @@ def _relation(
         )
     best = 1.0 if findings.p_values is None else float(findings.p_values.min())
     distrust = "the selection and its gene lists should not be trusted"
-    if settings.lists == "tested":
+    if request.lists == "tested":
         distrust = "no gene is listed, and the model's selection should not be trusted"
-    if evidence.test is None or 1 / (settings.permutations + 1) > LEVEL:
+    if evidence.test is None or 1 / (request.permutations + 1) > LEVEL:
         untested = (
             f"Whether {sides} are related was not tested by shuffling, which takes at least 19 "
             "permutations"
@@ -101,7 +101,7 @@ def _relation(
             return "untested", f"{untested}, so the gene lists may be noise."
         failure = f" No component passes its test, so {distrust}." if best > LEVEL else ""
         return "untested", f"{untested}.{failure}"
-    p = p_in_words(evidence.test.p_value, settings.permutations)
+    p = p_in_words(evidence.test.p_value, request.permutations)
     related = f"{sides.capitalize()} are related ({p})"
     match evidence.test.p_value <= LEVEL, best <= LEVEL:
         case True, True:
@@ -116,8 +116,8 @@ def _relation(
     return "unsupported", f"There is no evidence that {sides} are related ({p}), so {distrust}."
 
 
-def _tested_lists(settings: JobSpec, findings: FitFindings, passes: Mask) -> Iterator[Sentence]:
-    rate = f"a false discovery rate of {100 * settings.fdr:g}%"
+def _tested_lists(request: FitRequest, findings: FitFindings, passes: Mask) -> Iterator[Sentence]:
+    rate = f"a false discovery rate of {100 * request.fdr:g}%"
     if not any(genes.listed.any() for genes in findings.genes):
         nothing = f"No single {findings.genes[0].noun} stands out at {rate}"
         yield "partly_supported", f"{nothing}, so the lists are empty; use the ranked ones."
@@ -148,7 +148,7 @@ def _share_of(genes: BlockGenes, count: int) -> str:
     return f"{count:,} of the {counted(len(genes.names), genes.noun)} of {genes.block.title}"
 
 
-def _selections(settings: JobSpec, findings: FitFindings) -> Iterator[Sentence]:
+def _selections(request: FitRequest, findings: FitFindings) -> Iterator[Sentence]:
     clauses, is_confirmed = [], True
     for genes in findings.genes:
         assert genes.signature is not None
@@ -157,11 +157,14 @@ def _selections(settings: JobSpec, findings: FitFindings) -> Iterator[Sentence]:
         for number, (confirmed, selected) in enumerate(counts, start=1):
             parts.append(f"{confirmed:,} of {selected:,} in component {number}")
             # To keep all is to select nothing.
-            is_confirmed &= confirmed >= WELL_CONFIRMED * selected or not _selects(settings, genes)
+            is_confirmed &= (
+                confirmed >= WELL_CONFIRMED * selected
+                or not request.blocks[genes.block.name].shrinks
+            )
         clauses.append(f"of the {genes.noun}s selected in {genes.block.title}, {', '.join(parts)}")
     sentence = (
         "The lists are the model's selection, which has no error rate. At a false discovery rate "
-        f"of {100 * settings.fdr:g}% the test confirms, {'; and '.join(clauses)}."
+        f"of {100 * request.fdr:g}% the test confirms, {'; and '.join(clauses)}."
     )
     if is_confirmed:
         yield "supported", sentence
@@ -169,19 +172,14 @@ def _selections(settings: JobSpec, findings: FitFindings) -> Iterator[Sentence]:
         yield "partly_supported", f"{sentence} The others may be false, so report the signature."
 
 
-def _selects(settings: JobSpec, genes: BlockGenes) -> bool:
-    keep = settings.keep_x if genes.block.name == "x" else settings.keep_y
-    return any(map(shrinks, [keep, *(settings.outer_keeps(genes.block.name) or [])]))
-
-
 def _stability(
-    settings: JobSpec, problem: Problem, model: Model, evidence: Evidence
+    request: FitRequest, experiment: Experiment, model: Model, evidence: Evidence
 ) -> Iterator[Sentence]:
-    if not settings.fixes_a_number_to_keep:
+    if not any(block.shrinks for block in request.blocks.values()):
         return
     # Resamples of very few subjects repeat the data, and would pass any selection.
-    subjects = problem.design.layout.subject_count
-    if settings.bootstraps < FEWEST_BOOTSTRAPS or subjects < FEWEST_SUBJECTS:
+    subjects = experiment.design.layout.subject_count
+    if request.bootstraps < FEWEST_BOOTSTRAPS or subjects < FEWEST_SUBJECTS:
         yield (
             "partly_supported",
             (
@@ -191,7 +189,7 @@ def _stability(
         )
         return
     for block, side, rates in zip(
-        problem.measured, (model.x, model.y), evidence.stability, strict=False
+        experiment.measured, (model.x, model.y), evidence.stability, strict=False
     ):
         assert rates is not None
         # Broc's rule only ranks the rates: of pure noise, it passes the luckiest.
@@ -206,15 +204,15 @@ def _stability(
             )
 
 
-def _failures(problem: Problem, p_values: Array, settings: JobSpec) -> Iterator[Sentence]:
+def _failures(experiment: Experiment, p_values: Array, request: FitRequest) -> Iterator[Sentence]:
     if not (fails := p_values > LEVEL).any():
         return
     one = int(fails.sum()) == 1
-    if problem.y.is_outcome:
+    if experiment.y.is_outcome:
         why = f"find{'s' * one} nothing more in the outcome"
     else:
         why = f"do{'es' * one} not pass {'its' if one else 'their'} test"
-    empty = f", so {'its' if one else 'their'} lists are empty" * (settings.lists == "tested")
+    empty = f", so {'its' if one else 'their'} lists are empty" * (request.lists == "tested")
     yield "supported", f"{_named(np.flatnonzero(fails)).capitalize()} {why}{empty}."
 
 
@@ -248,8 +246,8 @@ def _following(followed: Sequence[Followed]) -> str:
     return f"C{'; '.join(clauses)[1:]}"
 
 
-def _prediction(problem: Problem, evidence: Evidence) -> Iterator[Sentence]:
-    held, design = evidence.performance, problem.design
+def _prediction(experiment: Experiment, evidence: Evidence) -> Iterator[Sentence]:
+    held, design = evidence.performance, experiment.design
     if not (design.response and design.response.class_names):
         if held and held.correlation < ONE_SIDED_Z / math.sqrt(len(design.samples)):
             yield (
@@ -276,9 +274,9 @@ def _prediction(problem: Problem, evidence: Evidence) -> Iterator[Sentence]:
         yield "partly_supported", f"The model is not clearly better than guessing: it {errs}."
 
 
-def _accidents(settings: JobSpec, ledger: Ledger) -> Iterator[Sentence]:
-    doubts = UNPREPARED | ({} if settings.repair == "all" else UNMENDED)
-    doubts |= UNMERGED if settings.repair == "none" else {}
+def _accidents(request: FitRequest, ledger: Ledger) -> Iterator[Sentence]:
+    doubts = UNPREPARED | ({} if request.repair == "all" else UNMENDED)
+    doubts |= UNMERGED if request.repair == "none" else {}
     for code in dict.fromkeys(warning.code for warning in ledger.warnings):
         if code in doubts:
             yield "partly_supported", f"{doubts[code]} See the warning."

@@ -1,13 +1,14 @@
 """A fit job from start to finish: prepare, tune, fit, resample, write."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from jointpls.analyses.conclusion import Outcome, Tables, conclude, provenance
+from jointpls.analyses.conclusion import conclude, provenance
 from jointpls.analyses.findings.annotations import Followed, annotations
 from jointpls.analyses.findings.components import (
     ComponentTests,
@@ -28,18 +29,20 @@ from jointpls.analyses.fit.evidence import (
     resample,
     stability,
 )
+from jointpls.analyses.fit.fitted_model import fitted_model
 from jointpls.analyses.fit.search import can_cross_validate, plan_search, resolved
-from jointpls.analyses.fit.stored_model import store_model
 from jointpls.analyses.fit.summary import note_caveats, summarise
 from jointpls.assemble.accidents import check_for_accidents
-from jointpls.assemble.experiment import Paired, Problem, build_problem, pair_inputs
-from jointpls.assemble.ledger import Ledger, counted
-from jointpls.data.dataset import Input
-from jointpls.notices import InputError
-from jointpls.request.spec import JobSpec
-from jointpls.runner import Work
+from jointpls.assemble.experiment import Experiment, Paired, build_experiment, pair_blocks
+from jointpls.assemble.ledger import Ledger
+from jointpls.io.contents import Tables
+from jointpls.notices import InputError, counted
+from jointpls.request.analyses import FitRequest
+from jointpls.result import Result
+from jointpls.runner import Runner
 from jointpls.tables.blocks import block_tables, edges_table
-from jointpls.tables.diagnostics import diagnostic_tables, sheet_table
+from jointpls.tables.coefficients import coefficient_tables
+from jointpls.tables.diagnostics import diagnostic_tables
 from jointpls.tables.pleiotropy import pleiotropy_table
 from jointpls.tables.tuning import cv_tables, note_tuning
 from jointpls_engine.errors import NoVariationError, TooManyComponentsError
@@ -52,99 +55,104 @@ ALWAYS_TESTED_CELLS = 10_000_000
 WIDE_AS_IF_SAMPLES = 250
 
 
-def run_fit(spec: JobSpec, inputs: Mapping[str, Input], work: Work) -> Outcome:
-    """Write the results, or raise InputError or HandOn. `inputs` are by request field."""
+def run_fit(request: FitRequest, runner: Runner) -> Result:
     ledger, tables = Ledger(), Tables()
-    with work.stage("prepare", repeated=True):
-        paired = pair_inputs(spec, inputs, ledger, work)
-        if not (is_tested := _is_tested(spec, paired)):
-            spec = spec.model_copy(update={"lists": "selected"})
-        if is_tested or spec.chosen_repair == "all":
-            paired = check_for_accidents(paired, spec, ledger, work)
-        problem = build_problem(paired, work)
-        search = plan_search(spec, problem, ledger)
+    with runner.stage("prepare", repeated=True):
+        paired = pair_blocks(request, ledger, runner)
+        if not (is_tested := _is_tested(request, paired)):
+            request = replace(request, lists="selected")
+        if is_tested or request.repair == "all":
+            paired = check_for_accidents(paired, request, ledger, runner)
+        experiment = build_experiment(paired, runner)
+        search = plan_search(request, experiment, ledger)
 
     choice, performance = search.first_choice(), None
-    if (validates := can_cross_validate(spec, problem.design, ledger)) or search.sparse_starts:
+    if (
+        validates := can_cross_validate(request, experiment.design, ledger)
+    ) or search.sparse_starts:
         # What even the simplest candidate cannot do fails now, not after the tuning.
-        with _explained(spec, problem, simplest := search.settings(choice)):
-            check_dimensions(problem.data, simplest)
-        measure = bool(validates and spec.cv and spec.cv.performance)
-        tuning, performance = cross_validate(problem, search, spec.seed, work, measure=measure)
+        with _explained(request, experiment, simplest := search.settings(choice)):
+            check_dimensions(experiment.data, simplest)
+        measure = bool(validates and request.cv and request.cv.performance)
+        tuning, performance = cross_validate(
+            experiment, search, request.seed, runner, measure=measure
+        )
         choice = tuning.choice
         tables.update(cv_tables(search, tuning))
-        note_tuning(spec, problem, search, tuning, ledger)
+        note_tuning(request, experiment, search, tuning, ledger)
     settings = search.settings(choice)
 
     @cache
     def model() -> Model:
-        with work.stage("fit", repeated=True), _explained(spec, problem, settings):
-            return fit(problem.data, settings)
+        with runner.stage("fit", repeated=True), _explained(request, experiment, settings):
+            return fit(experiment.data, settings)
 
-    full = work.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
-    loadings, seed = (full["x"], full["y"]), spec.seed
+    full = runner.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
+    loadings, seed = (full["x"], full["y"]), request.seed
     pieces = (
-        resample(problem, settings, loadings, spec.bootstraps, seed, work)
-        if spec.bootstraps
+        resample(experiment, settings, loadings, request.bootstraps, seed, runner)
+        if request.bootstraps
         else ()
     )
     shuffles = (
-        permute(problem, settings, spec.permutations, seed, work) if spec.permutations else None
+        permute(experiment, settings, request.permutations, seed, runner)
+        if request.permutations
+        else None
     )
     held_out = None
-    if is_tested and needs_held_out_scores(problem):
-        held_out = cross_fit(problem, settings, loadings, seed, work)
+    if is_tested and needs_held_out_scores(experiment):
+        held_out = cross_fit(experiment, settings, loadings, seed, runner)
 
-    fitted, request = model(), resolved(spec, problem, search, choice)
+    fitted, complete = model(), resolved(request, experiment, search, choice)
     evidence = Evidence(
         performance, stability(pieces, loadings), judged(shuffles) if shuffles else None
     )
-    note_caveats(request, problem, fitted, ledger)
-    with work.stage("tests"):
+    note_caveats(complete, experiment, fitted, ledger)
+    with runner.stage("tests"):
         components = None
         if is_tested:
-            components = run_component_tests(problem, settings, fitted, held_out, ledger, work)
-        findings, found = _findings(request, problem, fitted, evidence, components, inputs, ledger)
-    with work.stage("tables"):
-        tables |= found | _tables(problem, fitted, evidence, inputs, per_study=settings.per_study)
-        store_model(spec, problem, settings, fitted, inputs["x"], work.folder)
+            components = run_component_tests(experiment, settings, fitted, held_out, ledger, runner)
+        findings, found = _findings(complete, experiment, fitted, evidence, components, ledger)
+    with runner.stage("tables"):
+        tables |= found | _tables(experiment, fitted, evidence, per_study=settings.per_study)
+        learnt, scales = fitted_model(request, experiment, settings, fitted)
+        tables.update(coefficient_tables(learnt, experiment, scales))
     summary = summarise(
-        request, problem, fitted, evidence, findings, ledger, provenance(inputs, work)
+        complete, experiment, fitted, evidence, findings, ledger, provenance(request, runner)
     )
-    return conclude(summary, tables, ledger, work)
+    return conclude(request, summary, tables, ledger, learnt)
 
 
-def _is_tested(spec: JobSpec, paired: Paired) -> bool:
+def _is_tested(request: FitRequest, paired: Paired) -> bool:
     """Only a request that gives up the other checks, on large data, is spared the tests."""
     features = sum(len(block.features.ids) for block in paired.blocks.values())
     if features * max(len(paired.design.samples), WIDE_AS_IF_SAMPLES) <= ALWAYS_TESTED_CELLS:
         return True
-    is_one_fit = not (spec.cv or spec.bootstraps or spec.lists)
-    wants_lists = spec.chosen_lists == "tested" and not is_one_fit
-    return wants_lists or bool(spec.permutations or spec.gene_sets)
+    is_one_fit = not (request.cv or request.bootstraps or request.spec.lists)
+    wants_lists = request.lists == "tested" and not is_one_fit
+    return wants_lists or bool(request.permutations or request.gene_sets)
 
 
 def _findings(
-    request: JobSpec,
-    problem: Problem,
+    request: FitRequest,
+    experiment: Experiment,
     model: Model,
     evidence: Evidence,
     components: ComponentTests | None,
-    inputs: Mapping[str, Input],
     ledger: Ledger,
 ) -> tuple[FitFindings, Tables]:
     genes = []
     for block, side, rates in zip(
-        problem.measured, (model.x, model.y), evidence.stability, strict=False
+        experiment.measured, (model.x, model.y), evidence.stability, strict=False
     ):
         genes.append(BlockGenes.of(request, block, side, rates, components))
         note_geneless(block, side, ledger)
-    ends, genes[0] = directed(request, problem, model, components, genes[0])
+    ends, genes[0] = directed(request, experiment, model, components, genes[0])
     tables, followed, shifted = Tables(gene_tables(genes)), list[Followed](), 0
-    if components and problem.sheet:
-        tables["annotations.csv"], followed = annotations(request, problem, model, components)
-    if components and "gene_sets" in inputs:
-        found = enrichment_tables(request, genes, components, inputs["gene_sets"], ledger)
+    if components and experiment.sheet:
+        tables["annotations.csv"], followed = annotations(request, experiment, model, components)
+    if components and request.gene_sets:
+        found = enrichment_tables(request, genes, components, request.gene_sets, ledger)
         shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
         tables |= found
     return FitFindings(
@@ -153,27 +161,26 @@ def _findings(
 
 
 def _tables(
-    problem: Problem,
+    experiment: Experiment,
     model: Model,
     evidence: Evidence,
-    inputs: Mapping[str, Input],
     *,
     per_study: bool,
 ) -> Tables:
-    blocks = [(problem.x, model.x), (problem.y, model.y)]
+    blocks = [(experiment.x, model.x), (experiment.y, model.y)]
     tables: Tables = {
         f"{block.name}_{name}": table
         for (block, side), rates in zip(blocks, evidence.stability, strict=True)
-        for name, table in block_tables(block, side, rates, problem.design, per_study=per_study)
+        for name, table in block_tables(block, side, rates, experiment.design, per_study=per_study)
     }
-    tables["edges.csv"] = edges_table(problem, model)
+    tables["edges.csv"] = edges_table(experiment, model)
     if per_study:
-        tables["pleiotropy.csv"] = pleiotropy_table(problem, model, evidence.stability[0])
+        tables["pleiotropy.csv"] = pleiotropy_table(experiment, model, evidence.stability[0])
     # They take a pass over the data, which a request for one fit and nothing else is spared.
     is_checked = any((evidence.performance, evidence.test, *evidence.stability))
-    tables.update(diagnostic_tables(problem, model, outliers=is_checked))
-    if "samples" in inputs:
-        tables["samples.csv"] = sheet_table(inputs["samples"], problem.design.samples)
+    tables.update(diagnostic_tables(experiment, model, outliers=is_checked))
+    if experiment.sheet:
+        tables["samples.csv"] = experiment.sheet.rows_of(experiment.design.samples)
     if evidence.test:
         observed, *null = evidence.test.statistics
         columns = {"permutation": np.arange(1, len(null) + 1), "statistic": null}
@@ -182,15 +189,15 @@ def _tables(
 
 
 @contextmanager
-def _explained(spec: JobSpec, problem: Problem, settings: Settings) -> Iterator[None]:
+def _explained(request: FitRequest, experiment: Experiment, settings: Settings) -> Iterator[None]:
     """Puts the engine's refusals in the researcher's words."""
-    x, y = problem.x, problem.y
+    x, y = experiment.x, experiment.y
     try:
         yield
     except NoVariationError as error:
         cause = (
             "once the covariates are regressed out. Leave out the covariate that accounts for it."
-            if spec.covariates
+            if request.covariates
             else "among the samples used. Check that it holds the measurements."
         )
         title = (x if error.block == "x" else y).title
@@ -205,7 +212,7 @@ def _explained(spec: JobSpec, problem: Problem, settings: Settings) -> Iterator[
             "too_many_components",
             f"{part} is {asked}, but the data allow at most {most}"
             f"{'' if part == 'components' else f' beside components = {joint}'}: there are "
-            f"{counted(len(problem.design.samples), 'sample')}, "
+            f"{counted(len(experiment.design.samples), 'sample')}, "
             f"{counted(len(x.features.ids), 'feature')} in {x.title} and {len(y.features.ids):,} "
             f"in {y.title}, and each component needs a dimension of its own. "
             f"Set {part} to {most}{' or less' if most > 1 else ''}.",

@@ -6,9 +6,10 @@ import numpy as np
 
 from jointpls.analyses.findings.verdict import FitFindings, give_verdict
 from jointpls.analyses.fit.evidence import Evidence
-from jointpls.assemble.experiment import NamedBlock, Problem
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.request.spec import JobSpec
+from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.notices import counted
+from jointpls.request.analyses import FitRequest
 from jointpls.summary import Component, Features, FitSummary, Performance, Provenance, Variance
 from jointpls.tables.blocks import component_names
 from jointpls_engine.linalg.algebra import Mask
@@ -19,8 +20,8 @@ FILLED_BY = {"mean": "with the feature's mean.", "low_rank": "from the sample's 
 
 
 def summarise(
-    settings: JobSpec,
-    problem: Problem,
+    request: FitRequest,
+    experiment: Experiment,
     model: Model,
     evidence: Evidence,
     findings: FitFindings,
@@ -36,10 +37,10 @@ def summarise(
             )
     usage = {}
     for block, side, rates in zip(
-        (problem.x, problem.y), (model.x, model.y), evidence.stability, strict=True
+        (experiment.x, experiment.y), (model.x, model.y), evidence.stability, strict=True
     ):
         shares |= {f"{block.name}_{part}": share for part, share in side.shares._asdict().items()}
-        usage[block.name] = block.usage(ledger, side.varies, _missing_cells(problem, block))
+        usage[block.name] = block.usage(ledger, side.varies, _missing_cells(experiment, block))
         counts |= {
             f"{block.name}_{what}": each for what, each in _counts(block, side, rates).items()
         }
@@ -55,10 +56,10 @@ def summarise(
         )
         for index, name in enumerate(component_names(len(model.correlations)))
     ]
-    trust, verdict = give_verdict(settings, problem, model, evidence, findings, ledger)
+    trust, verdict = give_verdict(request, experiment, model, evidence, findings, ledger)
     return FitSummary(
-        settings=settings,
-        samples=ledger.sample_usage(len(problem.design.samples)),
+        settings=request.spec,
+        samples=ledger.sample_usage(len(experiment.design.samples)),
         features=Features(**usage),
         verdict=verdict,
         trust=trust,
@@ -80,14 +81,16 @@ def _counts(block: NamedBlock, side: Side, rates: Stability | None) -> dict[str,
     }
 
 
-def note_caveats(settings: JobSpec, problem: Problem, model: Model, ledger: Ledger) -> None:
+def note_caveats(request: FitRequest, experiment: Experiment, model: Model, ledger: Ledger) -> None:
     names = component_names(len(model.correlations))
     for block, side, keep in (
-        (problem.x, model.x, settings.keep_x),
-        (problem.y, model.y, settings.keep_y),
+        (experiment.x, model.x, request.spec.keep_x),
+        (experiment.y, model.y, request.spec.keep_y),
     ):
         note_constants(block, side.varies, ledger)
-        note_gaps(settings, block, _missing_cells(problem, block), problem.data.samples, ledger)
+        note_missing(
+            request, block, _missing_cells(experiment, block), experiment.data.samples, ledger
+        )
         counts = keep if isinstance(keep, list) else []
         for name, asked, kept in zip(names, counts, side.kept.sum(axis=1), strict=False):
             # Outer levels are meant to drop some.
@@ -115,17 +118,19 @@ def note_constants(block: NamedBlock, varies: Mask, ledger: Ledger) -> None:
         )
 
 
-def note_gaps(spec: JobSpec, block: NamedBlock, gaps: int, samples: int, ledger: Ledger) -> None:
-    if gaps:
-        share = gaps / (len(block.features.ids) * samples)
+def note_missing(
+    request: FitRequest, block: NamedBlock, missing: int, samples: int, ledger: Ledger
+) -> None:
+    if missing:
+        share = missing / (len(block.features.ids) * samples)
         ledger.warn(
             "missing_values",
-            f"{'A fit would fill' if spec.check_only else 'Filled'} "
-            f"{counted(gaps, 'missing cell')} of {block.title} ({100 * share:.2g}%) "
-            + FILLED_BY[spec.missing],
+            f"{'A fit would fill' if request.check_only else 'Filled'} "
+            f"{counted(missing, 'missing cell')} of {block.title} ({100 * share:.2g}%) "
+            + FILLED_BY[request.missing],
         )
 
 
-def _missing_cells(problem: Problem, block: NamedBlock) -> int:
-    studies = problem.data.x if block.name == "x" else problem.data.y
+def _missing_cells(experiment: Experiment, block: NamedBlock) -> int:
+    studies = experiment.data.x if block.name == "x" else experiment.data.y
     return sum(int(np.count_nonzero(each.gaps)) for each in studies if each.gaps is not None)

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointpls.assemble.ids import ABSENT
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import ALLELES_SCHEMA, load_alleles, load_matrix
-from jointpls.notices import InputError
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.data.dataset import ALLELES_SCHEMA, Dataset
+from jointpls.notices import InputError, counted
 from jointpls_engine.linalg.algebra import Indices, Mask
 
 COPIES = 2
@@ -29,20 +28,14 @@ class Alignment(NamedTuple):
     unaligned: Mask  # its alleles are not the model's
 
 
-def alleles_of(source: Input) -> pa.Table | None:
-    """Those of the request's x, as `load_alleles` has them, even if 0.1.0 stored it."""
-    stored = load_alleles(source.folder)
-    return source.recover_alleles("x") if stored is None and _is_from_plink(source) else stored
-
-
 def alleles_for(ids: pa.Array, alleles: pa.Table) -> pa.Table:
     """A row for each of the `ids`, which is null if `alleles` lacks it."""
     return alleles.take(pc.index_in(ids, alleles["id"].combine_chunks())).combine_chunks()
 
 
-def effect_alleles(ids: pa.Array, source: Input, ledger: Ledger) -> dict[str, pa.Array]:
+def effect_alleles(ids: pa.Array, source: Dataset, ledger: Ledger) -> dict[str, pa.Array]:
     """The columns that say whose effect a beta is. They are null for what are not genotypes."""
-    if (alleles := alleles_of(source)) is None and source.spec.bim:
+    if (alleles := source.alleles) is None and source.spec.bim:
         ledger.warn(
             "alleles_unknown",
             f"{source.filename} was stored without its alleles, and its .bim has been deleted, so "
@@ -57,7 +50,7 @@ def align(
     ids: pa.Array,
     places: Indices,
     fitted: pa.Table | None,
-    source: Input,
+    source: Dataset,
     new_ids: pa.Array,
     ledger: Ledger,
 ) -> Alignment:
@@ -65,9 +58,7 @@ def align(
 
     `fitted` are the model's alleles, if it has any.
     """
-    new, nowhere = alleles_of(source), np.zeros(len(ids), np.bool_)
-    if fitted is None and (new is not None or source.spec.bim):
-        fitted = source.recover_alleles("model")
+    new, nowhere = source.alleles, np.zeros(len(ids), np.bool_)
     if fitted is None or new is None:
         if fitted is not None or new is not None or source.spec.bim:
             _warn_of_unknown(source, ledger, of_model=fitted is None)
@@ -156,7 +147,7 @@ def _report(
     flipped: Mask,
     turned: Mask,
     unaligned: Mask,
-    source: Input,
+    source: Dataset,
     ledger: Ledger,
     *,
     doubts_strand: bool,
@@ -174,7 +165,7 @@ def _report(
         ledger.warn("alleles_aligned", f"{found} They were brought into line with the model's.")
     if unaligned.any():
         doubt = " (or are A/T or C/G, whose strand cannot be told)" * doubts_strand
-        ledger.leave_out("x_feature", ids.filter(unaligned), "whose alleles could not be aligned")
+        ledger.leave_out("x", ids.filter(unaligned), "whose alleles could not be aligned")
         ledger.warn(
             "alleles_unaligned",
             f"In {source.filename}, the alleles of {counted(int(unaligned.sum()), 'variant')} are "
@@ -183,7 +174,7 @@ def _report(
         )
 
 
-def _warn_of_unknown(source: Input, ledger: Ledger, *, of_model: bool) -> None:
+def _warn_of_unknown(source: Dataset, ledger: Ledger, *, of_model: bool) -> None:
     who = "The model's data do" if of_model else f"{source.filename} does"
     remedy = "Fit the model again on" if of_model else "Upload the genotypes as"
     ledger.warn(
@@ -192,14 +183,6 @@ def _warn_of_unknown(source: Input, ledger: Ledger, *, of_model: bool) -> None:
         f"{source.filename} counts other alleles than the fit did, these predictions are wrong. "
         f"{remedy} PLINK files or a VCF.",
     )
-
-
-def _is_from_plink(source: Input) -> bool:
-    """A .bed, or headed like a .raw or a .traw."""
-    if source.spec.bim:
-        return True
-    matrix = load_matrix(source.folder)
-    return bool(matrix.samples_in) and matrix.corner in ("IID", "#IID", "SNP")
 
 
 def _pair(ids: pa.Array, alleles: pa.Table) -> _Pair:

@@ -55,7 +55,7 @@ class NamedGroups:
 
 
 @dataclass(frozen=True)
-class Features:
+class MappedFeatures:
     ids: pa.Array
     columns: Indices  # their places among those that the preparation steps leave
     groups: NamedGroups | None = None
@@ -64,7 +64,7 @@ class Features:
     outer: Sequence[NamedGroups] = ()  # each groups the level before it
 
 
-def by_gene(features: Features, values: Array) -> Array:
+def by_gene(features: MappedFeatures, values: Array) -> Array:
     """Sums over each gene's features."""
     if features.genes is None:
         return values

@@ -1,19 +1,17 @@
 """A block's group map and gene map, matched to its features."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.ids import ABSENT, match_ids, report_rewritten
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.assemble.mapping.features import Features, NamedGroups
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.assemble.mapping.features import MappedFeatures, NamedGroups
 from jointpls.assemble.mapping.regions import genes_by_position
-from jointpls.data.dataset import BlockName, Input
-from jointpls.io.datafiles import has_positions, holds_gene_sets, load_groups
-from jointpls.notices import InputError
-from jointpls.request.spec import JobSpec
+from jointpls.data.dataset import Dataset
+from jointpls.notices import InputError, counted
+from jointpls.request.analyses import BlockRequest
 from jointpls.request.steps import Window
 from jointpls_engine.linalg.algebra import Indices
 
@@ -25,26 +23,24 @@ OUTER_ADVICE = "List the levels innermost first, and use the same kind of gene i
 
 @dataclass(frozen=True)
 class Maps:
-    name: BlockName
-    spec: JobSpec
-    inputs: Mapping[str, Input]
+    block: BlockRequest
     ledger: Ledger
 
     def groups(self, ids: pa.Array) -> NamedGroups | None:
-        sources = [self._source("groups"), self._source("genes")]
-        if self.spec.window(self.name) and not any(
-            each and each.spec.kind == "regions" for each in sources
-        ):
+        sources = [self._group_map, self.block.genes]
+        if self.block.window and not any(each and each.spec.kind == "regions" for each in sources):
             raise InputError(
                 "window_without_regions",
-                f"{self.name}_window needs regions, but the map was not uploaded with "
+                f"{self.block.name}_window needs regions, but the map was not uploaded with "
                 "kind=regions. Upload a BED or GTF file so, or leave out the window.",
             )
         return self._matched(sources[0], ids) if sources[0] else None
 
-    def features(self, ids: pa.Array, prepared: Indices, groups: NamedGroups | None) -> Features:
+    def features(
+        self, ids: pa.Array, prepared: Indices, groups: NamedGroups | None
+    ) -> MappedFeatures:
         """The features to fit, of those that the steps left. `groups` are over all `ids`."""
-        group_map, gene_map = self._source("groups"), self._source("genes")
+        name, group_map, gene_map = self.block.name, self._group_map, self.block.genes
         groups = genes = groups and groups.within(prepared, len(ids))
         ids, columns = _taken(ids, prepared), np.arange(prepared.size)
         outer: list[NamedGroups] = []
@@ -55,7 +51,7 @@ class Maps:
                     f"The filters leave no feature that is in a group of {group_map.filename}. "
                     "Make them milder.",
                 )
-            if self.spec.ungrouped == "keep" or self.spec.kind == "association":
+            if self.block.keeps_ungrouped:
                 groups, *outer = self._levels(_with_singletons(groups, ids))
             else:
                 self._leave_out(ids.take(ungrouped), f"in no group of {group_map.filename}")
@@ -63,77 +59,69 @@ class Maps:
                 columns = np.flatnonzero(np.bincount(groups.groups.members))
                 if outer:
                     stranded = np.setdiff1d(groups.ungrouped(len(ids)), ungrouped)
-                    files = " and ".join(each.filename for each in self._outer_sources)
+                    files = " and ".join(each.filename for each in self.block.groups[1:])
                     self._leave_out(ids.take(stranded), f"whose groups are in none of {files}")
                 groups = genes = groups.within(columns, len(ids))
                 ids = _taken(ids, columns)
-        if gene_map and _lists_sets(gene_map):
+        if gene_map and gene_map.holds_gene_sets:
             self.ledger.warn(
                 "sets_as_genes",
-                f"{gene_map.filename} seems to hold gene sets. As it is {self.name}_genes, the "
-                f"gene lists name its sets. To select sets, give it as {self.name}_groups alone.",
+                f"{gene_map.filename} seems to hold gene sets. As it is {name}_genes, the "
+                f"gene lists name its sets. To select sets, give it as {name}_groups alone.",
             )
         if gene_map and gene_map != group_map:
-            return Features(ids, columns, groups, self._matched(gene_map, ids), outer=outer)
-        if group_map and not gene_map and _lists_sets(group_map):
+            return MappedFeatures(ids, columns, groups, self._matched(gene_map, ids), outer=outer)
+        if group_map and not gene_map and group_map.holds_gene_sets:
             if group_map.spec.kind == "groups":
                 self.ledger.warn(
                     "groups_are_sets",
                     f"The groups of {group_map.filename} were taken for gene sets, so the gene "
-                    f"lists name their members. If they are genes, give it as {self.name}_genes "
-                    "too.",
+                    f"lists name their members. If they are genes, give it as {name}_genes too.",
                 )
-            return Features(ids, columns, groups, outer=outer)
-        return Features(ids, columns, groups, genes, groups is not None, outer)
+            return MappedFeatures(ids, columns, groups, outer=outer)
+        return MappedFeatures(ids, columns, groups, genes, groups is not None, outer)
 
     @property
     def _matrix(self) -> str:
-        return self.inputs[self.name].filename
-
-    def _source(self, role: str) -> Input | None:
-        return self.inputs.get(f"{self.name}_{role}")
+        return self.block.data.filename
 
     @property
-    def _outer_sources(self) -> list[Input]:
-        count = len(self.spec.levels(self.name))
-        return [self.inputs[f"{self.name}_groups.{level}"] for level in range(1, count)]
+    def _group_map(self) -> Dataset | None:
+        return next(iter(self.block.groups), None)
 
     def _levels(self, innermost: NamedGroups) -> list[NamedGroups]:
         """Each outer map, matched to the names of the groups inside it."""
-        levels, inner = [innermost], self.inputs[f"{self.name}_groups"]
-        for source in self._outer_sources:
+        levels, inner = [innermost], self.block.groups[0]
+        for source in self.block.groups[1:]:
             names = levels[-1].names
             level = self._listed(source, names, "member", inner.filename, OUTER_ADVICE)
-            levels.append(
-                _with_singletons(level, names) if self.spec.ungrouped == "keep" else level
-            )
+            levels.append(_with_singletons(level, names) if self.block.keeps_ungrouped else level)
             inner = source
         return levels
 
     def _leave_out(self, ids: pa.Array, why: str) -> None:
         if len(ids):
             self.ledger.leave_out(
-                "x_feature" if self.name == "x" else "y_feature",
+                self.block.name,
                 ids,
                 f"of {self._matrix} {why}",
                 'With ungrouped: "keep", each is a group of its own.',
             )
 
-    def _matched(self, source: Input, ids: pa.Array) -> NamedGroups:
+    def _matched(self, source: Dataset, ids: pa.Array) -> NamedGroups:
         """The groups of a map that have a member among `ids`."""
         if source.spec.kind == "regions":
-            window, matrix = self.spec.window(self.name), self.inputs[self.name]
-            own = matrix if has_positions(matrix.folder) else None
-            positions = self._source("window.positions") or own
+            window, matrix = self.block.window, self.block.data
+            positions = self.block.positions or (None if matrix.regions is None else matrix)
             return genes_by_position(
                 ids, source, window or Window(), positions, self._matrix, self.ledger
             )
         return self._listed(source, ids, "feature", self._matrix, INNER_ADVICE)
 
     def _listed(
-        self, source: Input, ids: pa.Array, noun: str, origin: str, advice: str
+        self, source: Dataset, ids: pa.Array, noun: str, origin: str, advice: str
     ) -> NamedGroups:
-        table = load_groups(source.folder)
+        table = source.pairs
         features, groups = table["feature"].chunk(0), table["group"].chunk(0)
         match = match_ids(features.dictionary, ids)
         if not match.found:
@@ -165,11 +153,6 @@ def _connected(levels: list[NamedGroups]) -> list[NamedGroups]:
         levels[inner + 1] = levels[inner + 1].within(used, len(levels[inner].names))
         levels[inner] = levels[inner].only(used)
     return levels
-
-
-def _lists_sets(source: Input) -> bool:
-    kind = source.spec.kind
-    return kind == "gene_sets" or (kind == "groups" and holds_gene_sets(source.folder))
 
 
 def _taken(ids: pa.Array, places: Indices) -> pa.Array:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jointpls.assemble.ledger import Ledger, counted, some
+from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.mapping.features import NamedGroups
 from jointpls.assemble.mapping.positions import (
     Loci,
@@ -13,9 +13,8 @@ from jointpls.assemble.mapping.positions import (
     named_loci,
     plink_codes,
 )
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_regions
-from jointpls.notices import InputError, examples
+from jointpls.data.dataset import Dataset
+from jointpls.notices import InputError, counted, examples
 from jointpls.request.steps import Window
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Indices
@@ -26,15 +25,15 @@ CHROMOSOMES_SHOWN = 8
 
 def genes_by_position(
     ids: pa.Array,
-    regions: Input,
+    regions: Dataset,
     window: Window,
-    positions: Input | None,
+    positions: Dataset | None,
     matrix_name: str,
     ledger: Ledger,
 ) -> NamedGroups:
     """The genes, in order of name, that have one of the features `ids` in their window."""
     features = _locate(ids, positions, matrix_name, ledger)
-    table = load_regions(regions.folder)
+    table = regions.regions
     names, genes = named_loci(table)
     genes = genes._replace(intervals=_windows(genes.intervals, table, window, regions, ledger))
     files = positions.filename if positions else matrix_name, regions.filename
@@ -62,9 +61,9 @@ def genes_by_position(
     return named
 
 
-def _locate(ids: pa.Array, positions: Input | None, matrix: str, ledger: Ledger) -> Loci:
+def _locate(ids: pa.Array, positions: Dataset | None, matrix: str, ledger: Ledger) -> Loci:
     if positions:
-        table = load_regions(positions.folder)
+        table = positions.regions
         loci = loci_from_regions(ids, table, (positions.filename, matrix), ledger)
         cause = f"They are not in {positions.filename}, which has {some(table['group'])}"
     else:
@@ -83,7 +82,7 @@ def _locate(ids: pa.Array, positions: Input | None, matrix: str, ledger: Ledger)
 
 
 def _windows(
-    genes: Intervals, table: pa.Table, window: Window, source: Input, ledger: Ledger
+    genes: Intervals, table: pa.Table, window: Window, source: Dataset, ledger: Ledger
 ) -> Intervals:
     starts, ends = genes.starts, genes.ends
     if window.around == "tss":

@@ -5,16 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointpls.assemble.ids import ABSENT, match_ids, report_rewritten
-from jointpls.assemble.ledger import Ledger, counted, some
-from jointpls.data.dataset import Input
-from jointpls.io.datafiles import load_groups, load_matrix, load_regions, load_sheet
-from jointpls.notices import InputError, examples, quoted
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.data.dataset import Dataset
+from jointpls.notices import InputError, counted, examples, quoted
 from jointpls_engine.linalg.algebra import Array
 
 NUMBER = r"^\d+(\.\d*)?([eE][-+]?\d+)?$"
 
 
-def feature_lengths(source: Input, ids: pa.Array, matrix: str, ledger: Ledger) -> Array:
+def feature_lengths(source: Dataset, ids: pa.Array, matrix: str, ledger: Ledger) -> Array:
     names, known = _read(source)
     match = match_ids(ids, names)
     report_rewritten(ledger, match, ids, names, (matrix, source.filename))
@@ -29,24 +28,23 @@ def feature_lengths(source: Input, ids: pa.Array, matrix: str, ledger: Ledger) -
     return lengths
 
 
-def _read(source: Input) -> tuple[pa.Array, Array]:
+def _read(source: Dataset) -> tuple[pa.Array, Array]:
     """Distinct names, and their lengths or NaN."""
     if source.spec.kind == "regions":
-        regions = load_regions(source.folder)
+        regions = source.regions
         names = regions["group"].combine_chunks().dictionary_encode()
         spans = regions["end"].to_numpy() - regions["start"].to_numpy() + 1
         return names.dictionary, np.bincount(names.indices.to_numpy(), spans).astype(np.float64)
-    if source.spec.kind == "matrix":
-        stored = load_matrix(source.folder)
-        values, rows, columns = stored.values, stored.row_ids, stored.column_ids
+    if stored := source.matrix:
+        values, rows, columns = stored.read(), stored.row_ids, stored.column_ids
         if len(rows) < len(columns):
             values, rows, columns = values.T, columns, rows
         return rows, values[:, _length_column(source, columns.to_pylist())]
     if source.spec.kind == "samples":
-        sheet = load_sheet(source.folder)
+        sheet = source.sheet
         column = 1 + _length_column(source, sheet.column_names[1:])
         return sheet["sample"].combine_chunks(), _numbers(sheet[column])
-    pairs = load_groups(source.folder)
+    pairs = source.pairs
     features = pairs["feature"].combine_chunks()
     codes = features.indices.to_numpy()
     if (repeated := np.flatnonzero(np.bincount(codes) > 1)).size:
@@ -58,7 +56,7 @@ def _read(source: Input) -> tuple[pa.Array, Array]:
     return features.dictionary.take(codes), _numbers(pairs["group"].cast(pa.string()))
 
 
-def _length_column(source: Input, names: list[str]) -> int:
+def _length_column(source: Dataset, names: list[str]) -> int:
     named = [place for place, name in enumerate(names) if name.casefold() == "length"]
     if len(names) == 1 or len(named) == 1:
         return named[0] if named else 0

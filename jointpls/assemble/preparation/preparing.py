@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from jointpls.assemble.ledger import Ledger, Subject, counted, some
-from jointpls.data.dataset import BlockName, Input
-from jointpls.notices import InputError, quoted
+from jointpls.assemble.ledger import Ledger, some
+from jointpls.data.dataset import Dataset
+from jointpls.notices import InputError, counted, quoted
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.transforms import filters, normalisation
@@ -26,9 +26,9 @@ class Preparing:
     filename: str
     ledger: Ledger
     learnt: Learnt
-    name: BlockName | None = None  # None in a replay
+    name: str | None = None  # None in a replay
     groups: Groups | None = None
-    lengths: Mapping[str, Input] = field(default_factory=dict)
+    lengths: Mapping[str, Dataset] = field(default_factory=dict)
     columns: Indices = field(init=False)
     number: int = field(init=False)  # of the current step, from 1
     title: str = field(init=False)
@@ -52,9 +52,8 @@ class Preparing:
         self.cells, self.columns = filters.compact(self.cells, kept), self.columns[kept]
 
     def leave_out(self, unwanted: Mask, reason: str) -> None:
-        subject: Subject = "x_feature" if self.name == "x" else "y_feature"
         ids = self.feature_ids.filter(unwanted)
-        self.ledger.leave_out(subject, ids, f"of {self.filename} {reason}")
+        self.ledger.leave_out(self.name, ids, f"of {self.filename} {reason}")
 
     def locate(self, test: Callable[[Array], Mask]) -> str | None:
         """The first cell that passes `test`, for a message."""

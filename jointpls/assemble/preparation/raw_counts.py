@@ -6,7 +6,6 @@ import numpy as np
 
 from jointpls.assemble.ledger import Ledger
 from jointpls.assemble.orientation import Oriented
-from jointpls.data.dataset import BlockName
 from jointpls.request.steps import Filter, Prune, Step
 from jointpls_engine.linalg.algebra import Array
 
@@ -20,9 +19,7 @@ TELLING_WHOLE_SHARE = 0.3
 INTENSITY = 100_000  # No library gives its typical feature so many reads.
 
 
-def warn_of_raw_counts(
-    steps: Sequence[Step], matrix: Oriented, name: BlockName, ledger: Ledger
-) -> None:
+def warn_of_raw_counts(steps: Sequence[Step], matrix: Oriented, name: str, ledger: Ledger) -> None:
     """Judge by a grid of cells, unless a step changes their values."""
     if matrix.stored.are_intensities or not all(isinstance(s, Filter | Prune) for s in steps):
         return

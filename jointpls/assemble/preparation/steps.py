@@ -11,7 +11,7 @@ from jointpls.assemble.ledger import Ledger
 from jointpls.assemble.preparation.filtering import filtered, pruned
 from jointpls.assemble.preparation.lengths import feature_lengths
 from jointpls.assemble.preparation.preparing import Learnt, Preparing
-from jointpls.data.dataset import BlockName, Input
+from jointpls.data.dataset import Dataset
 from jointpls.notices import InputError
 from jointpls.request.steps import Clr, Counts, Filter, Log, Logit, MedianQuotient, Prune, Step
 from jointpls_engine.data.groups import Groups
@@ -34,10 +34,10 @@ def prepare_block(
     sample_ids: pa.Array,
     feature_ids: pa.Array,
     *,
-    name: BlockName,
+    name: str,
     filename: str,
     ledger: Ledger,
-    lengths: Mapping[str, Input] | None = None,
+    lengths: Mapping[str, Dataset] | None = None,
     groups: Groups | None = None,
 ) -> Prepared:
     """Run the steps on `values` (samples by features), which are overwritten.

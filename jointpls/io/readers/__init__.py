@@ -7,13 +7,14 @@ Bytes become a table with a header (`text`, `containers`, `tables`). The modules
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from jointpls.io.datafiles import class_counts, shape_and_preview
+from jointpls.data.dataset import Dataset
+from jointpls.io.datafiles import open_dataset
 from jointpls.io.readers import exports
 from jointpls.io.readers.containers import anndata, hdf5, parquet, qiime, rds, workbook
 from jointpls.io.readers.containers.binary import Container, unpacked
@@ -37,7 +38,7 @@ from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.lines import read_lines
 from jointpls.io.readers.text.scan import Scan, scan_lines
-from jointpls.request.datasets import DatasetSpec, Reading
+from jointpls.request.datasets import DatasetSpec
 
 # Formats that place the table in their own way. Each gives None for a file that is not its own.
 _LAYOUTS = (
@@ -76,7 +77,7 @@ def read_dataset(
     *,
     max_bytes: int,
     companions: Sequence[plink_binary.Companion] = (),
-) -> Reading:
+) -> Dataset:
     """Store the plain or compressed `source` in the empty `folder`, or raise `InputError`.
 
     `max_bytes` bounds its content, and its values as stored. `companions` label PLINK's genotypes.
@@ -98,13 +99,11 @@ def read_dataset(
             )
         else:
             _Intake(spec, folder, report, max_bytes).read(container, path)
-    shape, preview = shape_and_preview(folder, spec)
-    counts = class_counts(folder, spec)
-    return Reading(shape=shape, preview=preview, class_counts=counts, warnings=report.warnings)
+    return replace(open_dataset(folder, spec), warnings=report.warnings)
 
 
 def read_alleles(source: Path, spec: DatasetSpec, *, max_bytes: int) -> pa.Table | None:
-    """The alleles of a .bim (regions), .raw or .traw, as `load_alleles` has them; else None."""
+    """The alleles of a .bim (regions), .raw or .traw, in ALLELES_SCHEMA; else None."""
     report = Report(spec.filename)
     if spec.kind == "regions":
         return plink_binary.read_variants((source, spec), report, max_bytes).alleles

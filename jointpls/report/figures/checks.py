@@ -117,7 +117,7 @@ def _components(job: Finished, _: Chosen) -> Drawing:
         "Components" if along == "components" else f"Orthogonal components of {along[0].upper()}"
     )
     drawing = _curve(table, along, style.axis(title, tickvals=table[along].unique().to_pylist()))
-    if job.settings.get("start") != "sparse":
+    if job.settings["start"] != "sparse":
         return drawing
     tested = "There is a component for each dimension that a test finds the two sides to share."
     return replace(drawing, note=f"{drawing.note} {tested}")
@@ -162,7 +162,7 @@ def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
             "Of those within a standard error of the best, the choice has the fewest pairs of one "
             "from each side. So it may not be the shortest list on this side."
         )
-    if job.settings.get("start") == "sparse":
+    if job.settings["start"] == "sparse":
         rule += " Those whose scores correlate poorly are passed over."
     return replace(drawing, note=f"{drawing.note} {rule}")
 

@@ -12,7 +12,6 @@ from jointpls.report.figures import style
 from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option, block_option
 from jointpls.report.finished import Finished
 from jointpls.report.wording import component_title
-from jointpls.summary import LEVEL
 
 TOP = 12
 
@@ -20,17 +19,13 @@ TOP = 12
 def _options(path: str, job: Finished) -> list[Option]:
     """The first list that has hits comes first, so that the page opens on it."""
     table = job.table(path)
-    hits = table.filter(pc.less_equal(table["q"], _rate(job)))
+    hits = table.filter(pc.less_equal(table["q"], job.settings["fdr"]))
     blocks, components = (
         pa.chunked_array([*hits[name][:1].chunks, *table[name].chunks]).unique().to_pylist()
         for name in ("block", "component")
     )
     titles = {each: component_title(each) for each in components}
     return [block_option(job, blocks), Option("component", "Show", titles)]
-
-
-def _rate(job: Finished) -> float:
-    return job.settings.get("fdr", LEVEL)
 
 
 def _enrichment(job: Finished, chosen: Chosen) -> Drawing:
@@ -52,7 +47,7 @@ def _bars(
     rows, heights = table.to_pylist(), style.minus_log(table["p"].to_numpy())
     # Some collections append their source and an id, as in NAME%REACTOME%R-HSA-1.
     names = [row["set"].split("%")[0] if row["set"].count("%") == 2 else row["set"] for row in rows]
-    passes = table["q"].to_numpy() <= _rate(job)
+    passes = table["q"].to_numpy() <= job.settings["fdr"]
     traces = [
         style.bars(
             heights[members],
@@ -67,7 +62,11 @@ def _bars(
             hovertemplate="%{hovertext}<extra></extra>",
         )
         for name, look, members in (
-            (f"{word} (q ≤ {_rate(job):g})", style.fill(style.BLUE), np.flatnonzero(passes)),
+            (
+                f"{word} (q ≤ {job.settings['fdr']:g})",
+                style.fill(style.BLUE),
+                np.flatnonzero(passes),
+            ),
             ("Could be chance", style.fill(style.FAINT), np.flatnonzero(~passes)),
         )
         if members.size
@@ -75,7 +74,7 @@ def _bars(
     layout = style.ranking_layout(
         style.MINUS_LOG_P, names, 30, range=[0, 1.35 * max(1, heights.max())]
     )
-    found = np.count_nonzero(tested["q"].to_numpy() <= _rate(job))
+    found = np.count_nonzero(tested["q"].to_numpy() <= job.settings["fdr"])
     note = f"{word} after allowing for multiple testing: {found:,} of {len(tested):,} sets."
     return Drawing(traces, layout | {"showlegend": True}, table, note)
 

@@ -81,7 +81,7 @@ def _groups(job: Finished, chosen: Chosen) -> Drawing:
     shown = table.take(first_rows(table["importance"], TOP, descending=True))
     note = f"Selected: {pc.sum(table['selected']).as_py():,} of {len(table):,}."
     note += f" Shows the top {len(shown)}." if len(shown) < len(table) else ""
-    if level <= len(job.settings.get(f"keep_{block}_outer") or []):
+    if level <= len(job.settings[f"keep_{block}_outer"] or []):
         note += " One is passed over if no group around it was selected."
     return _ranking(shown, "group", "importance", "Importance", note)
 

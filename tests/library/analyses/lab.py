@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jointpls.request.spec import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS
 from jointpls_engine.simulation import BlockDesign, simulate
 
 FIT_ONLY = {"cv": False, "bootstraps": 0, "permutations": 0}

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.validation.jobs import analyse
 from benchmarks.validation.lists import LISTS_ONLY, real_labs
-from jointpls.request.spec import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS
 from tests.library.analyses.lab import assert_finite, columns_csv, run
 
 STUDIES = {

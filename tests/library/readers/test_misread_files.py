@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jointpls.request.spec import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS
 from tests.library.readers.test_lab_files import as_numbers, rows_of, understood
 
 FILES = Path(__file__).parents[2] / "data" / "faults" / "files"

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from jointpls.request.datasets import KINDS_BY_ENDING, DatasetSpec
-from jointpls.request.spec import DATASET_FIELDS, JobSpec
+from jointpls.request.places import DATASET_FIELDS
+from jointpls.request.spec import JobSpec
 from jointpls_app.schemas.views import MAX_PAGE_SIZE, Paging
 from jointpls_app.services import datasets, jobs, readings
 from jointpls_app.services.errors import NotFound

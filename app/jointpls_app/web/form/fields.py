@@ -7,7 +7,8 @@ from typing import Any
 
 from jointpls.request.combinations import ASSOCIATION_FIELDS, PREDICT_FIELDS
 from jointpls.request.datasets import DatasetKind
-from jointpls.request.spec import DATASET_FIELDS, OTHER_KINDS, JobSpec
+from jointpls.request.places import DATASET_FIELDS, OTHER_KINDS
+from jointpls.request.spec import JobSpec
 from jointpls_app.web.form import words
 
 Schema = dict[str, Any]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from jointpls import limits
 from jointpls.io.readers.containers.binary import damage_reported
 from jointpls.io.readers.containers.hdf5 import WHAT, check_loadable, store_rows, unsupported
 from jointpls.io.readers.report import Report
@@ -17,6 +18,9 @@ from jointpls.request.datasets import DatasetSpec, Orientation
 
 if TYPE_CHECKING:
     from h5py import Dataset, Group
+
+# Marks a data frame, which may be either way round.
+OPEN_CORNER = "jointpls_row_heading"
 
 
 def open_annotation(file: "Group", spec: DatasetSpec, report: Report) -> Table:
@@ -46,8 +50,40 @@ def read_values(
     # Compressed columns are read as the rows of the transpose.
     by_feature = encoding.startswith("csc")
     ids = (features, samples) if by_feature else (samples, features)
-    samples_in: Orientation = "columns" if by_feature != (spec.samples_in == "columns") else "rows"
-    store_rows(values, *ids, samples_in, folder, report, max_bytes)
+    samples_in: Orientation | None = (
+        "columns" if by_feature != (spec.samples_in == "columns") else "rows"
+    )
+    corner = file.attrs.get(OPEN_CORNER)
+    if corner is not None and not spec.samples_in:
+        samples_in = None
+    store_rows(values, *ids, samples_in, folder, report, max_bytes, _text(corner or ""))
+
+
+def write_matrix(
+    path: Path, values: Any, rows: list[str], columns: list[str], corner: str | None
+) -> None:
+    """The least that `read_values` needs. `values` (rows, columns) are sliced a few rows at a time.
+
+    With a `corner`, the heading of the row ids, it is left open whether the rows are the samples.
+    """
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        if corner is not None:
+            file.attrs[OPEN_CORNER] = corner
+        for name, ids in (("obs", rows), ("var", columns)):
+            file.create_dataset(f"{name}/_index", data=ids, dtype=h5py.string_dtype())
+            file[name].attrs["_index"] = "_index"
+        if not hasattr(values, "tocsr"):
+            stored = file.create_dataset("X", values.shape, values.dtype)
+            step = max(1, limits.BATCH_CELLS // max(len(columns), 1))
+            for top in range(0, len(rows), step):
+                part = values[top : top + step]
+                stored[top : top + step] = part.toarray() if hasattr(part, "toarray") else part
+            return
+        compressed = values.tocsr()
+        for part in ("data", "indices", "indptr"):
+            file[f"X/{part}"] = getattr(compressed, part)
 
 
 def _require_frames(file: "Group", report: Report) -> None:

@@ -83,10 +83,11 @@ def store_rows(
     values: "Group | Dataset",
     row_ids: pa.Array,
     column_ids: pa.Array,
-    samples_in: Orientation,
+    samples_in: Orientation | None,
     folder: Path,
     report: Report,
     max_bytes: int,
+    corner: str = "",
 ) -> None:
     """Store `values` (rows, columns): an array, or a group of `data`, `indices` and `indptr`."""
     if not len(row_ids) or not len(column_ids):
@@ -102,8 +103,9 @@ def store_rows(
             target.write(rows.data)
     variation.warn(row_ids, column_ids, report)
     keep = np.ones(len(column_ids), np.bool_)
-    finish_values(folder / VALUES_FILE, len(row_ids), keep, by_column=samples_in == "rows")
-    save_matrix_ids(folder, row_ids, column_ids, "", samples_in)
+    by_column = samples_in == "rows" if samples_in else len(column_ids) > len(row_ids)
+    finish_values(folder / VALUES_FILE, len(row_ids), keep, by_column=by_column)
+    save_matrix_ids(folder, row_ids, column_ids, corner, samples_in)
 
 
 def _row_blocks(

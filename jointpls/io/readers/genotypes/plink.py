@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointpls import limits
-from jointpls.io.datafiles import ALLELES_SCHEMA
+from jointpls.data.dataset import ALLELES_SCHEMA
 from jointpls.io.readers.formats.bed import find_positions
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.ids import are_repeated

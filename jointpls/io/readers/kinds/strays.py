@@ -23,7 +23,7 @@ def refuse_strays(folder: Path, samples_in: Orientation, report: Report) -> None
     matrix = load_matrix(folder)
     by_row = samples_in == "rows"
     ids, values = (
-        (matrix.row_ids, matrix.values) if by_row else (matrix.column_ids, matrix.values.T)
+        (matrix.row_ids, matrix.read()) if by_row else (matrix.column_ids, matrix.read().T)
     )
     numbered = np.flatnonzero(matching(ids, r"\d"))
     if len(numbered) < max(_FEWEST_SAMPLES, len(ids) / 4) or values.shape[1] < _FEWEST_FEATURES:

@@ -1,40 +1,9 @@
-"""What `jointpls run` shows: progress while it works, and a summary afterwards."""
+"""A summary in a few lines of plain text."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from typing import Any
 
 from jointpls.summary import joint_shares, p_in_words
-from jointpls_app.cli.terminal import harmless
-
-ShowProgress = Callable[[str, int, int], None]
-
-
-@contextmanager
-def progress_bar() -> Iterator[ShowProgress]:
-    """A function of stage, done and total. It draws on a terminal and nowhere else."""
-    if not sys.stderr.isatty():
-        yield lambda stage, done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-    )
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting", total=None)
-
-        def show(stage: str, done: int, total: int) -> None:
-            # Never quite full: Rich would stop the clock at the end of the first stage.
-            share = min(done / max(total, 1), 0.999)
-            bar.update(task, description=harmless(stage), completed=share, total=1, refresh=True)
-
-        yield show
 
 
 def summary_lines(summary: dict[str, Any]) -> Iterator[str]:

@@ -1,0 +1,222 @@
+"""A request as a person gives it: with files or frames where a job has datasets' ids."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from jointpls.notices import InputError
+from jointpls.request.datasets import (
+    COMPANION_ENDINGS,
+    COMPANION_KINDS,
+    KINDS_BY_ENDING,
+    DatasetKind,
+    DatasetSpec,
+)
+from jointpls.request.places import BLOCKS, DATASET_FIELDS, Place, dataset_places
+from jointpls.request.spec import JobSpec
+from jointpls.request.validation import explain
+
+if TYPE_CHECKING:
+    from jointpls.data.dataset import Dataset
+
+Model = TypeVar("Model", bound=BaseModel)
+# Spells a field as the user does: as a flag, say.
+Label = Callable[[str], str]
+
+_MATRIX_OPTIONS = ("samples_in", "values", "feature_column")
+ID_LENGTH = 64
+
+
+class Writable(Protocol):
+    """Data in memory. They are read, or sent, as the file that they write."""
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """How that file is to be read, unless the user says otherwise."""
+
+    def write(self, path: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset that has yet to be read."""
+
+    content: Path | Writable
+    spec: DatasetSpec
+    # A PLINK .bed's other files, by the parameter that is to name each.
+    companions: Mapping[str, "Source"] = field(default_factory=dict)
+
+    def as_file(self, scratch: Path) -> Path:
+        """Its own file, or one that is written into the empty folder `scratch`."""
+        if isinstance(self.content, Path):
+            return self.content
+        self.content.write(path := scratch / "written")
+        return path
+
+    def read(self, scratch: Path, max_bytes: int) -> "Dataset":
+        """The dataset outlives the empty folder `scratch`. `max_bytes` bounds its size."""
+        from jointpls.io.readers import read_dataset
+
+        if not (path := self.as_file(scratch)).is_file():  # A pipe can be read only once.
+            from shutil import copyfileobj
+
+            with path.open("rb") as pipe, (path := scratch / "piped").open("wb") as copy:
+                copyfileobj(pipe, copy)
+        (folder := scratch / "read").mkdir()
+        companions = [(each.as_file(scratch), each.spec) for each in self.companions.values()]
+        dataset = read_dataset(path, self.spec, folder, max_bytes=max_bytes, companions=companions)
+        return replace(dataset, sha256=checksum(path))
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A request that has been checked as far as it can be without reading anything."""
+
+    fields: dict[str, Any]
+    sources: Mapping[str, Source]  # by their places in `fields`
+
+    @property
+    def paths(self) -> list[Path]:
+        """Of the user's files."""
+        every = (each for own in self.sources.values() for each in (own, *own.companions.values()))
+        return [each.content for each in every if isinstance(each.content, Path)]
+
+    def with_ids(self, ids: Mapping[str, str]) -> dict[str, Any]:
+        for place in dataset_places(self.fields):
+            place.holder[place.key] = ids[place.path]
+        return self.fields
+
+
+def reading_options(field: str) -> list[str]:
+    """How the dataset of this field can be read. Each is given as `FIELD_OPTION`."""
+    kind, options = DATASET_FIELDS[field], ["sheet", "id_column"]
+    if kind == "matrix":
+        return [*options, *_MATRIX_OPTIONS]
+    return options + ["group_column"] * (kind != "samples") + ["kind"] * (kind == "groups")
+
+
+def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
+    """From a job's fields and the `reading_options`, or raise InputError. None means left out."""
+    fields = {name: _own_copy(name, value) for name, value in given.items() if value is not None}
+    options = {name: dict(_popped_options(name, fields, label)) for name in DATASET_FIELDS}
+    contents = {place.path: place.holder[place.key] for place in dataset_places(fields)}
+    if not all(isinstance(each, str | os.PathLike) for each in contents.values()):
+        from jointpls.data.frames import writables
+
+        contents = writables(contents, options)
+        if "samples" in contents:
+            fields.setdefault("samples", "samples")
+    places = list(dataset_places(fields))
+    for place in places:
+        place.holder[place.key] = _name(place.path, contents[place.path])[-ID_LENGTH:]
+    spec = _checked(JobSpec, fields, label)
+    kinds = _kinds(spec, places, contents, options)
+    sources = {
+        path: _source(path, contents[path], options.get(path, {}) | {"kind": kind}, label)
+        for path, kind in kinds.items()
+    }
+    return Submission(spec.model_dump(mode="json", exclude_unset=True), sources)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _own_copy(name: str, value: Any) -> Any:
+    """Containers that we may write to, and plain values in place of NumPy's and pandas's."""
+    if name in DATASET_FIELDS or name in ("positions", "lengths"):
+        is_levels = name.endswith("_groups") and isinstance(value, list | tuple)
+        return list(value) if is_levels else value
+    if isinstance(value, Mapping):
+        return {key: _own_copy(key, each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_own_copy("", each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _popped_options(name: str, fields: dict[str, Any], label: Label) -> Iterator[tuple[str, Any]]:
+    for option in reading_options(name):
+        if (key := f"{name}_{option}") in fields:
+            if name not in fields:
+                raise InputError("invalid_request", f"{label(key)} needs {label(name)}.")
+            yield option, fields.pop(key)
+
+
+def _kinds(
+    spec: JobSpec, places: list[Place], contents: dict[str, Any], options: dict[str, dict[str, Any]]
+) -> dict[str, DatasetKind]:
+    """Each dataset's kind: as it is given, else by its ending, else the usual one for its role."""
+    usual = {place.path: place.kinds[0] for place in places}
+    known: dict[str, DatasetKind] = {}
+    for path, _, _, kinds in places:
+        content = contents[path]
+        evident = getattr(content, "options", {}).get("kind")
+        evident = evident or KINDS_BY_ENDING.get(_ending(_name(path, content)))
+        if (kind := options.get(path, {}).get("kind", evident)) in kinds:
+            known[path] = kind
+        elif "kind" in options.get(path, {}):
+            raise InputError("invalid_request", f"{path}_kind must be {' or '.join(kinds)}.")
+    for block in (block for block in BLOCKS if getattr(spec, f"{block}_window")):
+        maps = [path for path in (f"{block}_groups", f"{block}_genes") if path in usual]
+        # A window needs regions, and a table of them has no telling ending.
+        if "regions" not in map(known.get, maps):
+            usual |= dict.fromkeys([path for path in maps if path not in known][:1], "regions")
+    return usual | known
+
+
+def _source(place: str, content: Any, options: dict[str, Any], label: Label) -> Source:
+    def spec(implied: Mapping[str, Any]) -> DatasetSpec:
+        fields = {"filename": _name(place, content), **implied, **options}
+        return _checked(DatasetSpec, fields, lambda option: label(f"{place}_{option}"))
+
+    if not isinstance(content, str | os.PathLike):
+        return Source(content, spec(content.options))
+    path, where = Path(content).expanduser(), label(re.sub(r"[.][0-9]$", "", place))
+    if path.is_dir() or not path.exists():
+        raise InputError("no_such_file", f"{where}: there is no file {path}")
+    endings = COMPANION_ENDINGS.get(_ending(path.name), {}) if options["kind"] == "matrix" else {}
+    companions = {
+        name: _source(place, _beside(path, ending, where), {"kind": COMPANION_KINDS[name]}, label)
+        for name, ending in endings.items()
+    }
+    return Source(path, spec({}), companions)
+
+
+def _name(place: str, content: Any) -> str:
+    if isinstance(content, str | os.PathLike):
+        return Path(content).name.encode(errors="replace").decode() or place
+    return place
+
+
+def _ending(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _beside(bed: Path, ending: str, where: str) -> Path:
+    stem = bed.name[: bed.name.lower().rindex(_ending(bed.name))]
+    names = [
+        f"{stem}.{each}{packed}"
+        for each in (ending, ending.upper())
+        for packed in ("", ".gz", ".zst")
+    ]
+    if found := next(filter(Path.is_file, map(bed.with_name, names)), None):
+        return found
+    raise InputError(
+        "no_such_file", f"{where}: {bed.name} needs {bed.with_name(names[0])} beside it."
+    )
+
+
+def _checked(model: type[Model], fields: dict[str, Any], label: Label) -> Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        known = [f"{name}_{option}" for name in DATASET_FIELDS for option in reading_options(name)]
+        faults = (explain(each, [*model.model_fields, *known], label) for each in error.errors())
+        raise InputError("invalid_request", "\n".join(faults)) from None

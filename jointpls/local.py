@@ -1,0 +1,112 @@
+"""An analysis in this process."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from jointpls.analyses import run_analysis
+from jointpls.analyses.check import memory_bytes
+from jointpls.data.dataset import Dataset
+from jointpls.data.sources import Submission, gather
+from jointpls.limits import MAX_FILE_BYTES
+from jointpls.machine import available_cores, available_memory
+from jointpls.notices import InputError
+from jointpls.progress import ShowProgress, progress_bar
+from jointpls.request.analyses import read_request
+from jointpls.request.memory import too_large
+from jointpls.request.spec import JobSpec
+from jointpls.result import Result, load
+from jointpls.runner import Runner
+from jointpls_engine.linalg.passes import on_all_cores
+
+
+def analyse(
+    x: Any,
+    y: Any = None,
+    *,
+    progress: bool | ShowProgress = True,
+    workers: int | None = None,
+    **fields: Any,
+) -> Result:
+    """Tune, fit and test a model, or run any other job, on this machine.
+
+    Frames pair by their index, and bare arrays by position. No input is changed.
+
+    Parameters
+    ----------
+    x, y : path, pandas or Polars frame, AnnData, or array of shape (samples, features)
+        The blocks. For one block against a trait, give `samples` and `outcome` in place of `y`.
+    progress : bool or callable
+        Whether to show a bar in a terminal or a notebook; or a function of stage, done and total.
+    workers : int, optional
+        The cores to use. Left out, all. The result does not depend on it.
+    **fields
+        Any other field of a job. What is left out is tuned. The most used are:
+
+        - `samples`: the sample sheet, as a path or a frame. Left out, an AnnData's `obs`.
+        - `outcome`, `covariates`, `study`, `subject`: columns of the sheet.
+        - `x_groups`, `y_groups`: a path, a frame, or a Series or dict from feature to group.
+        - `gene_sets`: a GMT file, or a dict from each set to its genes.
+        - `x_prepare`, `y_prepare`: steps, such as `[{"step": "counts"}]`.
+        - `method`, `components`, `keep_x`, `keep_y`, `fdr`, `seed`.
+
+        How a dataset is read is given as `x_sheet`, `x_samples_in`, `samples_id_column` and so on.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        For a fault in the data or the request. The message says what to do.
+    """
+    if workers is not None and workers < 1:
+        raise InputError("invalid_request", "workers must be at least 1.")
+    fields, model = with_model(fields)
+    submission = gather({"x": x, "y": y, **fields})
+    with progress_bar(progress) as show:
+        return run_here(submission, model, show, workers)
+
+
+def with_model(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Result | None]:
+    """The fields with an id as `model`, and the result or saved folder that was given there."""
+    if (model := fields.get("model")) is None:
+        return dict(fields), None
+    fit = load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(fit, Result):
+        raise InputError("invalid_request", "model must be a Result, or the path of a saved one.")
+    return {"kind": "predict", **fields, "model": fit.id or "saved"}, fit
+
+
+def run_here(
+    submission: Submission,
+    fit: Result | None,
+    show: ShowProgress,
+    workers: int | None = None,
+    *,
+    max_file_bytes: int = MAX_FILE_BYTES,
+    max_memory_bytes: int | None = None,
+) -> Result:
+    """Read the `submission`'s datasets and analyse them. A prediction uses the model of `fit`."""
+    model, datasets = fit and fit.fitted_model(), dict[str, Dataset]()
+    threads = min(workers or available_cores(), available_cores())
+    try:
+        for place, source in submission.sources.items():
+            show(f"reading {source.spec.filename}", len(datasets), len(submission.sources))
+            with TemporaryDirectory(prefix="jointpls-") as scratch:
+                datasets[place] = source.read(Path(scratch), max_file_bytes)
+        request = read_request(JobSpec.model_validate(submission.fields), datasets, model)
+        if (needed := memory_bytes(request)) > (room := max_memory_bytes or available_memory()):
+            raise InputError(**too_large(needed, room).model_dump())
+        with threadpool_limits(threads, "blas"), on_all_cores():
+            return run_analysis(
+                request, Runner(threads, lambda now: show(now.stage, now.done, now.total))
+            )
+    except InputError as error:
+        error.warnings = [each for dataset in datasets.values() for each in dataset.warnings]
+        raise

@@ -1,0 +1,254 @@
+"""What an analysis found, wherever it ran."""
+
+import os
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from jointpls.data.sources import checksum, reading_options
+from jointpls.io.archive import file_chunks, read_result, zip_chunks
+from jointpls.io.contents import MODEL, Wide
+from jointpls.io.folder import write_folder, write_zip
+from jointpls.io.models import FittedModel, decode_model
+from jointpls.notices import InputError, examples, quoted
+from jointpls.report.finished import Finished
+from jointpls.report.headline import headline
+from jointpls.report.text import summary_lines
+from jointpls.request.places import DATASET_FIELDS, dataset_places
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+
+PathLike = str | os.PathLike[str]
+Part = Literal["up", "down", "signature"]
+
+
+class Result:
+    """The verdict, gene lists, tables, figures and model of one analysis.
+
+    It comes from `analyse`, `Client.analyse` or `load`, and holds none of the input data.
+    """
+
+    def __init__(self, finished: Finished) -> None:
+        self.finished = finished
+
+    @property
+    def id(self) -> str:
+        """The job's id, if a service computed it."""
+        return self.finished.id
+
+    @property
+    def verdict(self) -> str:
+        """What was found and how far it can be trusted, in a few sentences."""
+        return headline(self.finished).sentence
+
+    @property
+    def trust(self) -> str | None:
+        """`supported`, `partly_supported`, `unsupported` or `untested`; None without a verdict."""
+        return self.summary.get("trust")
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`: the settings as resolved, and the figures of merit."""
+        return self.finished.summary
+
+    @property
+    def warnings(self) -> list[dict[str, str]]:
+        """All that was left out, guessed or mended, each with a `code` and a `message`."""
+        return [dict(each) for each in self.finished.warnings]
+
+    @property
+    def methods(self) -> str:
+        """What was done, as a paragraph for a manuscript."""
+        from jointpls.report.methods import paragraph
+
+        return paragraph(self.finished)
+
+    @property
+    def inputs(self) -> dict[str, dict[str, str]]:
+        """The `name` and `sha256` of each input, by its field."""
+        checksums, specs = self.summary["provenance"]["inputs"], self.finished.inputs
+        return {
+            place: {"name": spec.filename, "sha256": checksums[place]}
+            for place, spec in specs.items()
+        }
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes."""
+        return sorted(path[:-4] for path in self.finished.contents if path.endswith(".csv"))
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `figure` takes."""
+        from jointpls.report.figures import available
+
+        return list(available(self.finished))
+
+    def genes(
+        self, block: str = "x", component: int | str = 1, part: Part | None = None
+    ) -> list[str]:
+        """A gene list, strongest first. Without a map, its genes are the features.
+
+        Parameters
+        ----------
+        block : "x" or "y"
+        component : int or str
+            Its number, from 1; or `"background"`, for all the genes that could have been listed.
+            An association job has one list, which is number 1.
+        part : "up", "down" or "signature", optional
+            Only the genes of one direction, or those that the model selected too.
+        """
+        if self.finished.kind == "association" and component == 1:
+            component = "significant"
+        name = f"comp{component}" if str(component).isdigit() else component
+        name = "_".join(filter(None, [block, str(name), part]))
+        paths = (Path(path) for path in self.finished.contents if path.endswith(".txt"))
+        _require("gene list", name, sorted(path.stem for path in paths))
+        return self.finished.table(f"gene_lists/{name}.txt")["gene"].to_pylist()
+
+    def table(self, name: str) -> "pd.DataFrame":
+        """One of the `tables`, such as `"x_loadings"`, with the columns of its CSV file."""
+        import pandas as pd
+
+        _require("table", name := name.removesuffix(".csv"), self.tables)
+        if isinstance(table := self.finished.contents[f"{name}.csv"], Wide):
+            frame = pd.DataFrame(
+                np.vstack(list(table.runs())), columns=table.column_ids.to_pylist()
+            )
+            frame.insert(0, "sample", table.sample_ids.to_pandas(), allow_duplicates=True)
+            return frame
+        assert isinstance(table, pa.Table)
+        plain = (
+            each.with_type(getattr(each.type, "value_type", each.type)) for each in table.schema
+        )
+        return table.cast(pa.schema(plain)).to_pandas()
+
+    def figure(self, name: str, **options: str | int) -> "go.Figure":
+        """One of the `figures`, such as `"scores"`, as the report draws it.
+
+        Parameters
+        ----------
+        **options
+            What it shows, as in `block="y"`, `component=2`, `against=3` or `colour="sex"`.
+        """
+        import plotly.graph_objects as go
+
+        from jointpls.report import figures
+
+        _require("figure", name, self.figures)
+        asked = {
+            option: f"comp{value}"
+            if option in ("component", "against") and str(value).isdigit()
+            else str(value)
+            for option, value in options.items()
+        }
+        figure = figures.available(self.finished)[name]
+        chosen = figures.choose(self.finished, figure, asked)
+        return go.Figure(figures.view(self.finished, figure, chosen)["plotly"])
+
+    def predict(self, x: Any, **fields: Any) -> "Result":
+        """Apply the model to new samples, on this machine. See the table `"predictions"`.
+
+        Parameters
+        ----------
+        x : path, frame, AnnData, or array of shape (samples, features)
+            Measured as the fitted block was, and before any of its preparation steps.
+        **fields
+            `samples`, if the model has covariates or studies; and how the datasets are read.
+        """
+        from jointpls.local import analyse
+
+        return analyse(x, **fields, model=self)
+
+    def rerun(self, folder: PathLike = ".", **changes: Any) -> "Result":
+        """Run the same request again, on this machine.
+
+        Parameters
+        ----------
+        folder : path
+            Where the input files are. They must have the same names and checksums as before.
+        **changes
+            Fields to change, or with None to leave out. Inputs that were not files go here.
+        """
+        from jointpls.local import analyse
+
+        return analyse(**self.request_again(Path(folder), changes))
+
+    def save(self, path: PathLike) -> None:
+        """Write every file, with the report and the model, to a folder or to a `.zip`.
+
+        An earlier result there is replaced. Raises InputError, and changes nothing, if that would
+        overwrite any other file.
+        """
+        self.write(Path(path).expanduser())
+
+    def write(self, path: Path, inputs: Sequence[Path] = ()) -> list[str]:
+        """`save`, sparing the `inputs`. Returns notes on what became of earlier files."""
+        if path.suffix.lower() == ".zip" and not path.is_dir():
+            write_zip(zip_chunks(self.finished), path)
+            return []
+        files = {name: file_chunks(self.finished, name) for name in self.finished.files}
+        return write_folder(files, path, inputs)
+
+    def fitted_model(self) -> FittedModel:
+        """Raises InputError unless this is a fit that holds its model."""
+        if self.finished.has(MODEL):
+            return decode_model(self.finished.text(MODEL))
+        is_fit = self.finished.kind == "fit"
+        cause = "was saved without it. Download it again, or fit again" if is_fit else "is no fit"
+        raise InputError("not_a_model", f"A prediction needs a fit's model, and this {cause}.")
+
+    def request_again(self, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
+        """The request's fields with `changes`, and the files in `folder` as its other inputs."""
+        from copy import deepcopy
+
+        fields = deepcopy(dict(self.finished.request))
+        if "model" in fields and "model" not in changes:
+            raise InputError("invalid_request", "To run a prediction again, give its model.")
+        for place in list(dataset_places(fields)):
+            if place.path.partition(".")[0] in changes:
+                continue
+            spec, was = self.finished.inputs.get(place.path), self.inputs.get(place.path)
+            file = folder / Path(spec.filename if spec else "").name
+            if not (spec and was and file.is_file() and checksum(file) == was["sha256"]):
+                found = f"{file} has changed" if file.is_file() else f"there is no file {file}"
+                found = found if spec else "its name was not kept"
+                raise InputError("input_changed", f"{place.path} is not at hand: {found}. Give it.")
+            place.holder[place.key] = file
+            for option in reading_options(place.path) if place.path in DATASET_FIELDS else ():
+                fields[f"{place.path}_{option}"] = getattr(spec, option)
+        return fields | changes
+
+    def __repr__(self) -> str:
+        notes = [f"Warning: {each['message']}" for each in self.warnings]
+        return "\n".join([*summary_lines(self.summary), *notes])
+
+    def _repr_html_(self) -> str:
+        from jointpls.report.page import notebook_card
+
+        return notebook_card(self.finished)
+
+
+def load(path: PathLike) -> Result:
+    """A result that was saved: by `Result.save` or `jointpls run`, or a job's `results.zip`.
+
+    Raises InputError if `path` holds none, or one of a later format.
+    """
+    return Result(read_result(Path(path).expanduser()))
+
+
+def _require(what: str, name: str, names: Sequence[str]) -> None:
+    if name not in names:
+        nearest = get_close_matches(name[:100], names, n=1)
+        advice = f"Did you mean {quoted(nearest[0])}? " if nearest else ""
+        raise InputError(
+            f"{what.rpartition(' ')[2]}_not_found",
+            f"This result has no {what} {quoted(name)}. {advice}"
+            f"It has {examples(names, shown=40) or 'none'}.",
+        )

@@ -94,7 +94,7 @@ def run_here(
 ) -> Result:
     """Read the `submission`'s datasets and analyse them. A prediction uses the model of `fit`."""
     model, datasets = fit and fit.fitted_model(), dict[str, Dataset]()
-    threads = min(workers or available_cores(), available_cores())
+    cores = min(workers or available_cores(), available_cores())
     try:
         for place, source in submission.sources.items():
             show(f"reading {source.spec.filename}", len(datasets), len(submission.sources))
@@ -103,9 +103,9 @@ def run_here(
         request = read_request(JobSpec.model_validate(submission.fields), datasets, model)
         if (needed := memory_bytes(request)) > (room := max_memory_bytes or available_memory()):
             raise InputError(**too_large(needed, room).model_dump())
-        with threadpool_limits(threads, "blas"), on_all_cores():
+        with threadpool_limits(cores, "blas"), on_all_cores():
             return run_analysis(
-                request, Runner(threads, lambda now: show(now.stage, now.done, now.total))
+                request, Runner(cores, lambda now: show(now.stage, now.done, now.total))
             )
     except InputError as error:
         error.warnings = [each for dataset in datasets.values() for each in dataset.warnings]

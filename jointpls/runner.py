@@ -6,13 +6,10 @@ computed. So code before a `map` must be deterministic, and either cheap or insi
 
 import math
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import Context, copy_context
+from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
 
 from jointpls.summary import Progress
@@ -30,13 +27,13 @@ SHORTEST_RUN = 8
 
 
 class Runner:
-    """Computes everything in this process, with the pieces of a stage on up to `threads` threads.
+    """Computes everything on this machine, with the pieces of a stage on up to so many `cores`.
 
     `report` is told of the progress, and may raise to stop the analysis.
     """
 
-    def __init__(self, threads: int = 1, report: Callable[[Progress], None] | None = None) -> None:
-        self._threads, self._report = threads, report or (lambda _: None)
+    def __init__(self, cores: int = 1, report: Callable[[Progress], None] | None = None) -> None:
+        self._cores, self._report = cores, report or (lambda _: None)
         self._computed: dict[str, Any] = {}
         self._seconds: Counter[str] = Counter()
 
@@ -93,25 +90,15 @@ class Runner:
     def _shared(
         self, stage: str, sizes: Sequence[int], compute: Callable[[int], Value]
     ) -> Iterator[Value]:
-        """Only a few pieces are computed ahead, as there may be thousands of large ones."""
+        from jointpls.pool import in_parallel
 
-        def timed(number: int) -> tuple[Value, float]:
-            start = time.perf_counter()
-            return compute(number), time.perf_counter() - start
-
-        # With threads to spare, pieces keep the context in which the engine finds its own.
-        context = copy_context if self._threads >= 2 * len(sizes) else Context
-        pool, ahead = ThreadPoolExecutor(self._threads), deque[Future[tuple[Value, float]]]()
-        started = (pool.submit(context().run, timed, number) for number in range(len(sizes)))
-        try:
-            for number in range(len(sizes)):
-                self._report(Progress(stage=stage, done=sum(sizes[:number]), total=sum(sizes)))
-                ahead.extend(islice(started, 2 * self._threads - len(ahead)))
-                value, seconds = ahead.popleft().result()
+        done, total = 0, sum(sizes)
+        self._report(Progress(stage=stage, done=done, total=total))
+        with closing(in_parallel(compute, len(sizes), self._cores)) as pieces:
+            for size, (value, seconds) in zip(sizes, pieces, strict=True):
                 self._seconds.update({stage: seconds})
+                self._report(Progress(stage=stage, done=(done := done + size), total=total))
                 yield value
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -1,6 +1,12 @@
 """Stored files that the database names and that cannot be read, though the storage answers."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
 from jointpls.notices import InputError
+
+Stored = TypeVar("Stored")
 
 
 class Unreadable(InputError):
@@ -23,3 +29,21 @@ class NewerFormat(Unreadable, ValueError):
             "The service is older than these data, and does not know their stored format. "
             "Ask whoever runs it to upgrade jointpls on every machine.",
         )
+
+
+@dataclass(frozen=True)
+class Format(Generic[Stored]):
+    """The first of `steps` turns version 1 into version 2, and so on. None is ever changed."""
+
+    steps: Sequence[Callable[[Stored], Stored]] = ()
+
+    @property
+    def version(self) -> int:
+        return len(self.steps) + 1
+
+    def upgraded(self, stored: Stored, version: int) -> Stored:
+        if version > self.version:
+            raise NewerFormat
+        for step in self.steps[version - 1 :]:
+            stored = step(stored)
+        return stored

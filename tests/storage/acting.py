@@ -29,7 +29,7 @@ def execute(backend, statement):
 def migrate_to(backend, revision):
     with schema.exclusively(backend.database) as connection:
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "migrations:.")
+        config.set_main_option("script_location", "jointpls_migrations:.")
         command.upgrade(config, revision)
 
 

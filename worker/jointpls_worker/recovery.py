@@ -8,6 +8,7 @@ from jointpls.io.versions import FilesMissing
 from jointpls.notices import InputError
 from jointpls.request.datasets import DatasetSpec
 from jointpls.request.spec import JobSpec
+from jointpls.request.stored import JOB_FORMAT, dataset_spec
 from jointpls_app.store.backend import Backend
 from jointpls_app.store.blobs.storage import UPLOAD_FILE, upload_key
 from jointpls_app.store.database.tables import datasets, jobs
@@ -20,8 +21,10 @@ def recover_alleles(backend: Backend, request: JobSpec, field: str) -> pa.Table 
     """
     dataset_id = request.x
     if field == "model":
-        fits = backend.database.read(select(jobs.c.spec).filter_by(id=request.model))
-        dataset_id = fits[0]["spec"]["x"] if fits else ""
+        fits = backend.database.read(select(jobs).filter_by(id=request.model))
+        dataset_id = (
+            JOB_FORMAT.upgraded(fits[0]["spec"], fits[0]["spec_version"])["x"] if fits else ""
+        )
     spec = _spec(backend, dataset_id)
     if spec and spec.bim:
         dataset_id, spec = spec.bim, _spec(backend, spec.bim)
@@ -35,5 +38,5 @@ def recover_alleles(backend: Backend, request: JobSpec, field: str) -> pa.Table 
 
 
 def _spec(backend: Backend, dataset_id: str) -> DatasetSpec | None:
-    rows = backend.database.read(select(datasets.c.spec).filter_by(id=dataset_id))
-    return DatasetSpec.model_validate(rows[0]["spec"]) if rows else None
+    rows = backend.database.read(select(datasets).filter_by(id=dataset_id))
+    return dataset_spec(rows[0]["spec"], rows[0]["spec_version"]) if rows else None

@@ -12,7 +12,7 @@ from jointpls.io.readers import read_dataset
 from jointpls.io.versions import FilesMissing
 from jointpls.notices import InputError
 from jointpls.request.datasets import DatasetSpec
-from jointpls.request.spec import JobSpec
+from jointpls.request.stored import dataset_spec, job_spec
 from jointpls.summary import Progress
 from jointpls_app.store.backend import Backend
 from jointpls_app.store.blobs.storage import UPLOAD_FILE, upload_key
@@ -44,10 +44,10 @@ def analyse(
     backend: Backend, attempt: attempts.Attempt, folder: Path, heartbeat: Heartbeat
 ) -> Commit:
     job = _row(backend, jobs, attempt.subject_id)
-    spec = JobSpec.model_validate(job["spec"])
+    spec = job_spec(job["spec"], job["spec_version"])
     stored = {
         dataset["id"]: Input(
-            spec=DatasetSpec.model_validate(dataset["spec"]),
+            spec=dataset_spec(dataset["spec"], dataset["spec_version"]),
             sha256=dataset["sha256"],
             folder=backend.blobs.open(dataset["blob_key"]),
             recover_alleles=partial(recover_alleles, backend, spec),
@@ -86,7 +86,8 @@ def _needs(attempt: attempts.Attempt, part: str) -> bool:
 
 
 def _upload(backend: Backend, dataset_id: str) -> tuple[Path, DatasetSpec]:
-    spec = DatasetSpec.model_validate(_row(backend, datasets, dataset_id)["spec"])
+    row = _row(backend, datasets, dataset_id)
+    spec = dataset_spec(row["spec"], row["spec_version"])
     return backend.blobs.open(upload_key(dataset_id)) / UPLOAD_FILE, spec
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, RowMapping, insert, select
 
 from jointpls.notices import examples
 from jointpls.request.datasets import DatasetSpec
+from jointpls.request.stored import DATASET_FORMAT, dataset_spec
 from jointpls_app.schemas.views import Paging
 from jointpls_app.services import inputs, quotas, records
 from jointpls_app.services.errors import Conflict, TooLarge
@@ -62,6 +63,7 @@ class Upload:
                 user_id=self._user_id,
                 state="pending",
                 spec=self._spec,
+                spec_version=DATASET_FORMAT.version,
                 sha256=self._sha256.hexdigest(),
                 companion_checksums=companions or None,
                 size_bytes=size,
@@ -106,7 +108,9 @@ def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
     if row["state"] != "ready":
         reason = row["error"]["message"] if row["error"] else "Wait for it with ?wait=60."
         raise Conflict("dataset_not_ready", f"This dataset's state is {row['state']}. {reason}")
-    return render_csv(backend.blobs.open(row["blob_key"]), DatasetSpec.model_validate(row["spec"]))
+    return render_csv(
+        backend.blobs.open(row["blob_key"]), dataset_spec(row["spec"], row["spec_version"])
+    )
 
 
 @even_on_a_full_disk
@@ -132,16 +136,19 @@ def delete(backend: Backend, user_id: str, dataset_id: str) -> None:
 
 def _waiting_for(connection: Connection, user_id: str, dataset_id: str) -> list[str]:
     """The file names of the pending datasets that have this one as a companion."""
-    pending = select(datasets.c.spec).filter_by(user_id=user_id, state="pending")
-    specs = map(DatasetSpec.model_validate, connection.scalars(pending))
+    pending = select(datasets).filter_by(user_id=user_id, state="pending")
+    # One that is being deleted needs nothing, even if its spec is too new to be read.
+    others = connection.execute(pending.where(datasets.c.id != dataset_id))
+    specs = (dataset_spec(row.spec, row.spec_version) for row in others)
     return [spec.filename for spec in specs if dataset_id in dict(spec.companions().values())]
 
 
 def _view(row: RowMapping) -> View:
+    spec = records.shown_spec(row, DATASET_FORMAT)
     return {
         "id": row["id"],
-        "kind": row["spec"]["kind"],
-        "filename": row["spec"]["filename"],
+        "kind": spec["kind"],
+        "filename": spec["filename"],
         **records.columns(row, "state", "spec", "sha256", "size_bytes", "shape", "preview"),
         **records.columns(row, "warnings", "error", "created_at", "finished_at"),
     }

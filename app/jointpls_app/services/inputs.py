@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from jointpls.notices import quoted
 from jointpls.request.datasets import DatasetKind
+from jointpls.request.stored import dataset_spec
 from jointpls_app.schemas.views import FieldError
 from jointpls_app.services import records
 from jointpls_app.services.errors import Invalid, NotFound
@@ -18,14 +19,15 @@ def check(
     """Refuse unless each field's dataset is the user's own, and of one of the field's kinds."""
     for field, (dataset_id, kinds) in named.items():
         try:
-            found = records.owned(connection, datasets, user_id, dataset_id)["spec"]
+            row = records.owned(connection, datasets, user_id, dataset_id)
         except NotFound as missing:
             advice = "Upload the file to /datasets and give the id that comes back."
             raise NotFound(missing.code, f"{field}: {missing.detail} {advice}") from None
-        if found["kind"] not in kinds:
+        found = dataset_spec(row["spec"], row["spec_version"])
+        if found.kind not in kinds:
             kind = " or ".join(kinds)
             detail = (
-                f"{field} needs a dataset of kind {kind}, but {quoted(found['filename'])} was "
-                f"uploaded with kind={found['kind']}. Name another, or upload it with kind={kind}."
+                f"{field} needs a dataset of kind {kind}, but {quoted(found.filename)} was "
+                f"uploaded with kind={found.kind}. Name another, or upload it with kind={kind}."
             )
             raise Invalid("wrong_dataset_kind", detail, [FieldError(field=field, message=detail)])

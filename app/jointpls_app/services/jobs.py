@@ -1,8 +1,10 @@
 """Submitting, following, cancelling and deleting jobs."""
 
+from pydantic import ValidationError
 from sqlalchemy import Connection, RowMapping, insert
 
 from jointpls.request.spec import JobSpec
+from jointpls.request.stored import JOB_FORMAT, job_spec
 from jointpls.summary import Progress
 from jointpls_app.schemas.views import FieldError, Paging
 from jointpls_app.services import inputs, quotas, records, retries
@@ -34,6 +36,7 @@ def submit(backend: Backend, user_id: str, spec: JobSpec, key: str | None) -> Vi
                 "sources": retries.sources(connection, user_id, spec) if key else None,
                 "state": "queued",
                 "spec": spec.model_dump(mode="json", exclude_unset=True),
+                "spec_version": JOB_FORMAT.version,
                 "progress": Progress(stage="queued", done=0, total=1),
                 "warnings": [],
             },
@@ -51,6 +54,25 @@ def get(backend: Backend, user_id: str, job_id: str) -> View:
 
 def page(backend: Backend, user_id: str, paging: Paging) -> View:
     return records.page(backend, jobs, user_id, paging, _view)
+
+
+def shown(backend: Backend, user_id: str, job_id: str) -> View:
+    """Like `get`, for a page."""
+    return _shown(records.fetch(backend, jobs, user_id, job_id))
+
+
+def shown_page(backend: Backend, user_id: str, paging: Paging) -> View:
+    return records.page(backend, jobs, user_id, paging, _shown)
+
+
+def to_repeat(backend: Backend, user_id: str, job_id: str) -> View:
+    """The job, with the request that would run it again."""
+    row = records.fetch(backend, jobs, user_id, job_id)
+    try:
+        spec = job_spec(row["spec"], row["spec_version"])
+    except ValidationError:  # Rules can tighten, and the form is where to mend it.
+        return _shown(row)
+    return _view(row) | {"spec": spec.model_dump(mode="json", exclude_unset=True)}
 
 
 @even_on_a_full_disk
@@ -73,11 +95,17 @@ def delete(backend: Backend, user_id: str, job_id: str) -> None:
 
 def _check_model(connection: Connection, user_id: str, job_id: str) -> None:
     model = records.owned(connection, jobs, user_id, job_id)
-    if model["spec"].get("kind", "fit") != "fit" or model["spec"].get("check_only"):
+    # Not validated: a model stays usable even if its request would now be refused.
+    spec = JOB_FORMAT.upgraded(model["spec"], model["spec_version"])
+    if spec.get("kind", "fit") != "fit" or spec.get("check_only"):
         detail = "model must be the id of a job that fitted one, and that job did not."
         raise Invalid("not_a_model", detail, [FieldError(field="model", message=detail)])
     if model["state"] != "succeeded":
         raise Conflict("no_results", f"The job named as model is {model['state']}, not succeeded.")
+
+
+def _shown(row: RowMapping) -> View:
+    return _view(row) | {"spec": records.shown_spec(row, JOB_FORMAT)}
 
 
 def _view(row: RowMapping) -> View:

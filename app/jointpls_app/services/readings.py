@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from sqlalchemy import RowMapping, select
 
 from jointpls.request.datasets import DatasetSpec
+from jointpls.request.stored import DATASET_FORMAT, dataset_spec
 from jointpls_app.schemas.layout import Layout, SheetColumn
 from jointpls_app.services import datasets, records
 from jointpls_app.services.errors import Conflict
@@ -22,10 +23,11 @@ def layout(backend: Backend, user_id: str, dataset_id: str) -> Layout:
     from jointpls.io import datafiles  # Brings in pyarrow, which would slow the start.
 
     row = _ready(backend, user_id, dataset_id)
-    if row["spec"]["kind"] == "matrix":
+    kind = dataset_spec(row["spec"], row["spec_version"]).kind
+    if kind == "matrix":
         matrix = datafiles.load_matrix(backend.blobs.open(row["blob_key"]))
         return Layout(samples_in=matrix.samples_in, columns=[])
-    if row["spec"]["kind"] != "samples":
+    if kind != "samples":
         return Layout(samples_in=None, columns=[])
     sheet, columns = datafiles.load_sheet(backend.blobs.open(row["blob_key"])), []
     for name, cells in zip(sheet.column_names[1:], sheet.columns[1:], strict=True):
@@ -38,8 +40,9 @@ def layout(backend: Backend, user_id: str, dataset_id: str) -> Layout:
 def parameters(backend: Backend, user_id: str, ids: Collection[str]) -> dict[str, View]:
     """The `spec` of each of these datasets that the user still has, by id."""
     table = tables.datasets
-    query = select(table.c.id, table.c.spec).filter_by(user_id=user_id).where(table.c.id.in_(ids))
-    return {row["id"]: row["spec"] for row in backend.database.read(query)}
+    query = select(*table.c["id", "spec", "spec_version"]).filter_by(user_id=user_id)
+    rows = backend.database.read(query.where(table.c.id.in_(ids)))
+    return {row["id"]: records.shown_spec(row, DATASET_FORMAT) for row in rows}
 
 
 def read_again(backend: Backend, user_id: str, dataset_id: str, spec: DatasetSpec) -> View:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, Table, select, union_all
 
+from jointpls.io.versions import Format
 from jointpls.notices import quoted
 from jointpls_app.schemas.views import Paging
 from jointpls_app.services.errors import NotFound
@@ -52,6 +53,11 @@ def unfinished(backend: Backend, ids: Collection[str]) -> set[str]:
         for table in (datasets, jobs)
     ]
     return {row["id"] for row in backend.database.read(union_all(*queries))}
+
+
+def shown_spec(row: RowMapping, stored_as: Format[View]) -> View:
+    """For a page: in today's terms, but neither validated nor refused as newer."""
+    return stored_as.upgraded(row["spec"], min(row["spec_version"], stored_as.version))
 
 
 def columns(row: RowMapping, *names: str) -> View:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, RowMapping, select
 
 from jointpls.request.spec import JobSpec
+from jointpls.request.stored import DATASET_FORMAT, job_spec
 from jointpls_app.schemas.views import FieldError
 from jointpls_app.services import records
 from jointpls_app.services.errors import Invalid
@@ -21,13 +22,19 @@ def stored_key(key: str) -> str:
 def sources(connection: Connection, user_id: str, spec: JobSpec) -> dict[str, dict[str, Any]]:
     """By id, for each of the job's datasets that exists: its bytes, and how they are read."""
     ids = [each for each, _ in spec.datasets().values() if records.ID.fullmatch(each)]
-    query = select(*datasets.c["id", "sha256", "spec", "companion_checksums"])
+    query = select(*datasets.c["id", "sha256", "spec", "spec_version", "companion_checksums"])
     found = {}
     for row in connection.execute(query.filter_by(user_id=user_id).where(datasets.c.id.in_(ids))):
-        reading = {name: value for name, value in row.spec.items() if value is not None}
-        del reading["filename"]
-        found[row.id] = {"sha256": row.sha256, **reading, **(row.companion_checksums or {})}
+        reading = _reading(row.spec | (row.companion_checksums or {}), row.spec_version)
+        found[row.id] = {"sha256": row.sha256, **reading}
     return found
+
+
+def _reading(spec: dict[str, Any], version: int) -> dict[str, Any]:
+    """The options that were given, in today's terms and marked so, as they are stored too."""
+    options = DATASET_FORMAT.upgraded(spec, version) | {"filename": None}
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | {"spec_version": DATASET_FORMAT.version}
 
 
 def first_job(connection: Connection, user_id: str, spec: JobSpec, key: str) -> RowMapping | None:
@@ -45,7 +52,7 @@ def first_job(connection: Connection, user_id: str, spec: JobSpec, key: str) -> 
 
 
 def _differences(job: RowMapping, spec: JobSpec, now: dict[str, dict[str, Any]]) -> list[str]:
-    first = JobSpec.model_validate(job["spec"])
+    first = job_spec(job["spec"], job["spec_version"])
     old_ids, new_ids = (
         {field: each for field, (each, _) in own.datasets().items()} for own in (first, spec)
     )
@@ -61,7 +68,11 @@ def _differences(job: RowMapping, spec: JobSpec, now: dict[str, dict[str, Any]])
 
 def _matches(known: dict[str, Any], source: dict[str, Any]) -> bool:
     """Of a dataset that went before its job had `sources`, at most the checksum is known."""
-    return known == source if "kind" in known else known.items() <= source.items()
+    if "kind" not in known:
+        return known.items() <= source.items()
+    spec = dict(known)
+    sha256, version = spec.pop("sha256"), spec.pop("spec_version", 1)
+    return source == {"sha256": sha256, **_reading(spec, version)}
 
 
 def _without(ids: Collection[str], value: Any) -> Any:

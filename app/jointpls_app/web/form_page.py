@@ -23,7 +23,7 @@ def form_page(
     like: str | None = None,
     model: str | None = None,
 ) -> Response:
-    earlier = jobs.get(backend, account.id, like) if like else None
+    earlier = jobs.to_repeat(backend, account.id, like) if like else None
     spec: dict[str, Any] = dict(earlier["spec"]) if earlier else {}
     if model:
         spec = {"kind": "predict", "model": model}
@@ -42,7 +42,7 @@ def form_page(
         sections=fields.advanced(),
         outer_level=fields.OUTER_LEVEL,
         error=earlier and earlier["error"],
-        model=jobs.get(backend, account.id, spec["model"]) if spec.get("model") else None,
+        model=jobs.shown(backend, account.id, spec["model"]) if spec.get("model") else None,
         setup={
             "user": account.id,
             "question": question,

@@ -25,7 +25,7 @@ def job_list(
 
 @router.get("/{job_id}")
 def job_page(request: Request, job_id: str, backend: TheBackend, account: SignedIn) -> Response:
-    job = jobs.get(backend, account.id, job_id)
+    job = jobs.shown(backend, account.id, job_id)
     uploads = readings.parameters(backend, account.id, commands.dataset_ids(job["spec"]))
     address = str(request.base_url).rstrip("/")
     succeeded = job["state"] == "succeeded"
@@ -44,7 +44,7 @@ def job_page(request: Request, job_id: str, backend: TheBackend, account: Signed
 
 def rows(backend: Backend, user_id: str, paging: Paging) -> View:
     """A page of jobs and their uploads, less the checks that a form is running and will delete."""
-    listed = jobs.page(backend, user_id, paging)
+    listed = jobs.shown_page(backend, user_id, paging)
     items = [
         job
         for job in listed["items"]

@@ -8,12 +8,12 @@ restored from a backup, or is a copy.
 import logging
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import case, delete, select, update
+from sqlalchemy import case, select, update
 
 from jointpls_app.store.backend import Backend, even_on_a_full_disk
 from jointpls_app.store.blobs import strays
 from jointpls_app.store.blobs.storage import LABEL_FILE, job_prefix
-from jointpls_app.store.database.tables import jobs, storage, tasks
+from jointpls_app.store.database.tables import jobs, storage
 from jointpls_app.store.full_disk import is_full
 from jointpls_app.store.queue import lifecycle
 
@@ -87,10 +87,7 @@ def restart_jobs_without_parts(backend: Backend) -> None:
             # It may have ended just now, or another process may have restarted it.
             current = change.connection.execute(begun.filter_by(id=job["id"])).first()
             if current and job["parts"][0] in (current.parts or []):
-                log.warning("Job starts again, as parts are missing", extra={"job": job["id"]})
-                change.connection.execute(delete(tasks).filter_by(job_id=job["id"]))
-                change.connection.execute(update(jobs).filter_by(id=job["id"]).values(parts=None))
-                lifecycle.start_when_ready(change, job["id"])
+                lifecycle.restart(change, job["id"], "parts are missing")
 
 
 def _advance(backend: Backend, label: Label) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection, Table, delete, select
 
 from jointpls.request.datasets import COMPANION_KINDS
+from jointpls.request.stored import DATASET_FORMAT, JOB_FORMAT
 from jointpls_app.store.backend import Backend, even_on_a_full_disk
 from jointpls_app.store.blobs.storage import dataset_prefix, job_prefix
 from jointpls_app.store.database.tables import datasets, job_inputs, jobs
@@ -46,7 +47,9 @@ def _needed(connection: Connection, user_id: str) -> set[str | None]:
     open_jobs = select(jobs.c.id).filter_by(**unfinished)
     inputs = select(job_inputs.c.dataset_id).where(job_inputs.c.job_id.in_(open_jobs))
     needed = set(connection.scalars(inputs))
-    for table, fields in ((jobs, ["model"]), (datasets, COMPANION_KINDS)):
-        for spec in connection.scalars(select(table.c.spec).filter_by(**unfinished)):
+    naming = (jobs, JOB_FORMAT, ["model"]), (datasets, DATASET_FORMAT, COMPANION_KINDS)
+    for table, stored_as, fields in naming:
+        for row in connection.execute(select(table).filter_by(**unfinished)):
+            spec = stored_as.upgraded(row.spec, row.spec_version)
             needed.update(spec.get(field) for field in fields)
     return needed

@@ -104,6 +104,7 @@ datasets = Table(
     # Of the files that were read with it, such as a .fam, which may be deleted before it.
     Column("companion_checksums", Document),
     Column("class_counts", Document),
+    Column("spec_version", Integer, nullable=False, server_default="1"),
     Index(None, "user_id", "id"),
     Index("ix_datasets_usage", "user_id", "size_bytes", "blob_bytes"),
 )
@@ -130,6 +131,9 @@ jobs = Table(
     Column("finished_at", Moment),
     # With a key: what each of its datasets held, to compare a later request's with.
     Column("sources", Document),
+    Column("spec_version", Integer, nullable=False, server_default="1"),
+    # Of the code that wrote its parts. Null if that code recorded none.
+    Column("code_version", String(128)),
     UniqueConstraint("user_id", "idempotency_key"),
     Index(None, "user_id", "id"),
     Index("ix_jobs_usage", "user_id", "finished_at", "blob_bytes"),
@@ -190,6 +194,7 @@ workers = Table(
     Column("seen_at", Moment, nullable=False),
     # It counts as live until then.
     Column("due_at", Moment, nullable=False),
+    Column("code_version", String(128)),
 )
 
 # One row, made by its migration. The storage's label repeats it.

@@ -17,7 +17,7 @@ from jointpls_app.store.backend import Backend, Change, with_spare_room
 from jointpls_app.store.blobs.storage import StorageUnavailable, dataset_prefix, job_prefix
 from jointpls_app.store.database.tables import datasets, jobs, tasks, users, workers
 from jointpls_app.store.queue import lifecycle, turns
-from jointpls_app.store.queue.workers import Pool
+from jointpls_app.store.queue.workers import CODE_VERSION, Pool
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +68,16 @@ class Attempt:
 
 @with_spare_room
 def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None) -> Attempt | None:
-    """Take a queued task. None if it is taken or gone, or if the pool has no room for it."""
+    """Take a queued task. None if it is taken or gone, or if the pool has no room for it.
+
+    None too if its job has parts that other code wrote: the job then starts again, with a new task.
+    """
     if not (found := backend.database.read(select(tasks).filter_by(id=task_id, state="queued"))):
         return None
     user_id = found[0]["user_id"]
     with backend.change(user_id) as change:
+        if found[0]["job_id"] and not _can_carry_on(change, task_id):
+            return None
         due_at = change.now + backend.settings.lease_seconds
         taking = (
             update(tasks)
@@ -99,6 +104,20 @@ def claim(backend: Backend, task_id: str, worker: str, pool: Pool | None = None)
                 .values(state="running", started_at=change.now, progress=progress)
             )
         return Attempt.of(task)
+
+
+def _can_carry_on(change: Change, task_id: str) -> bool:
+    """A restart drops the job's tasks under the user's lock, so no other claim can repeat it."""
+    job = change.connection.execute(
+        select(jobs.c.id, jobs.c.code_version, jobs.c.parts.is_not(None).label("has_parts"))
+        .join(tasks)
+        .where(tasks.c.id == task_id, tasks.c.state == "queued")
+        .where(~turns.left_to_other_code(change.connection, change.now))
+    ).first()
+    if job and job.has_parts and job.code_version != CODE_VERSION:
+        lifecycle.restart(change, job.id, "another version wrote its parts")
+        return False
+    return job is not None
 
 
 def requeuing(attempt: Attempt) -> Update:
@@ -152,7 +171,7 @@ def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence
         parts, progress = execute(select(jobs.c.parts, jobs.c.progress).filter_by(id=job_id)).one()
         progress["done"] += task.size or 0
         values = {"parts": [*(parts or []), attempt.blob_key], "progress": progress}
-        execute(update(jobs).filter_by(id=job_id), values)
+        execute(update(jobs).filter_by(id=job_id), values | {"code_version": CODE_VERSION})
         if sizes:
             lifecycle.fan_out(change, attempt.user_id, job_id, stage, sizes, needed)
         elif not change.connection.scalar(select(exists().where(tasks.c.job_id == job_id))):

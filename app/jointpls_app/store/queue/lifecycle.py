@@ -11,10 +11,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Select, delete, insert, select, update
+from sqlalchemy import Row, Select, delete, insert, select, update
 
+from jointpls.io.versions import NewerFormat
 from jointpls.notices import Notice
 from jointpls.request import memory
+from jointpls.request.stored import dataset_spec, job_spec
 from jointpls.summary import Progress
 from jointpls_app.store.backend import Change
 from jointpls_app.store.database.tables import datasets, job_inputs, jobs, new_id, tasks
@@ -94,6 +96,16 @@ def start_when_ready(change: Change, job_id: str) -> None:
     _start_if_ready(change, job_id)
 
 
+def restart(change: Change, job_id: str, reason: str) -> None:
+    """Drop a job's tasks and parts, and queue its first task. Those that are running stop."""
+    log.warning("Job starts again, as %s", reason, extra={"job": job_id})
+    _drop_work(change, job_id)
+    progress = Progress(stage="prepare", done=0, total=1)
+    afresh = {"parts": None, "code_version": None, "progress": progress}
+    change.connection.execute(update(jobs).filter_by(id=job_id), afresh)
+    _start_if_ready(change, job_id)
+
+
 def _start_if_ready(change: Change, job_id: str) -> None:
     """Give a job its first task if all its datasets are ready; fail it if one has failed."""
     inputs = change.connection.execute(inputs_of(job_id)).all()
@@ -105,17 +117,31 @@ def _start_if_ready(change: Change, job_id: str) -> None:
             warnings += [warning for warning in dataset.warnings if warning not in warnings]
         if warnings:
             change.connection.execute(update(jobs).filter_by(id=job_id), {"warnings": warnings})
-        request = change.connection.execute(select(jobs.c.spec).filter_by(id=job_id)).scalar_one()
-        outlines = {
-            row.id: memory.Outline(row.spec["kind"], row.shape or (0, 0), row.class_counts or {})
-            for row in inputs
-        }
-        needed = memory.estimate(request, outlines)
+        job = change.connection.execute(select(jobs).filter_by(id=job_id)).one()
+        try:
+            needed = _memory_needed(job, inputs)
+        except NewerFormat as error:
+            end_job(change, job_id, "failed", {"error": error.notice})
+            return
         largest = change.connection.scalar(workers.largest_memory(change.now))
-        if largest and needed > largest:
+        # One that has begun is left to the reaper, which waits for its machine to come back.
+        if largest and needed > largest and job.state == "queued":
             end_job(change, job_id, "failed", {"error": memory.too_large(needed, largest)})
         else:
             enqueue(change, inputs[0].user_id, "prepare", memory_bytes=needed, job_id=job_id)
+
+
+def _memory_needed(job: Row[Any], inputs: Sequence[Row[Any]]) -> int:
+    request = job_spec(job.spec, job.spec_version).model_dump(mode="json", exclude_unset=True)
+    outlines = {
+        row.id: memory.Outline(
+            dataset_spec(row.spec, row.spec_version).kind,
+            row.shape or (0, 0),
+            row.class_counts or {},
+        )
+        for row in inputs
+    }
+    return memory.estimate(request, outlines)
 
 
 def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) -> None:
@@ -123,11 +149,15 @@ def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) 
     ending = update(jobs).filter_by(id=job_id, finished_at=None)
     ending = ending.values(state=state, finished_at=change.now)
     if change.connection.execute(ending, dict(values)).rowcount:
-        parts = change.connection.scalar(select(jobs.c.parts).filter_by(id=job_id))
-        change.blobs_to_delete += parts or []
+        _drop_work(change, job_id)
         log.info("Job %s", state, extra={"job": job_id, "code": _code(values)})
-    change.connection.execute(delete(tasks).filter_by(job_id=job_id))
     change.something_ended = True
+
+
+def _drop_work(change: Change, job_id: str) -> None:
+    parts = change.connection.scalar(select(jobs.c.parts).filter_by(id=job_id))
+    change.blobs_to_delete += parts or []
+    change.connection.execute(delete(tasks).filter_by(job_id=job_id))
 
 
 def _code(values: Mapping[str, Any]) -> str | None:

@@ -1,10 +1,12 @@
 """Whose turn it is: the task that a free worker takes next."""
 
-from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, exists, false, func, or_, select
 
 from jointpls_app.store.backend import Backend
-from jointpls_app.store.database.tables import tasks, users
-from jointpls_app.store.queue.workers import Pool
+from jointpls_app.store.database.tables import jobs, tasks, users
+from jointpls_app.store.queue.workers import Pool, of_other_code
 
 # Not at once: two large jobs would then swap after every piece, and each run on one core.
 PATIENT_LEASES = 10
@@ -17,12 +19,13 @@ def next_task(backend: Backend, pool: Pool) -> str | None:
     """
     with backend.database.engine.connect() as connection:
         own, fits = tasks.c.user_id == users.c.id, has_room(connection, pool)
-        if connection.scalar(select(_crowded_out(backend, pool, fits))):
+        ours = ~left_to_other_code(connection, backend.database.now)
+        if connection.scalar(select(_crowded_out(backend, pool, ours & ~fits))):
             fits = tasks.c.memory_bytes <= own_share(pool)
         oldest = (
             select(tasks.c.id)
             .where(own, tasks.c.state == "queued", tasks.c.due_at <= backend.database.now)
-            .where(fits)
+            .where(ours, fits)
             .order_by(tasks.c.due_at, tasks.c.id)
             .limit(1)
             .scalar_subquery()
@@ -33,7 +36,23 @@ def next_task(backend: Backend, pool: Pool) -> str | None:
         return connection.scalar(turns.order_by(*order).limit(1))
 
 
-def _crowded_out(backend: Backend, pool: Pool, fits: ColumnElement[bool]) -> ColumnElement[bool]:
+def left_to_other_code(connection: Connection, now: ColumnElement[Any]) -> ColumnElement[bool]:
+    """The tasks of jobs that a pool of another version has begun and can finish.
+
+    Were they taken, two versions would restart each other's jobs for as long as both ran.
+    """
+    left = []
+    for pool in connection.execute(of_other_code(now)):
+        theirs = [tasks.c.job_id.is_not(None), tasks.c.memory_bytes <= pool.memory_bytes]
+        # A pool that records no version checks none and would misread our parts, so it gets all.
+        if pool.code_version:
+            begun = select(jobs.c.id).filter_by(code_version=pool.code_version, finished_at=None)
+            theirs.append(tasks.c.job_id.in_(begun))
+        left.append(and_(*theirs))
+    return or_(false(), *left)
+
+
+def _crowded_out(backend: Backend, pool: Pool, unfit: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether a user has long had no turn for lack of room, which overlapping tasks never leave."""
     long_ago = backend.database.now - PATIENT_LEASES * backend.settings.lease_seconds
     at_work = select(tasks.c.user_id).filter_by(state="running").correlate(None)
@@ -41,7 +60,7 @@ def _crowded_out(backend: Backend, pool: Pool, fits: ColumnElement[bool]) -> Col
         func.coalesce(users.c.served_at, 0) < long_ago, users.c.id.not_in(at_work)
     )
     waiting = tasks.c.user_id.in_(unserved), tasks.c.state == "queued", tasks.c.due_at < long_ago
-    return exists().where(*waiting, tasks.c.memory_bytes <= pool.memory_bytes, ~fits)
+    return exists().where(*waiting, tasks.c.memory_bytes <= pool.memory_bytes, unfit)
 
 
 def own_share(pool: Pool) -> int:

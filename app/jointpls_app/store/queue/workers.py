@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, delete, exists, func, insert, select, update
@@ -12,6 +13,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from jointpls_app.store.backend import Backend
 from jointpls_app.store.database.tables import workers
 
+# Raise it with any change to what a job's tasks leave for its later ones, or to how it is divided.
+PARTS_VERSION = 1
+# A job's parts are read only by the code that wrote them.
+CODE_VERSION = f"{version('jointpls')}/{PARTS_VERSION}"
 # A silent pool may only be cut off for a moment. Its memory counts for this many more leases.
 REMEMBERED_LEASES = 2
 
@@ -38,7 +43,8 @@ def register(backend: Backend, pool: Pool) -> None:
     with backend.database.write() as connection:
         if not connection.execute(update(workers).filter_by(id=pool.id).values(times)).rowcount:
             connection.execute(delete(workers).where(~_remembered(now)))
-            connection.execute(insert(workers).values(**pool._asdict(), joined_at=now, **times))
+            joining = insert(workers).values(joined_at=now, code_version=CODE_VERSION, **times)
+            connection.execute(joining.values(pool._asdict()))
 
 
 def leave(backend: Backend, pool: Pool) -> None:
@@ -83,6 +89,12 @@ def largest_memory(now: ColumnElement[Any], *, settled_seconds: float = 0) -> Se
     other = workers.alias()
     alive = exists().where(other.c.due_at > now, other.c.joined_at <= now - settled_seconds)
     return select(func.max(workers.c.memory_bytes)).where(_remembered(now), alive)
+
+
+def of_other_code(now: ColumnElement[Any]) -> Select[Any]:
+    """The pools that run another version, as during a rolling upgrade."""
+    differs = workers.c.code_version.is_distinct_from(CODE_VERSION)
+    return select(workers).where(_remembered(now), differs)
 
 
 def _remembered(now: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -58,7 +58,8 @@ def claim_next(backend, worker="w"):
 
 
 def blobs(backend, job):
-    return list(backend.blobs.open(f"jobs/{job}").iterdir())
+    with backend.blobs.open(f"jobs/{job}") as folder:
+        return list(folder.iterdir())
 
 
 def results(backend, user, job):

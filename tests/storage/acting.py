@@ -52,6 +52,11 @@ def put(blobs, key, content=b"some bytes"):
     return blobs.seal(key)
 
 
+def contents(blobs, key):
+    with blobs.open(key) as folder:
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 def begin(backend):
     """Claim a task, and store a blob for it."""
     waiting = backend.database.read(select(tasks.c.id).filter_by(state="queued").limit(1))

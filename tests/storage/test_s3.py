@@ -5,21 +5,22 @@ import os
 import signal
 import threading
 import traceback
+from contextlib import ExitStack
 from datetime import timedelta
-from pathlib import Path
 
 import obstore
 import psutil
 import pytest
 
 from jointpls.io.versions import FilesMissing
+from jointpls_app.store import folders
 from jointpls_app.store.blobs import s3 as s3_module
 from jointpls_app.store.blobs.cache import Cache
 from jointpls_app.store.blobs.s3 import PART_BYTES, S3Blobs
 from jointpls_app.store.blobs.storage import StorageUnavailable
 from jointpls_app.store.database.tables import new_id
 from tests.app.queueing import at_once
-from tests.storage.acting import files_holding, put
+from tests.storage.acting import contents, files_holding, put
 from tests.storage.s3_server import KEY_ID, SECRET, deaf_endpoint
 
 
@@ -39,21 +40,25 @@ def test_a_blob_sealed_on_one_machine_opens_on_another(machine):
     for name, content in files.items():
         (folder / name).write_bytes(content)
     assert here.seal(key) == PART_BYTES + 10
-    assert {path.name: path.read_bytes() for path in machine("there").open(key).iterdir()} == files
+    assert contents(machine("there"), key) == files
     assert here.sizes() == {key: PART_BYTES + 10}
 
 
-def test_cached_parts_cost_no_request_and_one_open_file_for_all(machine, s3):
+def test_cached_parts_cost_no_request_and_one_open_file_for_all(machine, s3, monkeypatch):
     here, there, job = machine("here"), machine("there"), f"jobs/{new_id()}"
     keys = [f"{job}/{number}" for number in range(20)]
     for key in keys:
         put(here, key)
-        there.open(key)
+        contents(there, key)
     s3.requests.clear()
-    parts = [each.open(key) for each in (here, machine("there")) for key in keys]
-    assert all((part / "file").exists() for part in parts)
+    locks, lock = [], folders.lock
+    monkeypatch.setattr(folders, "lock", lambda at, **how: locks.append(at) or lock(at, **how))
+    with ExitStack() as held:
+        machines = here, machine("there")
+        parts = [held.enter_context(each.open(key)) for each in machines for key in keys]
+        assert all((part / "file").exists() for part in parts)
+        assert len(locks) == 2
     assert s3.requests == []
-    assert len({id(part.hold) for part in parts}) == 2
     here.delete(*keys[1:])
     assert len(s3.requests) == 2
     assert list(here.sizes()) == list(here.cache.sizes()) == keys[:1]
@@ -71,9 +76,7 @@ def test_those_who_miss_a_blob_together_download_it_once(machine, s3):
     put(machine("here"), key := new_key())
     processes = [machine("there") for _ in range(6)]
     s3.requests.clear()
-    read = at_once(
-        *[lambda each=each: (each.open(key) / "file").read_bytes() for each in processes]
-    )
+    read = at_once(*[lambda each=each: contents(each, key)["file"] for each in processes])
     assert read == [b"some bytes"] * 6
     assert len(s3.requests) == 2
     assert list(processes[0].cache.sizes()) == [key]
@@ -85,7 +88,8 @@ def die_while_downloading(root, key):
         (folder / "other").write_bytes(b"")
         os.kill(os.getpid(), signal.SIGKILL)
 
-    Cache(root, 100).open(key, download)
+    with Cache(root, 100).open(key, download):
+        pass
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -97,7 +101,7 @@ def test_a_download_that_was_killed_is_never_taken_for_the_blob(request, tmp_pat
     assert process.exitcode == -signal.SIGKILL
     machine = request.getfixturevalue("machine")
     put(machine("here"), key)
-    assert [path.read_bytes() for path in machine("there").open(key).iterdir()] == [b"some bytes"]
+    assert contents(machine("there"), key) == {"file": b"some bytes"}
 
 
 def test_the_least_recently_used_blobs_make_room(machine):
@@ -106,9 +110,9 @@ def test_the_least_recently_used_blobs_make_room(machine):
         put(here, key, bytes(100))
     assert len(here.cache.sizes()) == 3
     for age, number in enumerate((0, 1, 2, 0, 3)):
-        folder = Path(str(there.open(keys[number])))
-        assert folder.stat().st_mtime > 100
-        os.utime(folder, (age, age))
+        with there.open(keys[number]) as folder:
+            assert folder.stat().st_mtime > 100
+            os.utime(folder, (age, age))
     assert there.cache.sizes().keys() == {keys[0], keys[2], keys[3]}
 
 
@@ -117,13 +121,12 @@ def test_a_blob_stays_while_it_is_read_or_written(machine):
     read, later, written = new_key(), new_key(), new_key()
     put(here, read)
     put(here, later)
-    file = reader.open(read) / "file"
-    (reader.create(written) / "file").write_bytes(b"half")
-    other.open(later)
-    other.cache.trim()
-    assert file.read_bytes() == b"some bytes"
-    assert reader.seal(written) == 4
-    del file
+    with reader.open(read) as folder:
+        (reader.create(written) / "file").write_bytes(b"half")
+        contents(other, later)
+        other.cache.trim()
+        assert folder.joinpath("file").read_bytes() == b"some bytes"
+        assert reader.seal(written) == 4
     other.cache.trim()
     assert other.cache.sizes() == {}
 
@@ -138,9 +141,9 @@ def test_readers_get_whole_blobs_from_a_cache_that_is_far_too_small(tmp_path):
     def read():
         cache = Cache(tmp_path, 1)
         for key in keys * 30:
-            folder = cache.open(key, download)
-            cache.trim()
-            assert "".join(path.read_text() for path in sorted(folder.iterdir())) == "abc"
+            with cache.open(key, download) as folder:
+                cache.trim()
+                assert "".join(path.read_text() for path in sorted(folder.iterdir())) == "abc"
 
     at_once(read, read, read, read)
     assert psutil.Process().num_fds() <= open_before + 2
@@ -152,7 +155,7 @@ def test_an_outage_is_named_without_keys_and_leaves_nothing_half_done(machine, s
     s3.refuses = lambda method, path: True
     for call in (
         lambda: put(here, new_key()),
-        lambda: there.open(key),
+        lambda: contents(there, key),
         lambda: there.delete(new_key()),
         there.check,
         there.sizes,
@@ -164,10 +167,10 @@ def test_an_outage_is_named_without_keys_and_leaves_nothing_half_done(machine, s
         assert not [each for each in (KEY_ID, SECRET, s3.endpoint) if each in shown]
     s3.refuses = lambda method, path: path.endswith("/file")
     with pytest.raises(StorageUnavailable):
-        there.open(key)
+        contents(there, key)
     assert files_holding(tmp_path / "there", b"") == []
     s3.refuses = lambda method, path: False
-    assert (there.open(key) / "file").read_bytes() == b"some bytes"
+    assert contents(there, key)["file"] == b"some bytes"
 
 
 def test_a_server_that_is_down_or_lacks_the_bucket_is_an_outage(machine, s3, tmp_path, monkeypatch):
@@ -176,7 +179,7 @@ def test_a_server_that_is_down_or_lacks_the_bucket_is_an_outage(machine, s3, tmp
     reserved, endpoint = deaf_endpoint()
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     with reserved, pytest.raises(StorageUnavailable, match="cannot be reached"):
-        machine("here").open(new_key())
+        contents(machine("here"), new_key())
 
 
 def test_without_keys_nothing_is_asked_of_anyone(machine, s3, monkeypatch):
@@ -191,7 +194,7 @@ def test_a_blob_that_is_deleted_during_its_download_is_missing_and_no_outage(mac
     put(here := machine("here"), key := new_key())
     s3.delays = lambda method, path: method == "GET" and path.endswith("/file") and here.delete(key)
     with pytest.raises(FilesMissing):
-        machine("there").open(key)
+        contents(machine("there"), key)
 
 
 def test_a_bucket_that_only_reads_is_not_ready(machine, s3):

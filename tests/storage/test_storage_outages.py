@@ -1,12 +1,17 @@
 """Deleting and working while the bucket refuses, or the share is not mounted."""
 
+import asyncio
+
 import pytest
 from sqlalchemy import select
+from starlette.requests import ClientDisconnect
 
 from jointpls.io.versions import FilesMissing
+from jointpls_app.api import bodies
 from jointpls_app.services import datasets, jobs
 from jointpls_app.services.errors import NotFound
 from jointpls_app.store.blobs import strays
+from jointpls_app.store.blobs.cache import Cache
 from jointpls_app.store.blobs.storage import StorageUnavailable, upload_key
 from jointpls_app.store.database.tables import tasks
 from jointpls_app.store.database.usage import usage
@@ -33,8 +38,8 @@ def work(backend):
 
 def test_a_deleted_blob_is_missing_and_no_outage(backend, user):
     datasets.delete(backend, user, dataset := upload(backend, user))
-    with pytest.raises(FilesMissing):
-        backend.blobs.open(upload_key(dataset))
+    with pytest.raises(FilesMissing), backend.blobs.open(upload_key(dataset)):
+        pass
 
 
 @s3_only
@@ -93,3 +98,19 @@ def test_a_share_that_is_unmounted_takes_no_upload_and_fails_no_task(backend, us
     share.replace(mount_point)
     work(backend)
     assert datasets.get(backend, user, dataset)["state"] == "ready"
+
+
+@s3_only
+def test_a_download_holds_its_blob_until_its_client_leaves(backend, user):
+    async def gone(_message):
+        raise OSError
+
+    dataset, tiny = upload(backend, user), Cache(backend.settings.cache_folder, 1)
+    work(backend)
+    response = bodies.download(datasets.as_csv(backend, user, dataset), "text/csv", "data.csv")
+    tiny.trim()
+    assert tiny.sizes()
+    with pytest.raises(ClientDisconnect):
+        asyncio.run(response({"type": "http", "asgi": {"spec_version": "2.4"}}, None, gone))
+    tiny.trim()
+    assert not tiny.sizes()

@@ -1,7 +1,7 @@
 """What the sweeper removes, and all that it must not."""
 
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -113,7 +113,8 @@ def test_an_upload_whose_lock_cannot_be_seen_is_safe_while_it_grows(backend):
     put(backend.blobs, key := upload_key(new_id()))
     sweeper.sweep(backend)
     an_hour_passes(backend)
-    (backend.blobs.open(key) / "file").write_bytes(b"some more bytes")
+    with backend.blobs.open(key) as folder:
+        (folder / "file").write_bytes(b"some more bytes")
     sweeper.sweep(backend)
     assert key in backend.blobs.sizes()
 
@@ -165,8 +166,8 @@ def test_a_cache_drops_what_another_machine_has_deleted(backend, user, deploymen
     settings = deployment.settings(
         home=tmp_path, database_url=backend.database.engine.url.render_as_string(False)
     )
-    with closing(Backend(settings)) as far:
-        held = [far.blobs.open(upload_key(each)) for each in (gone, stays)]
+    with closing(Backend(settings)) as far, ExitStack() as stack:
+        held = [stack.enter_context(far.blobs.open(upload_key(each))) for each in (gone, stays)]
         (far.blobs.create(upload_key(new_id())) / "upload").write_bytes(b"patient 19")
         dataset_service.delete(backend, user, gone)
         assert files_holding(backend.settings.home, b"patient 17") == []

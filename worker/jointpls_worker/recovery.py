@@ -31,8 +31,9 @@ def recover_alleles(backend: Backend, request: JobSpec, field: str) -> pa.Table 
     if not spec:
         return None
     try:
-        source = backend.blobs.open(upload_key(dataset_id)) / UPLOAD_FILE
-        return read_alleles(source, spec, max_bytes=backend.settings.max_upload_bytes)
+        with backend.blobs.open(upload_key(dataset_id)) as folder:
+            limit = backend.settings.max_upload_bytes
+            return read_alleles(folder / UPLOAD_FILE, spec, max_bytes=limit)
     except (InputError, FileNotFoundError, FilesMissing):  # No text, or deleted just now.
         return None
 

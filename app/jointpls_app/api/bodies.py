@@ -5,7 +5,8 @@ FastAPI would read a body whole and before checking the token, so routes read th
 
 import json
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
+from starlette.types import Receive, Scope, Send
 
 from jointpls_app.api import problems
 from jointpls_app.schemas.views import MAX_JSON_BYTES
@@ -82,6 +84,22 @@ def download(content: Iterator[bytes], media_type: str, path: str) -> Response:
     # Whatever a file is called, its name must not end the quotes or the header.
     name = re.sub(r"[^\w.-]", "_", PurePosixPath(path).name, flags=re.ASCII)
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    # Opens the files while a failure can still be told, and not look like an empty download.
-    first = next(content, b"")
-    return StreamingResponse(chain([first], content), media_type=media_type, headers=headers)
+    return _Download(content, media_type, headers)
+
+
+class _Download(StreamingResponse):
+    """Its content may hold a blob, which must be let go even if the client leaves early."""
+
+    def __init__(self, content: Iterator[bytes], media_type: str, headers: dict[str, str]) -> None:
+        self._content = content
+        # Opens the files while a failure can still be told, and not look like an empty download.
+        first = next(content, b"")
+        super().__init__(chain([first], content), media_type=media_type, headers=headers)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            if isinstance(self._content, Generator):
+                with suppress(ValueError):  # At a shutdown, a thread may still be in it.
+                    self._content.close()

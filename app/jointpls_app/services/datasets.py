@@ -108,9 +108,8 @@ def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
     if row["state"] != "ready":
         reason = row["error"]["message"] if row["error"] else "Wait for it with ?wait=60."
         raise Conflict("dataset_not_ready", f"This dataset's state is {row['state']}. {reason}")
-    return render_csv(
-        backend.blobs.open(row["blob_key"]), dataset_spec(row["spec"], row["spec_version"])
-    )
+    with backend.blobs.open(row["blob_key"]) as folder:
+        yield from render_csv(folder, dataset_spec(row["spec"], row["spec_version"]))
 
 
 @even_on_a_full_disk

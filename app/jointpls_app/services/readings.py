@@ -25,11 +25,12 @@ def layout(backend: Backend, user_id: str, dataset_id: str) -> Layout:
     row = _ready(backend, user_id, dataset_id)
     kind = dataset_spec(row["spec"], row["spec_version"]).kind
     if kind == "matrix":
-        matrix = datafiles.load_matrix(backend.blobs.open(row["blob_key"]))
-        return Layout(samples_in=matrix.samples_in, columns=[])
+        with backend.blobs.open(row["blob_key"]) as folder:
+            return Layout(samples_in=datafiles.load_matrix(folder).samples_in, columns=[])
     if kind != "samples":
         return Layout(samples_in=None, columns=[])
-    sheet, columns = datafiles.load_sheet(backend.blobs.open(row["blob_key"])), []
+    with backend.blobs.open(row["blob_key"]) as folder:
+        sheet, columns = datafiles.load_sheet(folder), []
     for name, cells in zip(sheet.column_names[1:], sheet.columns[1:], strict=True):
         values = cells.unique().drop_null()
         examples = [value[:EXAMPLE_LENGTH] for value in values[:EXAMPLES].to_pylist()]
@@ -49,7 +50,10 @@ def read_again(backend: Backend, user_id: str, dataset_id: str, spec: DatasetSpe
     """A new dataset from the same bytes. Jobs name the old one, so it never changes."""
 
     def parts() -> Iterator[bytes]:
-        with (backend.blobs.open(upload_key(dataset_id)) / UPLOAD_FILE).open("rb") as file:
+        with (
+            backend.blobs.open(upload_key(dataset_id)) as folder,
+            (folder / UPLOAD_FILE).open("rb") as file,
+        ):
             yield from iter(lambda: file.read(PART_BYTES), b"")
 
     size = records.fetch(backend, tables.datasets, user_id, dataset_id)["size_bytes"]

@@ -9,16 +9,16 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
-from sqlalchemy import select
 
 from jointpls.notices import quoted
 from jointpls.report.queries import BadParameter, TableQuery
+from jointpls.request.stored import JOB_FORMAT
 from jointpls_app.schemas.views import FieldError
-from jointpls_app.services import records
+from jointpls_app.services import readings, records
 from jointpls_app.services.errors import Conflict, Invalid, NotFound
 from jointpls_app.services.records import View
 from jointpls_app.store.backend import Backend
-from jointpls_app.store.database.tables import datasets, jobs
+from jointpls_app.store.database.tables import jobs
 
 if TYPE_CHECKING:
     from jointpls.report.figures.definition import Chosen, Figure
@@ -29,41 +29,46 @@ def file(backend: Backend, user_id: str, job_id: str, path: str) -> tuple[Iterat
     """The file's content and its media type."""
     from jointpls.io import bundle
 
-    job = _finished(backend, user_id, job_id)
-    _require("file", path, job.files, "Its files field lists them all.")
-    content = iter([_report(job)]) if path == bundle.REPORT else bundle.render(job.folder, path)
-    return content, bundle.media_type(path)
+    def content() -> Iterator[bytes]:
+        with _finished(backend, user_id, job_id) as job:
+            _require("file", path, job.files, "Its files field lists them all.")
+            yield from [_report(job)] if path == bundle.REPORT else bundle.render(job.folder, path)
+
+    return content(), bundle.media_type(path)
 
 
 def archive(backend: Backend, user_id: str, job_id: str) -> Iterator[bytes]:
     from jointpls.io import bundle
 
-    job = _finished(backend, user_id, job_id)
-    return bundle.render_zip(job.folder, lambda: _report(job))
+    with _finished(backend, user_id, job_id) as job:
+        yield from bundle.render_zip(job.folder, lambda: _report(job))
 
 
 def section(backend: Backend, user_id: str, job_id: str) -> Markup:
     """The results as HTML, with headings from h2 down."""
     from jointpls.report import page
 
-    return page.section(_finished(backend, user_id, job_id))
+    with _finished(backend, user_id, job_id) as job:
+        return page.section(job)
 
 
 def table(backend: Backend, user_id: str, job_id: str, path: str, query: TableQuery) -> View:
     from jointpls.report import tables
 
-    job = _finished(backend, user_id, job_id)
-    _require("table", path, tables.table_names(job), "Each CSV in its files field is one.")
-    with _checked():
-        return tables.page(job, path, query)
+    with _finished(backend, user_id, job_id) as job:
+        _require("table", path, tables.table_names(job), "Each CSV in its files field is one.")
+        with _checked():
+            return tables.page(job, path, query)
 
 
 def figure_list(backend: Backend, user_id: str, job_id: str) -> View:
     from jointpls.report import figures
 
-    job = _finished(backend, user_id, job_id)
-    every = figures.available(job).values()
-    return {"items": [figures.entry(job, each, figures.choose(job, each, {})) for each in every]}
+    with _finished(backend, user_id, job_id) as job:
+        every = figures.available(job).values()
+        return {
+            "items": [figures.entry(job, each, figures.choose(job, each, {})) for each in every]
+        }
 
 
 def figure(
@@ -71,8 +76,8 @@ def figure(
 ) -> View:
     from jointpls.report import figures
 
-    job = _finished(backend, user_id, job_id)
-    return figures.view(job, *_chosen_figure(job, name, asked))
+    with _finished(backend, user_id, job_id) as job:
+        return figures.view(job, *_chosen_figure(job, name, asked))
 
 
 def figure_csv(
@@ -80,9 +85,9 @@ def figure_csv(
 ) -> Iterator[bytes]:
     from jointpls.io.csv_export import table_to_csv
 
-    job = _finished(backend, user_id, job_id)
-    definition, chosen = _chosen_figure(job, name, asked)
-    return table_to_csv(definition.draw(job, chosen).table)
+    with _finished(backend, user_id, job_id) as job:
+        definition, chosen = _chosen_figure(job, name, asked)
+        yield from table_to_csv(definition.draw(job, chosen).table)
 
 
 def _report(job: "Finished") -> bytes:
@@ -100,20 +105,21 @@ def _chosen_figure(job: "Finished", name: str, asked: Mapping[str, str]) -> "tup
         return available[name], figures.choose(job, available[name], asked)
 
 
-def _finished(backend: Backend, user_id: str, job_id: str) -> "Finished":
+@contextmanager
+def _finished(backend: Backend, user_id: str, job_id: str) -> Iterator["Finished"]:
     from jointpls.report.finished import Finished
 
     job = records.fetch(backend, jobs, user_id, job_id)
     if job["state"] != "succeeded":
         raise Conflict("no_results", f"This job has no results: its state is {job['state']}.")
-    blocks = [job["spec"][block] for block in "xy" if job["spec"].get(block)]
-    uploads = select(datasets.c.id, datasets.c.spec).filter_by(user_id=user_id)
-    named = backend.database.read(uploads.where(datasets.c.id.in_(blocks)))
-    return Finished(
-        **records.columns(job, "id", "finished_at", "summary", "warnings", "files"),
-        filenames={row["id"]: row["spec"]["filename"] for row in named},
-        folder=backend.blobs.open(job["blob_key"]),
-    )
+    spec = records.shown_spec(job, JOB_FORMAT)
+    named = readings.parameters(backend, user_id, [spec[each] for each in "xy" if spec.get(each)])
+    with backend.blobs.open(job["blob_key"]) as folder:
+        yield Finished(
+            **records.columns(job, "id", "finished_at", "summary", "warnings", "files"),
+            filenames={each: upload["filename"] for each, upload in named.items()},
+            folder=folder,
+        )
 
 
 def _require(what: str, name: str, names: Sequence[str], where_listed: str) -> None:

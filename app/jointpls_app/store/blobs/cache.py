@@ -6,10 +6,9 @@ folder of its dataset or job, which keeps eviction away and ends with the proces
 
 import os
 import secrets
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from pathlib import Path, PosixPath
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from jointpls_app.store import folders
@@ -19,17 +18,6 @@ from jointpls_app.store.blobs.storage import sizes_in, subject_of
 UNMEASURED_SHARE = 0.01
 
 
-class HeldPath(PosixPath):
-    """A path that keeps its blob in the cache while it, or a path joined to it, is referenced."""
-
-    hold: folders.Lock | None = None
-
-    def __truediv__(self, name: str | os.PathLike[str]) -> Self:
-        joined = super().__truediv__(name)
-        joined.hold = self.hold
-        return joined
-
-
 class Cache:
     def __init__(self, root: Path, limit: int) -> None:
         self._root, self._limit = root, limit
@@ -37,21 +25,25 @@ class Cache:
         # One lock serves all the parts of a job, of which there can be thousands.
         self._holds: WeakValueDictionary[str, folders.Lock] = WeakValueDictionary()
 
-    def hold(self, key: str) -> HeldPath:
-        """Where the blob's copy is, or will be."""
-        subject, folder = subject_of(key), HeldPath(self._root / key)
-        folder.hold = self._holds.get(subject) or folders.lock(self._root / subject, shared=True)
-        self._holds[subject] = folder.hold
-        return folder
+    def hold(self, key: str) -> folders.Lock:
+        """The lock that keeps the blob's copy. Others share it, so drop it and never release it."""
+        subject = subject_of(key)
+        held = self._holds.get(subject) or folders.lock(self._root / subject, shared=True)
+        self._holds[subject] = held
+        return held
 
-    def open(self, key: str, download: Callable[[Path], None]) -> Path:
+    @contextmanager
+    def open(self, key: str, download: Callable[[Path], None]) -> Iterator[Path]:
         """The blob's copy. Of the processes that miss it together, one downloads and all wait."""
-        folder = self.hold(key)
-        if not folder.exists():
-            _fetch(self._root / key, download)
-        with suppress(FileNotFoundError):
-            os.utime(folder)
-        return folder
+        folder, held = self._root / key, self.hold(key)
+        try:
+            if not folder.exists():
+                _fetch(folder, download)
+            with suppress(FileNotFoundError):
+                os.utime(folder)
+            yield folder
+        finally:
+            del held  # A traceback would keep it.
 
     def make_room(self, size: int) -> None:
         """Call before adding this many bytes."""

@@ -53,16 +53,16 @@ class S3Blobs(Blobs):
             self._impatient = _client(url, silence_seconds=3, retries=1)
 
     def create(self, key: str) -> Path:
-        folder = self.cache.hold(key)
-        super().create(key)
+        held, folder = self.cache.hold(key), super().create(key)
+        self._drafts[key].append(held)
         return folder
 
-    def open(self, key: str) -> Path:
-        """The folder stays while the path that is returned, or one joined to it, is referenced."""
-        folder = self.cache.open(key, partial(self._download, key))
-        if not folder.exists():
-            raise FilesMissing
-        return folder
+    @contextmanager
+    def open(self, key: str) -> Iterator[Path]:
+        with self.cache.open(key, partial(self._download, key)) as folder:
+            if not folder.exists():
+                raise FilesMissing
+            yield folder
 
     def delete(self, *prefixes: str) -> None:
         super().delete(*prefixes)

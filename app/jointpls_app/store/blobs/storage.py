@@ -60,7 +60,7 @@ class Blobs:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._drafts: dict[str, folders.Lock] = {}
+        self._drafts: dict[str, list[folders.Lock]] = {}
         self._had_label = (root / LABEL_FILE).exists()
         # The root may be a mount point that holds other things, so its mode is left alone.
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,7 +76,7 @@ class Blobs:
         folder = self._root / key
         # A database that was restored from a backup hands out some keys a second time.
         folders.remove(folder)
-        self._drafts[key] = folders.lock(folder)
+        self._drafts[key] = [folders.lock(folder)]
         return folder
 
     def seal(self, key: str) -> int:
@@ -90,12 +90,13 @@ class Blobs:
         finally:
             self._drafts.pop(key, None)
 
-    def open(self, key: str) -> Path:
-        """A folder from which the blob's files can be read and mapped."""
+    @contextmanager
+    def open(self, key: str) -> Iterator[Path]:
+        """The blob's folder, until the block ends. A file that is open or mapped outlasts it."""
         if not (self._root / key).exists():
             self._require_mounted()
             raise FilesMissing
-        return self._root / key
+        yield self._root / key
 
     def abandon(self, key: str) -> None:
         """Remove a blob that was created and will never be sealed. This needs no server."""

@@ -7,12 +7,12 @@ from sqlalchemy import Connection, func, select
 from jointpls_app.store.database.tables import datasets, jobs
 
 
-class Usage(NamedTuple):
+class QuotaUse(NamedTuple):
     unfinished_jobs: int
     stored_bytes: int  # uploads, their readings, and results
 
 
-def usage(connection: Connection, user_id: str) -> Usage:
+def usage(connection: Connection, user_id: str) -> QuotaUse:
     """One query, which reads only indexes."""
     parts = (
         select(func.count()).where(jobs.c.user_id == user_id, jobs.c.finished_at.is_(None)),
@@ -21,4 +21,4 @@ def usage(connection: Connection, user_id: str) -> Usage:
     )
     row = connection.execute(select(*(part.scalar_subquery() for part in parts))).one()
     unfinished, in_datasets, in_results = (int(value or 0) for value in row)
-    return Usage(unfinished, in_datasets + in_results)
+    return QuotaUse(unfinished, in_datasets + in_results)

@@ -17,7 +17,7 @@ from jointpls.io.readers.containers.binary import damage_reported
 from jointpls.io.readers.containers.columns import ColumnFile
 from jointpls.io.readers.kinds.values_file import check_cells
 from jointpls.io.readers.report import Report
-from jointpls.io.readers.tables.rows import Rows, TypedRows
+from jointpls.io.readers.tables.rows import RowBatch, TypedRows
 from jointpls.io.readers.tables.table import Table, check_held, check_rows, require_two_columns
 from jointpls.io.readers.text.header import COLUMNS_SAMPLED
 from jointpls.io.readers.text.lines import check_size
@@ -130,7 +130,7 @@ def _without_inner_levels(
 
 def _batches(
     file: "ParquetFile", order: list[int], index: list[pa.Array], check: _SizeCheck, report: Report
-) -> Iterator[Rows]:
+) -> Iterator[RowBatch]:
     top = 0
     with damage_reported(_WHAT, report):
         for batch in file.iter_batches(max(1, limits.BATCH_CELLS // len(order))):

@@ -16,7 +16,7 @@ from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.annotation import MOST_SAMPLES, annotation_columns, samples_side
 from jointpls.io.readers.tables.names import plain
 from jointpls.io.readers.tables.numbers import matching
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.cells import Mask
 from jointpls.io.readers.text.header import COLUMNS_SAMPLED
@@ -77,7 +77,7 @@ class Program:
             table = table.with_ids(ids, lambda rows: _shortened(rows.column(ids), table.report))
         if marking := {places[n]: cells for n, cells in self.unwanted.items() if n in places}:
 
-            def unwanted(rows: Rows) -> Mask:
+            def unwanted(rows: RowBatch) -> Mask:
                 return np.any([matching(rows.column(i), each) for i, each in marking.items()], 0)
 
             table = table.without_rows(unwanted, "decoys_left_out", _DECOYS)

@@ -15,7 +15,7 @@ from jointpls.io.readers.tables.annotation import annotation_columns
 from jointpls.io.readers.tables.ids import is_distinct, numbered
 from jointpls.io.readers.tables.names import plain
 from jointpls.io.readers.tables.numbers import matching, whole_numbers
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.cells import Records
 from jointpls.io.readers.text.scan import Scan
@@ -226,7 +226,7 @@ def metabolights(table: Table, spec: DatasetSpec) -> Table:
     if spec.id_column or not choices:
         return table
 
-    def named(rows: Rows) -> pa.Array:
+    def named(rows: RowBatch) -> pa.Array:
         candidates = [rows.column(column) for column in choices]
         if signals := [_known(rows.column(column)) for column in places]:
             signals = [pa.repeat("", len(rows)), *signals]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from jointpls.io.readers.tables.names import plain
 from jointpls.io.readers.tables.numbers import matching
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.scan import Scan
 from jointpls.notices import quoted
@@ -40,7 +40,7 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
 
 
 def _with_entrez_ids_for_missing_symbols(table: Table) -> Table:
-    def filled(rows: Rows) -> pa.StringArray:
+    def filled(rows: RowBatch) -> pa.StringArray:
         unnamed = np.flatnonzero(matching(rows.column(0), "^(NA)?$"))
         if not unnamed.size:
             return rows.cells
@@ -73,7 +73,7 @@ def _with_repeats_told_apart(table: Table) -> Table:
         )
         return name if seen[name] == 1 else f"{name}|{seen[name]}"
 
-    def renamed(rows: Rows) -> pa.StringArray:
+    def renamed(rows: RowBatch) -> pa.StringArray:
         symbols = rows.column(0).to_pylist()
         names = map(distinct, symbols, rows.column(1).to_pylist(), rows.lines.tolist())
         return pa.array(names, pa.string())

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jointpls.io.readers.tables.numbers import matching
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.scan import Scan
 from jointpls.request.datasets import DatasetSpec
@@ -45,7 +45,7 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     if about_samples:
         left_out = first.column(0)[:about_samples]
         scan.report.warn_of("annotation_rows", "rows about the samples were left out", left_out)
-    values = Rows(
+    values = RowBatch(
         first.cells[about_samples * first.width :], first.lines[about_samples:], first.width
     )
     batches = _counted(replace(table, first=values), genes)
@@ -71,7 +71,7 @@ def _require_ids_first(table: Table, skipped: int) -> None:
         )
 
 
-def _counted(table: Table, announced: int) -> Iterator[Rows]:
+def _counted(table: Table, announced: int) -> Iterator[RowBatch]:
     count = 0
     for rows in filter(len, table.batches()):
         count += len(rows)

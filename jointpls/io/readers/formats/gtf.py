@@ -11,7 +11,7 @@ from jointpls.io.readers.formats.bed import POSITION, find_positions
 from jointpls.io.readers.kinds.regions import read_positions, renamed
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.numbers import matching
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.scan import Scan
 from jointpls.notices import quoted
@@ -58,7 +58,7 @@ def find_table(scan: Scan, spec: DatasetSpec) -> Table | None:
     return Table.of_columns(columns, scan.report, genes["line"].to_numpy())
 
 
-def _genes(rows: Rows, keys: tuple[str, ...], is_gff: bool, report: Report) -> pa.Table:
+def _genes(rows: RowBatch, keys: tuple[str, ...], is_gff: bool, report: Report) -> pa.Table:
     """A GTF need have no line for the gene itself, but every part of it has the gene's id."""
     attributes = rows.column(8)
     if is_gff:
@@ -82,7 +82,7 @@ def _genes(rows: Rows, keys: tuple[str, ...], is_gff: bool, report: Report) -> p
     return genes.drop_columns("row").append_column("name", names)
 
 
-def _chromosome_names(rows: Rows) -> dict[str, str]:
+def _chromosome_names(rows: RowBatch) -> dict[str, str]:
     """NCBI names sequences by accession, and says in a `region` line which is which."""
     regions = rows.filter(pc.equal(rows.column(2), "region").to_numpy(zero_copy_only=False))
     attributes = regions.column(8)

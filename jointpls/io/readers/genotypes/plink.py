@@ -14,7 +14,7 @@ from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.ids import are_repeated
 from jointpls.io.readers.tables.names import names_ids, plain
 from jointpls.io.readers.tables.numbers import is_missing, matching, resembles_number
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import HeldColumns, Table
 from jointpls.io.readers.text.cells import Mask, Records
 from jointpls.io.readers.text.scan import Scan
@@ -180,7 +180,7 @@ def interpret(table: Table, spec: DatasetSpec) -> Table:
 def _transposed_genotypes(table: Table) -> Table:
     held = HeldColumns(3, table.report)
 
-    def noted(rows: Rows) -> pa.StringArray:
+    def noted(rows: RowBatch) -> pa.StringArray:
         held.add([rows.column(column) for column in (1, 4, 5)], rows.lines)
         return rows.cells
 
@@ -235,7 +235,7 @@ def _without_missing_codes(table: Table, spec: DatasetSpec) -> Table:
             has_cases |= is_named and "PAT" in table.leading_names()
             is_coded[column] = has_cases and matching(cells, _MISSING_STATUS).all()
 
-    def are_codes(rows: Rows) -> Mask:
+    def are_codes(rows: RowBatch) -> Mask:
         is_zero = matching(rows.cells, r"^0(\.0*)?$") & np.tile(is_coded, len(rows))
         return (is_zero | matching(rows.cells, r"^-9(\.0*)?$")) & np.tile(is_value, len(rows))
 

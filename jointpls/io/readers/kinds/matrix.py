@@ -30,7 +30,7 @@ from jointpls.io.readers.tables.ids import (
 )
 from jointpls.io.readers.tables.names import names_ids
 from jointpls.io.readers.tables.numbers import NumberReader, are_simple_fractions, resemble_numbers
-from jointpls.io.readers.tables.rows import Rows, TypedRows
+from jointpls.io.readers.tables.rows import RowBatch, TypedRows
 from jointpls.io.readers.tables.table import HeldColumns, Table
 from jointpls.io.readers.text.cells import Indices, Mask
 from jointpls.notices import quoted
@@ -124,7 +124,7 @@ class _ValueReader:
         # The cells that first showed a column to be text, should a number follow batches later.
         self._first_texts: list[tuple[Indices, pa.Array, pa.Array, Indices]] = []
 
-    def read(self, rows: Rows) -> tuple[NDArray[np.float64], Mask]:
+    def read(self, rows: RowBatch) -> tuple[NDArray[np.float64], Mask]:
         """The values of a batch, and which cells are text."""
         if not isinstance(rows, TypedRows):
             return self._parse(rows, np.arange(rows.width), rows.cells)
@@ -136,7 +136,7 @@ class _ValueReader:
         return values, is_text
 
     def _parse(
-        self, rows: Rows, columns: Indices, cells: pa.Array
+        self, rows: RowBatch, columns: Indices, cells: pa.Array
     ) -> tuple[NDArray[np.float64], Mask]:
         def place(index: int) -> str:
             row, column = divmod(index, len(columns))
@@ -147,7 +147,7 @@ class _ValueReader:
         return values.reshape(-1, len(columns)), is_text.reshape(-1, len(columns))
 
     def check(
-        self, rows: Rows, values: NDArray[np.float64], is_number: Mask, is_text: Mask
+        self, rows: RowBatch, values: NDArray[np.float64], is_number: Mask, is_text: Mask
     ) -> None:
         if (is_infinite := np.isinf(values)).any():
             index = int(is_infinite.argmax())
@@ -167,7 +167,7 @@ class _ValueReader:
                 texts[i].as_py(), self._place(lines[i], ids[i].as_py(), columns[i])
             )
 
-    def _note_texts(self, rows: Rows, is_text: Mask) -> None:
+    def _note_texts(self, rows: RowBatch, is_text: Mask) -> None:
         columns = np.flatnonzero(is_text.any(axis=0) & ~self.has_text)
         if not columns.size:
             return
@@ -178,7 +178,7 @@ class _ValueReader:
         self.has_text[columns] = True
         self.has_number[columns] |= are_simple_fractions(texts)  # Misspelt, but not annotation.
 
-    def _place_of(self, rows: Rows, index: int) -> str:
+    def _place_of(self, rows: RowBatch, index: int) -> str:
         row, column = divmod(index, rows.width)
         return self._place(rows.lines[row], rows.cell(row, self.id_column), column)
 
@@ -193,11 +193,11 @@ def _stream(
     report = table.report
     kept, left_out, empty = (HeldColumns(1, report) for _ in range(3))
 
-    def labelled(rows: Rows) -> tuple[Rows, pa.Array, Mask]:
+    def labelled(rows: RowBatch) -> tuple[RowBatch, pa.Array, Mask]:
         ids = rows.column(reader.id_column)
         return rows, ids, are_summaries(ids)
 
-    def store(batch: tuple[Rows, pa.Array, Mask]) -> None:
+    def store(batch: tuple[RowBatch, pa.Array, Mask]) -> None:
         rows, ids, skip = batch
         values, is_text = reader.read(rows)
         is_number = ~np.isnan(values)

@@ -13,7 +13,7 @@ from jointpls.io.readers.text.cells import Indices, Mask
 
 
 @dataclass
-class Rows:
+class RowBatch:
     """A batch of rows of one width, their cells end to end."""
 
     cells: pa.StringArray
@@ -32,15 +32,17 @@ class Rows:
     def column(self, column: int) -> pa.StringArray:
         return remove_guard(self.texts(column, slice(None)))
 
-    def select(self, columns: Indices) -> "Rows":
+    def select(self, columns: Indices) -> "RowBatch":
         places = np.arange(len(self))[:, None] * self.width + columns
-        return Rows(self.cells.take(places.ravel()), self.lines, len(columns))
+        return RowBatch(self.cells.take(places.ravel()), self.lines, len(columns))
 
-    def filter(self, keep: Mask) -> "Rows":
-        return Rows(self.cells.filter(np.repeat(keep, self.width)), self.lines[keep], self.width)
+    def filter(self, keep: Mask) -> "RowBatch":
+        return RowBatch(
+            self.cells.filter(np.repeat(keep, self.width)), self.lines[keep], self.width
+        )
 
 
-class TypedRows(Rows):
+class TypedRows(RowBatch):
     """From columns of any type. Null is empty, and numbers become text only on demand."""
 
     def __init__(self, columns: Sequence[pa.Array], lines: Indices) -> None:
@@ -64,10 +66,10 @@ class TypedRows(Rows):
     def texts(self, column: int, rows: slice) -> pa.StringArray:
         return self._columns[column][rows].cast(pa.string()).fill_null("")
 
-    def select(self, columns: Indices) -> Rows:
+    def select(self, columns: Indices) -> RowBatch:
         return TypedRows([self._columns[column] for column in columns], self.lines)
 
-    def filter(self, keep: Mask) -> Rows:
+    def filter(self, keep: Mask) -> RowBatch:
         return TypedRows([column.filter(keep) for column in self._columns], self.lines[keep])
 
     def numbers(self, wanted: Mask) -> NDArray[np.float64]:
@@ -101,10 +103,10 @@ class BlockRows(TypedRows):
     def texts(self, column: int, rows: slice) -> pa.StringArray:
         return self._array(column)[rows].cast(pa.string()).fill_null("")
 
-    def select(self, columns: Indices) -> Rows:
+    def select(self, columns: Indices) -> RowBatch:
         return TypedRows([self._array(column) for column in columns], self.lines)
 
-    def filter(self, keep: Mask) -> Rows:
+    def filter(self, keep: Mask) -> RowBatch:
         others = {column: each.filter(keep) for column, each in self._others.items()}
         return BlockRows(self._block[keep], others, self.lines[keep])
 

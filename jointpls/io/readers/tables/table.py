@@ -14,7 +14,7 @@ from jointpls import limits
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.names import plain
 from jointpls.io.readers.tables.numbers import matching, resemble_numbers
-from jointpls.io.readers.tables.rows import BlockRows, Rows, TypedRows
+from jointpls.io.readers.tables.rows import BlockRows, RowBatch, TypedRows
 from jointpls.io.readers.text.cells import Indices, Mask
 from jointpls.io.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, is_filled
 from jointpls.notices import examples, quoted
@@ -30,8 +30,8 @@ class Table:
     names: pa.StringArray
     header_line: int
     separator: bytes
-    first: Rows
-    rest: Iterator[Rows]
+    first: RowBatch
+    rest: Iterator[RowBatch]
     report: Report
     # What a format settles, and is otherwise guessed.
     has_header: bool = True
@@ -76,26 +76,26 @@ class Table:
         )
         return cls(names, 1, b",", next(batches), batches, report)
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[RowBatch]:
         return chain([self.first], self.rest)
 
-    def rewritten(self, new_cells: Callable[[Rows], pa.StringArray]) -> Self:
-        batches = (Rows(new_cells(rows), rows.lines, rows.width) for rows in self.batches())
+    def rewritten(self, new_cells: Callable[[RowBatch], pa.StringArray]) -> Self:
+        batches = (RowBatch(new_cells(rows), rows.lines, rows.width) for rows in self.batches())
         return replace(self, first=next(batches), rest=batches)
 
-    def with_ids(self, column: int, new_ids: Callable[[Rows], pa.Array]) -> Self:
+    def with_ids(self, column: int, new_ids: Callable[[RowBatch], pa.Array]) -> Self:
         """With ids that are made from each batch in place of the cells of `column`."""
 
-        def replaced(rows: Rows) -> pa.StringArray:
+        def replaced(rows: RowBatch) -> pa.StringArray:
             is_id = np.arange(len(rows.cells)) % rows.width == column
             return pc.replace_with_mask(rows.cells, is_id, new_ids(rows))
 
         return replace(self.rewritten(replaced), id_column=column)
 
-    def blanked(self, are_codes: Callable[[Rows], Mask], meaning: str) -> Self:
+    def blanked(self, are_codes: Callable[[RowBatch], Mask], meaning: str) -> Self:
         """With the cells emptied that are a format's own codes for a missing value."""
 
-        def emptied(rows: Rows) -> pa.StringArray:
+        def emptied(rows: RowBatch) -> pa.StringArray:
             if not (is_code := are_codes(rows)).any():
                 return rows.cells
             self.report.warn_once("missing_codes", meaning)
@@ -111,10 +111,10 @@ class Table:
             lambda rows: matching(rows.cells, pattern) & np.tile(is_value, len(rows)), meaning
         )
 
-    def without_rows(self, unwanted: Callable[[Rows], Mask], code: str, finding: str) -> Self:
+    def without_rows(self, unwanted: Callable[[RowBatch], Mask], code: str, finding: str) -> Self:
         """Less some rows, which a warning names unless they have no id."""
 
-        def kept() -> Iterator[Rows]:
+        def kept() -> Iterator[RowBatch]:
             gone = HeldColumns(1, self.report)
             for rows in self.batches():
                 is_gone = unwanted(rows)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.names import names_ids
 from jointpls.io.readers.tables.numbers import matching
-from jointpls.io.readers.tables.rows import Rows
+from jointpls.io.readers.tables.rows import RowBatch
 from jointpls.io.readers.tables.table import require_two_columns
 from jointpls.io.readers.text.cells import Indices, Records
 from jointpls.io.readers.text.header import is_filled
@@ -43,7 +43,7 @@ def _columns_in_use(names: pa.StringArray, body: Records) -> Indices:
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeaderColumns:
     used: Indices
     header_width: int
     header_line: int
@@ -55,21 +55,23 @@ class Layout:
         require_two_columns(len(used), header_line, report)
         return cls(used, len(names), header_line, report)
 
-    def rows(self, records: Records) -> Rows:
+    def rows(self, records: Records) -> RowBatch:
         """The cells in use. A row that lacks one, or has text elsewhere, is refused."""
         records = self._without_comments(records)
         width = len(self.used)
         if (records.widths == width).all() and self.used[-1] < width:
             start = records.starts[0] if len(records) else 0
             if (np.diff(records.starts) == width).all():
-                return Rows(records.cells.slice(start, len(records) * width), records.lines, width)
+                return RowBatch(
+                    records.cells.slice(start, len(records) * width), records.lines, width
+                )
         if (is_short := records.widths <= self.used[-1]).any():
             raise self._misfit(records, int(is_short.argmax()))
         cells = records.cells.take((records.starts[:, None] + self.used).ravel())
         lengths = pc.binary_length(cells).to_numpy().reshape(-1, width).sum(axis=1)
         if (is_long := lengths < records.text_lengths()).any():
             raise self._misfit(records, int(is_long.argmax()))
-        return Rows(cells, records.lines, width)
+        return RowBatch(cells, records.lines, width)
 
     def _without_comments(self, records: Records) -> Records:
         """A comment starts with its mark and, unlike an id that does, makes no proper row."""

@@ -17,7 +17,7 @@ from jointpls.io.readers.tables.numbers import matching
 from jointpls.io.readers.tables.table import Table
 from jointpls.io.readers.text.cells import Records, split_records
 from jointpls.io.readers.text.header import COLUMNS_SAMPLED, ROWS_SAMPLED, Row, find_header
-from jointpls.io.readers.text.layout import Layout, complete_names
+from jointpls.io.readers.text.layout import HeaderColumns, complete_names
 from jointpls.io.readers.text.separator import find_separator, is_comment, without_comments
 from jointpls.notices import examples
 
@@ -141,7 +141,7 @@ class Scan:
 
     def _table(self, names: pa.StringArray, top: int, body: Records) -> Table:
         report, line = self.report, int(self.head.lines[top])
-        layout = Layout.of(names, body, line, report)
+        layout = HeaderColumns.of(names, body, line, report)
         above = (" ".join(row).strip() for row in self.top[:top])
         if titles := [text for text in above if not is_comment(text)]:
             report.warn(

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import event, exc, update
 
 from jointpls_app.server import create_app
-from jointpls_app.services import readiness, tokens
+from jointpls_app.services import status, tokens
 from jointpls_app.store.blobs.storage import StorageUnavailable
 from jointpls_app.store.database.tables import tasks
 from jointpls_app.store.queue import workers
@@ -100,7 +100,7 @@ def test_readiness_tells_of_workers_but_does_not_need_them(backend, client):
 
 def test_a_check_that_hangs_is_named_and_not_started_again(backend, client, monkeypatch):
     release, calls = threading.Event(), []
-    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(status, "PATIENCE_SECONDS", 1)
     monkeypatch.setattr(backend.blobs, "check", lambda: (calls.append(1), release.wait()))
     monkeypatch.setattr(backend.broker, "check", raising(OSError(SECRET)))
     try:

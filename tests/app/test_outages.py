@@ -10,9 +10,9 @@ from sqlalchemy.exc import OperationalError
 from jointpls.notices import InputError
 from jointpls.request.spec import JobSpec
 from jointpls_app.services import datasets, jobs, results
+from jointpls_app.services.quotas import usage
 from jointpls_app.store.blobs.storage import StorageUnavailable
 from jointpls_app.store.database.tables import tasks
-from jointpls_app.store.database.usage import usage
 from jointpls_app.store.queue import attempts, reaper, workers
 from jointpls_worker import stages
 from jointpls_worker import tasks as worker_tasks

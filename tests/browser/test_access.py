@@ -8,12 +8,12 @@ import pytest
 
 from jointpls_app.services import tokens
 from jointpls_app.store.backend import Backend
-from jointpls_app.web import site
+from jointpls_app.web import sign_in, site
 
 OWN_PAGE = {"Accept": "text/html", "Sec-Fetch-Site": "same-origin"}
 ROUTES = [
     (method, route.path)
-    for pages in site.PAGES
+    for pages in (sign_in, site)
     for route in pages.router.routes
     for method in route.methods
     if not route.path.startswith("/sign-")

@@ -10,11 +10,11 @@ from jointpls.io.versions import FilesMissing
 from jointpls_app.api import bodies
 from jointpls_app.services import datasets, jobs
 from jointpls_app.services.errors import NotFound
+from jointpls_app.services.quotas import usage
 from jointpls_app.store.blobs import strays
 from jointpls_app.store.blobs.cache import Cache
 from jointpls_app.store.blobs.storage import StorageUnavailable, upload_key
 from jointpls_app.store.database.tables import tasks
-from jointpls_app.store.database.usage import usage
 from jointpls_app.store.queue import reaper
 from jointpls_worker.cores import Cores
 from jointpls_worker.tasks import run_task

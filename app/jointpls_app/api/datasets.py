@@ -10,8 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from jointpls.request.datasets import DatasetSpec
 from jointpls_app.api import bodies
 from jointpls_app.api.dependencies import TheBackend, TheWaitingRoom, User
+from jointpls_app.schemas.layout import Layout
 from jointpls_app.schemas.views import DatasetPage, DatasetView, Paging, Waiting
-from jointpls_app.services import datasets
+from jointpls_app.services import datasets, readings
 from jointpls_app.services.errors import UnsupportedBody
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -79,3 +80,19 @@ def download_dataset(dataset_id: str, backend: TheBackend, user: User) -> Respon
 def delete_dataset(dataset_id: str, backend: TheBackend, user: User) -> None:
     """Delete a dataset and its files. Refused while unfinished work needs it."""
     datasets.delete(backend, user, dataset_id)
+
+
+@router.get("/{dataset_id}/layout")
+def get_layout(dataset_id: str, backend: TheBackend, user: User) -> Layout:
+    """Where a matrix has its samples, and a sample sheet's columns."""
+    return readings.layout(backend, user, dataset_id)
+
+
+@router.post("/{dataset_id}/reread", status_code=202, response_model=DatasetView)
+def reread_dataset(
+    dataset_id: str, spec: Annotated[DatasetSpec, Query()], backend: TheBackend, user: User
+) -> Response:
+    """Read the same file with these parameters, as a new dataset."""
+    response = bodies.answer(readings.read_again(backend, user, dataset_id, spec))
+    response.status_code = 202
+    return response

@@ -5,7 +5,7 @@ from typing import get_origin
 
 from fastapi import Depends, FastAPI, Request
 
-from jointpls_app.api import datasets, jobs, metrics, problems, readings, results, status, traffic
+from jointpls_app.api import datasets, jobs, metrics, problems, results, status, traffic
 from jointpls_app.services.errors import without_repeats
 
 LIST_PARAMETERS = {
@@ -21,7 +21,7 @@ def install(app: FastAPI) -> None:
     app.state.traffic = defaultdict(traffic.Timings)
     app.add_middleware(traffic.Private)
     app.add_middleware(traffic.Counted, app.state.traffic)
-    for part in (datasets, readings, jobs, results, status):
+    for part in (datasets, jobs, results, status):
         app.include_router(
             part.router, prefix=traffic.API_PREFIX, dependencies=[Depends(_refuse_repeats)]
         )

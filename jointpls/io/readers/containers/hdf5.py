@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 from jointpls import limits
 from jointpls.io.datafiles import VALUES_FILE, save_matrix_ids
 from jointpls.io.readers.containers.binary import damage_reported
-from jointpls.io.readers.kinds.values_file import check_cells, finish_values, start_values
-from jointpls.io.readers.kinds.variation import Variation
+from jointpls.io.readers.kinds.values_file import (
+    Variation,
+    check_cells,
+    finish_values,
+    start_values,
+)
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.table import check_held, check_rows
 from jointpls.io.readers.text.lines import check_size
@@ -100,7 +104,7 @@ def store_rows(
             _refuse_infinities(rows, row_ids[top:], column_ids, report)
             variation.add(rows)
             target.write(rows.data)
-    variation.warn(row_ids, column_ids, report)
+    variation.warn_of_constants(row_ids, column_ids, report)
     keep = np.ones(len(column_ids), np.bool_)
     finish_values(folder / VALUES_FILE, len(row_ids), keep, by_column=samples_in == "rows")
     save_matrix_ids(folder, row_ids, column_ids, "", samples_in)

@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 from jointpls.io.datafiles import VALUES_FILE, save_alleles, save_matrix_ids
 from jointpls.io.readers.kinds.overlap import consume
 from jointpls.io.readers.kinds.strays import refuse_strays
-from jointpls.io.readers.kinds.values_file import check_cells, finish_values, start_values
-from jointpls.io.readers.kinds.variation import Variation
+from jointpls.io.readers.kinds.values_file import (
+    Variation,
+    check_cells,
+    finish_values,
+    start_values,
+)
 from jointpls.io.readers.report import Report
 from jointpls.io.readers.tables.annotation import (
     annotation_columns,
@@ -76,7 +80,7 @@ def read_matrix(table: Table, spec: DatasetSpec, folder: Path, max_bytes: int) -
     report.warn_of("annotation_columns", "columns of text or annotation were left out", left_out)
     blank = table.names.filter(keep & ~reader.has_number)
     report.warn_of("empty_columns", "columns without any value were kept as missing", blank)
-    variation.warn(row_ids, column_ids, report, keep[reader.wanted])
+    variation.warn_of_constants(row_ids, column_ids, report, keep[reader.wanted])
 
     is_wide = len(column_ids) > len(row_ids)
     by_column = samples_in == "rows" if samples_in else is_wide

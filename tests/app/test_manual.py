@@ -1,6 +1,8 @@
 """The manual names every field and code that a user can meet."""
 
+import ast
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -39,10 +41,60 @@ def test_every_field_of_a_summary_is_described(model):
     assert model.model_fields.keys() <= named((ROOT / "docs" / page).read_text())
 
 
-def test_every_warning_and_error_of_an_analysis_is_described():
-    source = "".join(
-        path.read_text() for path in (ROOT / "jointpls").rglob("*.py") if "io" not in path.parts
-    )
-    codes = set(re.findall(r'(?:InputError|\.warn)\(\s*"(\w+)"', source))
-    assert "cannot_tune" in codes
-    assert codes <= named("".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))
+def nodes(tree, *kinds):
+    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+
+
+def texts(value, scope):
+    """The strings that an expression can be. One that cannot be followed fails the test."""
+    match value:
+        case ast.Constant(str(text)):
+            return {text}
+        case ast.IfExp():
+            return texts(value.body, scope) | texts(value.orelse, scope)
+        case ast.FormattedValue():
+            return texts(value.value, scope)
+        case ast.JoinedStr():
+            return set(map("".join, product(*(texts(part, scope) for part in value.values))))
+        case ast.Attribute(attr="code"):  # Of a notice that was made elsewhere.
+            return set()
+        case ast.Name(name):
+            given = [each for target, each in assignments(scope) if ast.unparse(target) == name]
+            if given or name == "code":  # A parameter's values are found where they are passed.
+                return {text for each in given for text in texts(each, scope)}
+    pytest.fail(f"Cannot tell which code {ast.unparse(value)} is, on line {value.lineno}.")
+
+
+def assignments(scope):
+    for node in nodes(scope, ast.Assign):
+        (target, *_), value = node.targets, node.value
+        unpacked = isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)
+        yield from zip(target.elts, value.elts, strict=True) if unpacked else [(target, value)]
+
+
+def codes_in(trees):
+    """All that is passed for a parameter named `code`, by position or by name."""
+    places = {"InputError": 0}
+    for function in (each for tree in trees for each in nodes(tree, ast.FunctionDef)):
+        parameters = [each.arg for each in function.args.args if each.arg != "self"]
+        if "code" in parameters:
+            places[function.name] = parameters.index("code")
+    for tree in trees:
+        for call in nodes(tree, ast.Call):
+            called = ast.unparse(call.func)
+            name = called.rpartition(".")[2]
+            given = [each.value for each in call.keywords if each.arg == "code"]
+            # A code comes with a message, which tells our errors' constructors from others'.
+            if name in places and len(call.args) > 1 and called != "warnings.warn":
+                given += call.args[places[name] :][:1]
+            yield from (code for each in given for code in texts(each, tree))
+
+
+def test_every_warning_and_error_is_described():
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "jointpls").rglob("*.py")]
+    codes = set(codes_in(trees))
+    passed_in_each_way = {"cannot_tune", "empty_sets", "symbols_missing", "decoys_left_out"}
+    passed_in_each_way |= {"wild_cells", "unknown_sheet", "samples_left_out", "newer_format"}
+    assert codes >= passed_in_each_way
+    described = named("".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))
+    assert not codes - described

@@ -1,5 +1,5 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from queue import Empty
 
@@ -39,9 +39,11 @@ def test_competing_consumers_get_each_message_once_and_in_order(tmp_path):
 
 def test_a_ring_wakes_a_listener(tmp_path):
     with closing(doorbell.Doorbell(tmp_path / "bell")) as bell, ThreadPoolExecutor(1) as thread:
-        waiting = thread.submit(bell.wait, 60)
-        doorbell.ring(tmp_path / "bell")
-        assert waiting.result(timeout=30) is None
+        for _ in range(2):  # One ring must not serve twice.
+            waiting = thread.submit(bell.wait, 60)
+            assert not wait([waiting], timeout=10 * doorbell.POLL_SECONDS).done
+            doorbell.ring(tmp_path / "bell")
+            assert waiting.result(timeout=30) is None
 
 
 def test_a_doorbell_polls_where_there_are_no_pipes(tmp_path, monkeypatch):

@@ -78,7 +78,7 @@ def test_an_event_is_one_line_with_its_ids():
 def test_warnings_and_crashes_go_through_the_log_too():
     script = """if True:
         import sys, threading, warnings
-        from app import logs
+        from jointpls_app import logs
         logs.configure("json", 20)
         warnings.warn(sys.argv[1])
         thread = threading.Thread(target=int, args=sys.argv[1:])

@@ -29,7 +29,7 @@ def execute(backend, statement):
 def migrate_to(backend, revision):
     with schema.exclusively(backend.database) as connection:
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "migrations:.")
+        config.set_main_option("script_location", "jointpls_migrations:.")
         command.upgrade(config, revision)
 
 
@@ -50,6 +50,11 @@ def submit(backend, user, **spec):
 def put(blobs, key, content=b"some bytes"):
     (blobs.create(key) / "file").write_bytes(content)
     return blobs.seal(key)
+
+
+def contents(blobs, key):
+    with blobs.open(key) as folder:
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def begin(backend):

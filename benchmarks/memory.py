@@ -5,17 +5,15 @@ import multiprocessing
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from benchmarks.validation.jobs import Alone, Lab, stored
-from jointpls.analyses import Input, run_fit
+from benchmarks.validation.jobs import Lab, analyse, request_of
 from jointpls.analyses.check import memory_bytes
-from jointpls.request.datasets import DatasetSpec
-from jointpls.request.spec import JobSpec
 from jointpls_engine.linalg.algebra import Array
 
 # What is left out only repeats what is done.
@@ -80,19 +78,22 @@ JOBS: dict[str, Callable[[], Lab]] = {
 
 def measure(lab: Lab) -> tuple[int, int]:
     """The estimate for the lab's job, and the peak of a new process that runs all of it."""
-    with TemporaryDirectory() as folder:
-        inputs = dict(stored(lab, Path(folder)))
-        spec = JobSpec(**{name: name for name in inputs} | dict(lab.request))
-        inputs = {field: inputs[name] for field, (name, _) in spec.datasets().items()}
-        datasets = {field: (each.spec, each.folder) for field, each in inputs.items()}
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            peak = process.submit(_peak, spec, datasets, Path(folder)).result()
-        return memory_bytes(spec, inputs), peak
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        files = {
+            name: Path(folder, f"{name}.npy") for name in "xy" if getattr(lab, name) is not None
+        }
+        for name, path in files.items():
+            np.save(path, np.asfortranarray(getattr(lab, name), dtype=float))
+        peak = process.submit(_peak, replace(lab, x=lab.x[:0], y=None), files).result()
+    return memory_bytes(request_of(lab)), peak
 
 
-def _peak(spec: JobSpec, datasets: Mapping[str, tuple[DatasetSpec, Path]], folder: Path) -> int:
-    inputs = {field: Input(own, "", place) for field, (own, place) in datasets.items()}
-    run_fit(spec, inputs, Alone(folder))
+def _peak(lab: Lab, files: Mapping[str, Path]) -> int:
+    mapped: dict[str, Any] = {name: np.load(path, mmap_mode="r") for name, path in files.items()}
+    analyse(replace(lab, **mapped))
     # Unlike getrusage's, this figure starts afresh in a new program.
     (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return 1024 * int(kilobytes)

@@ -1,18 +1,23 @@
 """The real service with its default two workers, used over HTTP."""
 
 import io
+import os
+import re
+import secrets
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx
 import numpy as np
 import psutil
 import pyarrow.csv
-from jointpls_app.cli.temporary import temporary_service
 
 from jointpls.request.datasets import COMPANION_KINDS
 from jointpls.request.places import DATASET_FIELDS
@@ -78,12 +83,32 @@ class Service:
 
 @contextmanager
 def started(workers: int = WORKERS) -> Iterator[Service]:
-    with temporary_service(workers) as (url, token):
-        headers = {"Authorization": f"Bearer {token}"}
-        with httpx.Client(
-            base_url=f"{url}/api/v1", headers=headers, timeout=600, trust_env=False
-        ) as client:
-            yield Service(client)
+    """`jointpls serve` on an empty home, whatever the environment says."""
+    token = secrets.token_urlsafe()
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("JOINTPLS_")}
+    command = [
+        str(Path(sys.executable).with_name("jointpls")),
+        "serve",
+        "--port=0",
+        f"--workers={workers}",
+    ]
+    with TemporaryDirectory() as home:
+        environment = kept | {"JOINTPLS_HOME": home, "JOINTPLS_TOKEN": token}
+        with Popen(command, env=environment, stdout=PIPE, stderr=DEVNULL, text=True) as process:
+            try:
+                assert process.stdout
+                url = next(
+                    found[0]
+                    for line in process.stdout
+                    if (found := re.search(r"http://[\d.:]+", line))
+                )
+                headers = {"Authorization": f"Bearer {token}"}
+                with httpx.Client(
+                    base_url=f"{url}/api/v1", headers=headers, timeout=600, trust_env=False
+                ) as client:
+                    yield Service(client)
+            finally:
+                process.terminate()
 
 
 def peak_worker_bytes(work: Callable[[], object], every_seconds: float = 0.002) -> int:

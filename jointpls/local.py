@@ -93,7 +93,7 @@ def run_here(
     max_memory_bytes: int | None = None,
 ) -> Result:
     """Read the `submission`'s datasets and analyse them. A prediction uses the model of `fit`."""
-    model, datasets = fit and fit.fitted_model(), dict[str, Dataset]()
+    model, datasets = fit.fitted_model() if fit else None, dict[str, Dataset]()
     cores = min(workers or available_cores(), available_cores())
     try:
         for place, source in submission.sources.items():

@@ -17,7 +17,6 @@ from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import Context
-from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -57,7 +56,7 @@ def in_parallel(
 def _threaded(compute: Callable[[int], Value], size: int) -> Iterator[Submit[Value]]:
     pool = ThreadPoolExecutor(size)
     try:
-        yield partial(pool.submit, _timed, compute)
+        yield lambda number: pool.submit(_timed, compute, number)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -69,7 +68,7 @@ def _forked(compute: Callable[[int], Value], size: int, threads: int) -> Iterato
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(size, context, _adopt, (compute, threads, watched, held))
     try:
-        yield partial(pool.submit, _inherited_piece)
+        yield lambda number: pool.submit(_inherited_piece, number)
         pool.shutdown()
     except BrokenProcessPool:
         raise MemoryError("A process was killed, most likely for lack of memory.") from None

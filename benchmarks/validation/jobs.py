@@ -1,21 +1,20 @@
 """A whole fit job on arrays, in this process."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from jointpls.analyses import Input, Work, run_fit
-from jointpls.io import datafiles
-from jointpls.io.bundle import load_table
-from jointpls.io.models import Arrays
+from jointpls.analyses import run_analysis
+from jointpls.data.dataset import Dataset, Matrix
+from jointpls.io.datafiles import distinct_pairs
+from jointpls.request.analyses import Request, read_request
 from jointpls.request.datasets import DatasetKind, DatasetSpec
 from jointpls.request.spec import JobSpec
+from jointpls.runner import Runner
 from jointpls_engine.linalg.algebra import Array, Indices
 
 
@@ -46,50 +45,47 @@ class Answer:
         return [{int(name[1:]) for name in self.tables[path]["gene"].to_pylist()} for path in paths]
 
 
-class Alone(Work):
-    def gather(
-        self, stage: str, sizes: Sequence[int], seconds: float, compute: Callable[[int], Arrays]
-    ) -> Iterator[Arrays]:
-        return super().gather(stage, sizes, 0, compute)
-
-
-def analyse(lab: Lab, **request: Any) -> Answer:
+def analyse(lab: Lab, **fields: Any) -> Answer:
     """Run the lab's request, with these fields added."""
-    with TemporaryDirectory() as folder:
-        inputs = dict(stored(lab, Path(folder)))
-        spec = JobSpec(**{name: name for name in inputs} | dict(lab.request) | request)
-        outcome = run_fit(spec, inputs, Alone(Path(folder)))
-        paths = (path for path in outcome.files if not path.endswith((".json", ".html")))
-        tables = {path: load_table(Path(folder), path)[0] for path in paths}
-    warnings = {each.code: each.message for each in outcome.warnings}
-    return Answer(json.loads(outcome.summary.model_dump_json()), warnings, tables)
+    result = run_analysis(request_of(lab, **fields), Runner())
+    contents = result.finished.contents.items()
+    tables = {path: table for path, table in contents if isinstance(table, pa.Table)}
+    return Answer(
+        result.summary, {each["code"]: each["message"] for each in result.warnings}, tables
+    )
 
 
-def stored(lab: Lab, root: Path) -> Iterator[tuple[str, Input]]:
-    def new(name: str, kind: DatasetKind) -> Input:
-        (root / name).mkdir()
-        return Input(DatasetSpec(kind=kind, filename=f"{name}.csv"), "", root / name)
+def request_of(lab: Lab, **fields: Any) -> Request:
+    datasets = dict(datasets_of(lab))
+    spec = JobSpec(**{name: name for name in datasets} | dict(lab.request) | fields)
+    return read_request(
+        spec, {place: datasets[name] for place, (name, _) in spec.datasets().items()}
+    )
+
+
+def datasets_of(lab: Lab) -> Iterator[tuple[str, Dataset]]:
+    def dataset(name: str, kind: DatasetKind, **parts: Any) -> tuple[str, Dataset]:
+        return name, Dataset(DatasetSpec(kind=kind, filename=f"{name}.csv"), "", **parts)
 
     samples = _named("s", np.arange(len(lab.x)))
     for name, values in (("x", lab.x), ("y", lab.y)):
         if values is not None:
-            yield name, (source := new(name, "matrix"))
-            np.save(source.folder / datafiles.VALUES_FILE, np.asfortranarray(values, dtype=float))
             features = _named(name, np.arange(values.shape[1]))
-            datafiles.save_matrix_ids(source.folder, samples, features, "sample", "rows")
+            read: Callable[[], Array] = partial(np.array, values, dtype=float, order="F")
+            if isinstance(values, np.memmap) and values.filename:  # as a stored dataset is
+                read = partial(np.load, values.filename, mmap_mode="c")
+            yield dataset(name, "matrix", matrix=Matrix(read, samples, features, "sample", "rows"))
     if lab.sheet:
-        yield "samples", (source := new("samples", "samples"))
         columns = {name: list(map(str, cells)) for name, cells in lab.sheet.items()}
-        datafiles.save_sheet(source.folder, pa.table({"sample": samples, **columns}))
+        yield dataset("samples", "samples", sheet=pa.table({"sample": samples, **columns}))
     if lab.genes is not None:
-        yield "x_groups", (source := new("x_groups", "groups"))
-        features = _named("x", np.arange(lab.genes.size))
-        datafiles.save_groups(source.folder, features, _named("g", lab.genes))
+        pairs = distinct_pairs(_named("x", np.arange(lab.genes.size)), _named("g", lab.genes))
+        yield dataset("x_groups", "groups", pairs=pairs)
     if lab.sets:
-        yield "gene_sets", (source := new("gene_sets", "gene_sets"))
         members = _named("x" if lab.genes is None else "g", np.concatenate(lab.sets))
         owners = np.repeat(np.arange(len(lab.sets)), [each.size for each in lab.sets])
-        datafiles.save_groups(source.folder, members, _named("set", owners))
+        pairs = distinct_pairs(members, _named("set", owners))
+        yield dataset("gene_sets", "gene_sets", pairs=pairs, holds_gene_sets=True)
 
 
 def _named(prefix: str, numbers: Indices) -> pa.Array:

@@ -62,9 +62,8 @@ def run_check(request: FitRequest | AssociationRequest, runner: Runner) -> Resul
 
 def memory_bytes(request: BaseRequest) -> int:
     """The figure by which a request is judged before it runs, were it not `check_only`."""
-    ids = {place: dataset_id for place, (dataset_id, _) in request.spec.datasets().items()}
     outlines = {
-        ids[place]: memory.Outline(dataset.spec.kind, shape_of(dataset), class_counts(dataset))
+        place: memory.Outline(dataset.spec.kind, shape_of(dataset), class_counts(dataset))
         for place, dataset in request.datasets.items()
     }
     return memory.estimate(request.spec.model_dump(), outlines)

@@ -102,7 +102,7 @@ class Experiment:
 
 def pair_blocks(request: DesignedRequest, ledger: Ledger, runner: Runner) -> Paired:
     """The request's blocks on the samples that all its files have, mapped and prepared."""
-    sheet = request.samples and Sheet(request.samples, ledger)
+    sheet = Sheet(request.samples, ledger) if request.samples else None
     matrices = orient(request.blocks, request.samples, ledger)
     ids = {name: matrix.sample_ids for name, matrix in matrices.items()}
     samples = pair_samples(

@@ -71,7 +71,11 @@ def writables(contents: dict[str, Any], options: dict[str, dict[str, Any]]) -> d
     The `options` that are applied here are removed.
     """
     contents = {place: _as_pandas(each) for place, each in contents.items()}
-    annotated = [own for own in map(contents.get, BLOCKS) if _is_anndata(own) and own.obs.shape[1]]
+    annotated = [
+        contents[own]
+        for own in BLOCKS
+        if _is_anndata(contents.get(own)) and contents[own].obs.shape[1]
+    ]
     if annotated and "samples" not in contents:
         contents["samples"] = annotated[0]
     by_sample = {place: contents[place] for place in (*BLOCKS, "samples") if place in contents}
@@ -126,7 +130,7 @@ def _frame(place: str, content: Any) -> pd.DataFrame:
     if isinstance(content, Mapping) and place not in BLOCKS:
         return pd.DataFrame(content)
     if isinstance(content, np.ma.MaskedArray):
-        content = content.astype(np.float64).filled(np.nan)
+        content = np.ma.filled(content.astype(np.float64), np.nan)
     values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
     if values.ndim not in (1, 2) or (place not in BLOCKS and not values.dtype.names):
         forms = "an array of samples by features" if place in BLOCKS else "a dict of columns"

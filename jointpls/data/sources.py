@@ -18,7 +18,7 @@ from jointpls.request.datasets import (
     DatasetKind,
     DatasetSpec,
 )
-from jointpls.request.places import BLOCKS, DATASET_FIELDS, Place, dataset_places
+from jointpls.request.places import BLOCKS, DATASET_FIELDS, NESTED_FIELDS, Place, dataset_places
 from jointpls.request.spec import JobSpec
 from jointpls.request.validation import explain
 
@@ -131,7 +131,7 @@ def checksum(path: Path) -> str:
 
 def _own_copy(name: str, value: Any) -> Any:
     """Containers that we may write to, and plain values in place of NumPy's and pandas's."""
-    if name in DATASET_FIELDS or name in ("positions", "lengths"):
+    if name in DATASET_FIELDS or name in NESTED_FIELDS:
         is_levels = name.endswith("_groups") and isinstance(value, list | tuple)
         return list(value) if is_levels else value
     if isinstance(value, Mapping):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -70,7 +70,7 @@ class Wide:
             yield self.sample_ids[start : (start := start + len(rows))], rows
 
 
-Content = pa.Table | Wide | bytes
+Content: TypeAlias = pa.Table | Wide | bytes
 Tables = dict[str, pa.Table | Wide]
 
 

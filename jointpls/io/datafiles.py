@@ -37,8 +37,8 @@ def open_dataset(folder: Path, spec: DatasetSpec, sha256: str = "") -> Dataset:
 
     match spec.kind:
         case "matrix":
-            variants = {"regions": table(_REGIONS_FILE), "alleles": table(_ALLELES_FILE)}
-            return Dataset(spec, sha256, load_matrix(folder), **variants)
+            regions, alleles = table(_REGIONS_FILE), table(_ALLELES_FILE)
+            return Dataset(spec, sha256, load_matrix(folder), regions=regions, alleles=alleles)
         case "regions":
             return Dataset(spec, sha256, regions=_read_table(folder / _REGIONS_FILE))
         case "samples":
@@ -114,7 +114,13 @@ def save_sheet(folder: Path, sheet: pa.Table, *, by_row_number: bool = False) ->
 def save_groups(
     folder: Path, features: pa.Array, groups: pa.Array, *, are_sets: bool = False
 ) -> None:
-    """Store each pair once, in order of first appearance."""
+    table = distinct_pairs(features, groups)
+    marked = table.field("group").with_metadata({_SETS_KEY: b""} if are_sets else {})
+    _write_table(folder / _GROUPS_FILE, table.set_column(1, marked, table["group"]))
+
+
+def distinct_pairs(features: pa.Array, groups: pa.Array) -> pa.Table:
+    """As `Dataset.pairs` has them, in order of first appearance."""
     features, groups = features.dictionary_encode(), groups.dictionary_encode()
     names = groups.dictionary.sort()
     feature_codes = features.indices.to_numpy()
@@ -125,9 +131,7 @@ def save_groups(
         "feature": pa.DictionaryArray.from_arrays(feature_codes[first], features.dictionary),
         "group": pa.DictionaryArray.from_arrays(group_codes[first], names),
     }
-    table = pa.table(columns)
-    marked = table.field("group").with_metadata({_SETS_KEY: b""} if are_sets else {})
-    _write_table(folder / _GROUPS_FILE, pa.table(columns, table.schema.set(1, marked)))
+    return pa.table(columns)
 
 
 def save_regions(folder: Path, regions: pa.Table) -> None:

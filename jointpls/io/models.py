@@ -63,7 +63,7 @@ def _with_keys_by_role(stored: tuple[dict[str, Any], Arrays]) -> tuple[dict[str,
     description, arrays = stored
     names = {"x_ids": "feature_ids", "y_ids": "response_ids", "x_means": "means"}
     names |= {"x_weights": "rotation", "y_weights": "slopes", "y_effects": "response_effects"}
-    renamed = {"columns": np.arange(len(unpack_table(arrays["x_ids"])))}
+    renamed: Arrays = {"columns": np.arange(len(unpack_table(arrays["x_ids"])))}
     for key, array in arrays.items():
         head, dot, name = key.rpartition(".")
         renamed[f"{head}{dot}{names.get(name, name)}"] = array

@@ -11,7 +11,12 @@ Summary = dict[str, Any]
 
 def _with_tests(summary: Summary) -> Summary:
     """Version 2 has tests of genes and components. Before them, a list was the selection."""
-    settings = {"keep_x_outer": None, "keep_y_outer": None, "set_sizes": [5, 500], "fdr": 0.05}
+    settings: dict[str, Any] = {
+        "keep_x_outer": None,
+        "keep_y_outer": None,
+        "set_sizes": [5, 500],
+        "fdr": 0.05,
+    }
     settings |= dict.fromkeys(["lists", "repair", "start"])
     if "components" not in summary:
         return summary | {"settings": settings | summary["settings"]}

@@ -4,10 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
-
 from jointpls.notices import InputError
 
 Stored = TypeVar("Stored")
@@ -15,15 +11,6 @@ Stored = TypeVar("Stored")
 
 class Unreadable(InputError):
     """It fails a dataset or job, or refuses a request. Trying again would not help."""
-
-
-class FilesMissing(Unreadable):
-    def __init__(self) -> None:
-        super().__init__(
-            "files_missing",
-            "Stored files that this needs are gone. They have just been deleted, or the service "
-            "was restored from a backup that lacks them. Upload the data or run the job again.",
-        )
 
 
 class NewerFormat(Unreadable):

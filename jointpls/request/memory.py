@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jointpls.limits import MAX_CLASSES
 from jointpls.notices import Notice
+from jointpls.request.places import BLOCKS
 from jointpls.request.spec import DENSE, FOLDS
 
 PROCESS_BYTES = 250_000_000
@@ -33,27 +34,21 @@ class Outline(NamedTuple):
 
 
 def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int:
-    """Bytes for one worker to run a job. `datasets` are those that it names, by id.
+    """Bytes for one worker to run a job. `datasets` are those that it names, by their places.
 
     Each block counts once. It is either mapped from its file, or copied in parts because of gaps,
     reordering, steps or groups; the job then uses only the copy, and the file's pages can go.
     """
-    named = {
-        # Of several levels of groups, the first holds the features.
-        field: datasets[given if isinstance(given, str) else given[0]]
-        for field in ("x", "y", "samples", "x_groups", "y_groups")
-        if (given := request.get(field))
-    }
     # Samples must be in every file, and either side of a matrix may turn out to hold them.
     samples = min(
         each.shape[0] if field == "samples" else max(each.shape)
-        for field, each in named.items()
-        if field in ("x", "y", "samples")
+        for field, each in datasets.items()
+        if field in (*BLOCKS, "samples")
     )
     data, shapes = 0, []
-    for block in named.keys() & {"x", "y"}:
-        rows, columns = named[block].shape
-        features, groups = max(rows, columns), named.get(f"{block}_groups")
+    for block in datasets.keys() & BLOCKS:
+        rows, columns = datasets[block].shape
+        features, groups = max(rows, columns), datasets.get(f"{block}_groups")
         has_steps = bool(request.get(f"{block}_prepare"))
         # Steps see every feature. Without them, only those in the map are copied.
         if groups and groups.kind == "groups" and request.get("ungrouped") != "keep":
@@ -68,7 +63,7 @@ def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int
     if request.get("kind", "fit") == "fit":
         # The folds are gone by the time that the results are made.
         fitting = max(_tuning_bytes(request, shapes), _result_bytes(request, shapes))
-        fitting += _design_bytes(request, named.get("samples"))
+        fitting += _design_bytes(request, datasets.get("samples"))
     return round(DATA_OVERHEAD * data) + fitting + PROCESS_BYTES
 
 

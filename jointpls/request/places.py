@@ -24,6 +24,12 @@ OTHER_KINDS: dict[str, tuple[DatasetKind, ...]] = {
     "gene_sets": ("groups",),
 }
 
+# Fields of a window and of a step. As a sheet, the output of featureCounts keeps its lengths.
+NESTED_FIELDS: dict[str, tuple[DatasetKind, ...]] = {
+    "positions": ("regions",),
+    "lengths": ("samples", "matrix", "groups", "regions"),
+}
+
 
 class Place(NamedTuple):
     """The dataset is `holder[key]`."""
@@ -45,17 +51,15 @@ def dataset_places(fields: dict[str, Any]) -> Iterator[Place]:
     for block in BLOCKS:
         for level in range(1, len(levels := _listed(fields.get(f"{block}_groups")))):
             yield Place(f"{block}_groups.{level}", levels, level, ("groups", "gene_sets"))
-        yield from _inside(fields.get(f"{block}_window"), f"{block}_window.positions", "regions")
+        yield from _inside(fields.get(f"{block}_window"), f"{block}_window.positions")
         for number, step in enumerate(_listed(fields.get(f"{block}_prepare"))):
-            # As a sheet, the output of featureCounts keeps its column of lengths.
-            path = f"{block}_prepare.{number}.lengths"
-            yield from _inside(step, path, "samples", "matrix", "groups", "regions")
+            yield from _inside(step, f"{block}_prepare.{number}.lengths")
 
 
 def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _inside(holder: object, path: str, *kinds: DatasetKind) -> Iterator[Place]:
+def _inside(holder: object, path: str) -> Iterator[Place]:
     if isinstance(holder, dict) and holder.get(key := path.rpartition(".")[2]) is not None:
-        yield Place(path, holder, key, kinds)
+        yield Place(path, holder, key, NESTED_FIELDS[key])

@@ -86,8 +86,8 @@ def test_pieces_that_end_together_queue_the_next_task_once(backend, submit):
     job = submit()
     step(backend)
     pieces = [claim_next(backend) for _ in range(6)]
-    assert all(at_once(*[lambda each=each: attempts.hand_on(backend, each) for each in pieces]))
-    assert not attempts.hand_on(backend, pieces[0])
+    assert all(at_once(*[lambda each=each: attempts.suspend(backend, each) for each in pieces]))
+    assert not attempts.suspend(backend, pieces[0])
     assert len(task_ids(backend, job_id=job)) == len(task_ids(backend, stage="prepare")) == 1
 
 
@@ -122,7 +122,7 @@ def test_repeated_and_killed_pieces_change_no_result(backend, user, submit):
     killed = claim_next(backend, "doomed")
     (backend.blobs.create(killed.blob_key) / "bootstrap0.x.features.npy").write_bytes(b"half")
     reaper.take_back_from(backend, "doomed", lost=True)
-    assert not attempts.hand_on(backend, killed)
+    assert not attempts.suspend(backend, killed)
     while task_id := step(backend):
         run_task(backend, task_id, "w", Cores(1))
     assert results(backend, user, job) == results(backend, user, calm)
@@ -155,7 +155,7 @@ def test_a_job_that_ends_in_mid_bootstrap_leaves_no_task_and_no_file(backend, us
         attempts.fail(backend, running, Notice(code="out_of_memory", message=""))
     else:
         jobs.cancel(backend, user, job)
-    assert not attempts.hand_on(backend, running)
+    assert not attempts.suspend(backend, running)
     assert jobs.get(backend, user, job)["state"] == state
     assert task_ids(backend) == blobs(backend, job) == []
 

@@ -91,7 +91,7 @@ def test_every_task_of_a_large_job_goes_to_the_large_machine(backend, user):
         assert take(backend, SMALL) is attempts.claim(backend, task_id, "w", SMALL) is None
         attempt = take(backend, LARGE)
         assert attempt.job_id == job
-        attempts.hand_on(backend, attempt, "bootstrap", sizes)
+        attempts.suspend(backend, attempt, "bootstrap", sizes)
 
 
 def test_a_job_that_keeps_dying_on_a_small_machine_has_its_last_go_on_a_large_one(backend, user):
@@ -159,7 +159,7 @@ def test_overlapping_jobs_do_not_keep_a_larger_one_out_for_ever(backend, user):
 
 def test_the_pieces_of_one_large_job_run_side_by_side(backend, user):
     job = large_job(backend, user)
-    attempts.hand_on(backend, take(backend, LARGE), "bootstrap", [1] * 4)
+    attempts.suspend(backend, take(backend, LARGE), "bootstrap", [1] * 4)
     assert [take(backend, LARGE).job_id for _ in range(4)] == [job] * 4
 
 

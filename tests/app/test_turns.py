@@ -48,8 +48,8 @@ def test_a_free_worker_goes_to_the_user_who_has_fewest(backend, user, other):
 
 def test_a_huge_bootstrap_holds_up_neither_an_upload_nor_a_job(backend, user, other):
     job = submit(backend, user, ready_dataset(backend, user))
-    attempts.hand_on(backend, claim(backend, job_id=job), "bootstrap", [1] * 2000)
-    attempts.hand_on(backend, take(backend))
+    attempts.suspend(backend, claim(backend, job_id=job), "bootstrap", [1] * 2000)
+    attempts.suspend(backend, take(backend))
     dataset = upload(backend, other)
     small = submit(backend, other, dataset)
     order = []
@@ -58,7 +58,7 @@ def test_a_huge_bootstrap_holds_up_neither_an_upload_nor_a_job(backend, user, ot
         if attempt.piece is None:
             attempts.finish(backend, attempt, {})
         else:
-            attempts.hand_on(backend, attempt)
+            attempts.suspend(backend, attempt)
     assert order == [dataset, job, small, job, job]
 
 

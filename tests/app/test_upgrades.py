@@ -91,7 +91,7 @@ def test_claims_at_once_restart_a_job_once_and_its_running_pieces_no_longer_coun
     waiting = task_ids(backend, state="queued") * 2
     claims = at_once(*[lambda each=each: attempts.claim(backend, each, "w") for each in waiting])
     assert claims == [None] * 4
-    assert not attempts.hand_on(backend, running[0])
+    assert not attempts.suspend(backend, running[0])
     assert not attempts.renew(backend, running[1])
     assert (restarts(caplog), len(task_ids(backend)), row(backend, job)["parts"]) == (1, 1, None)
 

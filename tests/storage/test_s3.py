@@ -12,12 +12,11 @@ import obstore
 import psutil
 import pytest
 
-from jointpls.io.versions import FilesMissing
 from jointpls_app.store import folders
 from jointpls_app.store.blobs import s3 as s3_module
 from jointpls_app.store.blobs.cache import Cache
 from jointpls_app.store.blobs.s3 import PART_BYTES, S3Blobs
-from jointpls_app.store.blobs.storage import StorageUnavailable
+from jointpls_app.store.blobs.storage import FilesMissing, StorageUnavailable
 from jointpls_app.store.database.tables import new_id
 from tests.app.queueing import at_once
 from tests.storage.acting import contents, files_holding, put

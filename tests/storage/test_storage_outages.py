@@ -6,14 +6,13 @@ import pytest
 from sqlalchemy import select
 from starlette.requests import ClientDisconnect
 
-from jointpls.io.versions import FilesMissing
 from jointpls_app.api import bodies
 from jointpls_app.services import datasets, jobs
 from jointpls_app.services.errors import NotFound
 from jointpls_app.services.quotas import usage
 from jointpls_app.store.blobs import strays
 from jointpls_app.store.blobs.cache import Cache
-from jointpls_app.store.blobs.storage import StorageUnavailable, upload_key
+from jointpls_app.store.blobs.storage import FilesMissing, StorageUnavailable, upload_key
 from jointpls_app.store.database.tables import tasks
 from jointpls_app.store.queue import reaper
 from jointpls_worker.cores import Cores

@@ -46,7 +46,7 @@ def test_strays_go_after_the_grace_and_all_else_stays(backend, user):
     succeeded = submit(backend, user, x=x, y=x)
     finish(backend)
     submit(backend, user, x=x, y=x)
-    assert attempts.hand_on(backend, begin(backend))  # A part, which its job still needs.
+    assert attempts.suspend(backend, begin(backend))  # A part, which its job still needs.
     begin(backend)  # Sealed, with its commit still to come.
     wanted = set(backend.blobs.sizes())
     assert len(wanted) == 5
@@ -181,7 +181,7 @@ def test_a_cache_drops_what_another_machine_has_deleted(backend, user, deploymen
 def test_parts_that_an_outage_kept_from_deletion_are_swept_later(backend, user, s3):
     x = ready_dataset(backend, user)
     job = submit(backend, user, x=x, y=x)
-    assert attempts.hand_on(backend, part := begin(backend))
+    assert attempts.suspend(backend, part := begin(backend))
     s3.refuses = lambda method, path: True
     assert job_service.cancel(backend, user, job)["state"] == "cancelled"
     s3.refuses = lambda method, path: False

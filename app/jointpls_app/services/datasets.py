@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, RowMapping, insert, select
 
@@ -22,6 +23,9 @@ from jointpls_app.store.blobs.storage import (
 )
 from jointpls_app.store.database.tables import datasets, new_id
 from jointpls_app.store.queue import lifecycle
+
+if TYPE_CHECKING:
+    from jointpls.data.dataset import Dataset
 
 
 class Upload:
@@ -102,14 +106,21 @@ def page(backend: Backend, user_id: str, paging: Paging) -> View:
 
 
 def as_csv(backend: Backend, user_id: str, dataset_id: str) -> Iterator[bytes]:
-    from jointpls.io.datafiles import render_csv  # Brings in pyarrow, which would slow the start.
+    from jointpls.data.outline import render_csv  # Brings in pyarrow, which would slow the start.
 
     row = records.fetch(backend, datasets, user_id, dataset_id)
     if row["state"] != "ready":
         reason = row["error"]["message"] if row["error"] else "Wait for it with ?wait=60."
         raise Conflict("dataset_not_ready", f"This dataset's state is {row['state']}. {reason}")
+    return render_csv(opened(backend, row))
+
+
+def opened(backend: Backend, row: RowMapping) -> "Dataset":
+    """One that is ready."""
+    from jointpls.io.datafiles import open_dataset
+
     with backend.blobs.open(row["blob_key"]) as folder:
-        yield from render_csv(folder, dataset_spec(row["spec"], row["spec_version"]))
+        return open_dataset(folder, dataset_spec(row["spec"], row["spec_version"]))
 
 
 @even_on_a_full_disk

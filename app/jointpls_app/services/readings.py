@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from sqlalchemy import RowMapping, select
 
 from jointpls.request.datasets import DatasetSpec
-from jointpls.request.stored import DATASET_FORMAT, dataset_spec
+from jointpls.request.stored import DATASET_FORMAT
 from jointpls_app.schemas.layout import Layout, SheetColumn
 from jointpls_app.services import datasets, records
 from jointpls_app.services.errors import Conflict
@@ -20,17 +20,10 @@ EXAMPLE_LENGTH = 60
 
 
 def layout(backend: Backend, user_id: str, dataset_id: str) -> Layout:
-    from jointpls.io import datafiles  # Brings in pyarrow, which would slow the start.
-
-    row = _ready(backend, user_id, dataset_id)
-    kind = dataset_spec(row["spec"], row["spec_version"]).kind
-    if kind == "matrix":
-        with backend.blobs.open(row["blob_key"]) as folder:
-            return Layout(samples_in=datafiles.load_matrix(folder).samples_in, columns=[])
-    if kind != "samples":
-        return Layout(samples_in=None, columns=[])
-    with backend.blobs.open(row["blob_key"]) as folder:
-        sheet, columns = datafiles.load_sheet(folder), []
+    dataset = datasets.opened(backend, _ready(backend, user_id, dataset_id))
+    if (sheet := dataset.sheet) is None:
+        return Layout(samples_in=dataset.matrix and dataset.matrix.samples_in, columns=[])
+    columns = []
     for name, cells in zip(sheet.column_names[1:], sheet.columns[1:], strict=True):
         values = cells.unique().drop_null()
         examples = [value[:EXAMPLE_LENGTH] for value in values[:EXAMPLES].to_pylist()]

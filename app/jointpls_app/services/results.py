@@ -12,6 +12,8 @@ from markupsafe import Markup
 
 from jointpls.notices import quoted
 from jointpls.report.queries import BadParameter, TableQuery
+from jointpls.request.datasets import DatasetSpec
+from jointpls.request.places import dataset_places
 from jointpls.request.stored import JOB_FORMAT
 from jointpls_app.schemas.views import FieldError
 from jointpls_app.services import readings, records
@@ -27,48 +29,43 @@ if TYPE_CHECKING:
 
 def file(backend: Backend, user_id: str, job_id: str, path: str) -> tuple[Iterator[bytes], str]:
     """The file's content and its media type."""
-    from jointpls.io import bundle
+    from jointpls.io.archive import file_chunks
+    from jointpls.io.contents import media_type
 
-    def content() -> Iterator[bytes]:
-        with _finished(backend, user_id, job_id) as job:
-            _require("file", path, job.files, "Its files field lists them all.")
-            yield from [_report(job)] if path == bundle.REPORT else bundle.render(job.folder, path)
-
-    return content(), bundle.media_type(path)
+    job = _finished(backend, user_id, job_id)
+    _require("file", path, job.files, "Its files field lists them all.")
+    return file_chunks(job, path), media_type(path)
 
 
 def archive(backend: Backend, user_id: str, job_id: str) -> Iterator[bytes]:
-    from jointpls.io import bundle
+    from jointpls.io.archive import zip_chunks
 
-    with _finished(backend, user_id, job_id) as job:
-        yield from bundle.render_zip(job.folder, lambda: _report(job))
+    return zip_chunks(_finished(backend, user_id, job_id))
 
 
 def section(backend: Backend, user_id: str, job_id: str) -> Markup:
     """The results as HTML, with headings from h2 down."""
     from jointpls.report import page
 
-    with _finished(backend, user_id, job_id) as job:
-        return page.section(job)
+    job = _finished(backend, user_id, job_id)
+    return page.section(job)
 
 
 def table(backend: Backend, user_id: str, job_id: str, path: str, query: TableQuery) -> View:
     from jointpls.report import tables
 
-    with _finished(backend, user_id, job_id) as job:
-        _require("table", path, tables.table_names(job), "Each CSV in its files field is one.")
-        with _checked():
-            return tables.page(job, path, query)
+    job = _finished(backend, user_id, job_id)
+    _require("table", path, tables.table_names(job), "Each CSV in its files field is one.")
+    with _checked():
+        return tables.page(job, path, query)
 
 
 def figure_list(backend: Backend, user_id: str, job_id: str) -> View:
     from jointpls.report import figures
 
-    with _finished(backend, user_id, job_id) as job:
-        every = figures.available(job).values()
-        return {
-            "items": [figures.entry(job, each, figures.choose(job, each, {})) for each in every]
-        }
+    job = _finished(backend, user_id, job_id)
+    every = figures.available(job).values()
+    return {"items": [figures.entry(job, each, figures.choose(job, each, {})) for each in every]}
 
 
 def figure(
@@ -76,8 +73,8 @@ def figure(
 ) -> View:
     from jointpls.report import figures
 
-    with _finished(backend, user_id, job_id) as job:
-        return figures.view(job, *_chosen_figure(job, name, asked))
+    job = _finished(backend, user_id, job_id)
+    return figures.view(job, *_chosen_figure(job, name, asked))
 
 
 def figure_csv(
@@ -85,15 +82,9 @@ def figure_csv(
 ) -> Iterator[bytes]:
     from jointpls.io.csv_export import table_to_csv
 
-    with _finished(backend, user_id, job_id) as job:
-        definition, chosen = _chosen_figure(job, name, asked)
-        yield from table_to_csv(definition.draw(job, chosen).table)
-
-
-def _report(job: "Finished") -> bytes:
-    from jointpls.report import offline
-
-    return offline.report(job)
+    job = _finished(backend, user_id, job_id)
+    definition, chosen = _chosen_figure(job, name, asked)
+    return table_to_csv(definition.draw(job, chosen).table)
 
 
 def _chosen_figure(job: "Finished", name: str, asked: Mapping[str, str]) -> "tuple[Figure, Chosen]":
@@ -105,21 +96,25 @@ def _chosen_figure(job: "Finished", name: str, asked: Mapping[str, str]) -> "tup
         return available[name], figures.choose(job, available[name], asked)
 
 
-@contextmanager
-def _finished(backend: Backend, user_id: str, job_id: str) -> Iterator["Finished"]:
+def _finished(backend: Backend, user_id: str, job_id: str) -> "Finished":
+    from jointpls.io.bundle import open_bundle
     from jointpls.report.finished import Finished
 
     job = records.fetch(backend, jobs, user_id, job_id)
     if job["state"] != "succeeded":
         raise Conflict("no_results", f"This job has no results: its state is {job['state']}.")
-    spec = records.shown_spec(job, JOB_FORMAT)
-    named = readings.parameters(backend, user_id, [spec[each] for each in "xy" if spec.get(each)])
+    request = records.shown_spec(job, JOB_FORMAT)
+    ids = {place.path: place.holder[place.key] for place in dataset_places(request)}
+    specs = readings.parameters(backend, user_id, ids.values())
     with backend.blobs.open(job["blob_key"]) as folder:
-        yield Finished(
-            **records.columns(job, "id", "finished_at", "summary", "warnings", "files"),
-            filenames={each: upload["filename"] for each, upload in named.items()},
-            folder=folder,
-        )
+        contents, summary_version = open_bundle(folder)
+    return Finished(
+        **records.columns(job, "id", "finished_at", "warnings"),
+        request=request,
+        inputs={place: DatasetSpec(**specs[each]) for place, each in ids.items() if each in specs},
+        contents=contents,
+        summary_version=summary_version,
+    )
 
 
 def _require(what: str, name: str, names: Sequence[str], where_listed: str) -> None:

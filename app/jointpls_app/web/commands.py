@@ -9,8 +9,7 @@ from typing import Any
 
 from jointpls.notices import quoted
 from jointpls.request.datasets import COMPANION_ENDINGS, KINDS_BY_ENDING
-from jointpls.request.places import DATASET_FIELDS
-from jointpls_app.web.form.fields import NESTED_FILES
+from jointpls.request.places import DATASET_FIELDS, NESTED_FIELDS, dataset_places
 
 # By id, the parameters of each dataset that has not been deleted.
 Uploads = Mapping[str, Mapping[str, Any]]
@@ -67,13 +66,8 @@ def caveats(spec: Mapping[str, Any], uploads: Uploads) -> Iterator[str]:
             yield f"A comma would split the column {quoted(column)}. Rename it, or use the API."
 
 
-def dataset_ids(value: Any, field: str = "") -> set[str]:
-    """Those that a request names. It is read as stored, so that an older one needs no model."""
-    if isinstance(value, dict):
-        return {each for name, part in value.items() for each in dataset_ids(part, name)}
-    if isinstance(value, list):
-        return {each for part in value for each in dataset_ids(part, field)}
-    return {value} if value and (field in DATASET_FIELDS or field in NESTED_FILES) else set()
+def dataset_ids(spec: Mapping[str, Any]) -> set[str]:
+    return {place.holder[place.key] for place in dataset_places(dict(spec))}
 
 
 def _as_list(value: str | list[str] | None) -> list[str]:
@@ -118,7 +112,7 @@ def _flag(field: str, value: str | None = None) -> list[str]:
 
 def _with_filenames(options: Mapping[str, Any], uploads: Uploads) -> dict[str, Any]:
     return {
-        key: _filename(value, uploads) if value and key in NESTED_FILES else value
+        key: _filename(value, uploads) if value and key in NESTED_FIELDS else value
         for key, value in options.items()
     }
 

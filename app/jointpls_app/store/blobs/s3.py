@@ -13,12 +13,12 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from jointpls.io.versions import FilesMissing
 from jointpls_app.store.blobs.cache import Cache
 from jointpls_app.store.blobs.storage import (
     LABEL_FILE,
     OUR_KEY,
     Blobs,
+    FilesMissing,
     StorageUnavailable,
     subject_of,
 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from jointpls.io.versions import FilesMissing
+from jointpls.io.versions import Unreadable
 from jointpls_app.store import folders
 from jointpls_app.store.full_disk import try_writing
 
@@ -22,6 +22,15 @@ OUTAGE_ERRNOS = {
     *(errno.EROFS, errno.EACCES, errno.EPERM),
     *(errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN),
 }
+
+
+class FilesMissing(Unreadable):
+    def __init__(self) -> None:
+        super().__init__(
+            "files_missing",
+            "Stored files that this needs are gone. They have just been deleted, or the service "
+            "was restored from a backup that lacks them. Upload the data or run the job again.",
+        )
 
 
 class StorageUnavailable(Exception):

@@ -156,7 +156,7 @@ def finish(backend: Backend, attempt: Attempt, values: Mapping[str, Any], size: 
     return counts
 
 
-def hand_on(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence[int] = ()) -> bool:
+def suspend(backend: Backend, attempt: Attempt, stage: str = "", sizes: Sequence[int] = ()) -> bool:
     """Commit the attempt's sealed blob for its job's later tasks, and fan out to `sizes` if given.
 
     The last piece of a stage queues the task that carries on. The user's lock makes that happen

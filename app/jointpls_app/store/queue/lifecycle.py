@@ -132,7 +132,7 @@ def _start_if_ready(change: Change, job_id: str) -> None:
 
 
 def _memory_needed(job: Row[Any], inputs: Sequence[Row[Any]]) -> int:
-    request = job_spec(job.spec, job.spec_version).model_dump(mode="json", exclude_unset=True)
+    spec = job_spec(job.spec, job.spec_version)
     outlines = {
         row.id: memory.Outline(
             dataset_spec(row.spec, row.spec_version).kind,
@@ -141,7 +141,8 @@ def _memory_needed(job: Row[Any], inputs: Sequence[Row[Any]]) -> int:
         )
         for row in inputs
     }
-    return memory.estimate(request, outlines)
+    by_place = {place: outlines[each] for place, (each, _) in spec.datasets().items()}
+    return memory.estimate(spec.model_dump(), by_place)
 
 
 def end_job(change: Change, job_id: str, state: str, values: Mapping[str, Any]) -> None:

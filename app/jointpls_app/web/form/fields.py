@@ -5,19 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from jointpls.request.combinations import ASSOCIATION_FIELDS, PREDICT_FIELDS
+from jointpls.request.analyses import KINDS
 from jointpls.request.datasets import DatasetKind
-from jointpls.request.places import DATASET_FIELDS, OTHER_KINDS
+from jointpls.request.places import DATASET_FIELDS, NESTED_FIELDS, OTHER_KINDS
 from jointpls.request.spec import JobSpec
 from jointpls_app.web.form import words
 
 Schema = dict[str, Any]
 
-# The first is the usual kind. As a sheet, the output of featureCounts keeps its lengths.
-NESTED_FILES: dict[str, tuple[DatasetKind, ...]] = {
-    "positions": ("regions",),
-    "lengths": ("samples", "matrix", "groups", "regions"),
-}
 SHEET_COLUMNS = ("outcome", "study", "subject", "covariates")
 SET_BY_THE_QUESTION = ("kind", "model")
 
@@ -97,7 +92,7 @@ def _field(name: str, schema: Schema, own: words.Words | None, questions: tuple[
     forms = list(_forms(schema))
     types = {form.get("type") for form in forms}
     choices = tuple(forms[0].get("enum", ()))
-    kinds = NESTED_FILES.get(name.rpartition(".")[2], ())
+    kinds = NESTED_FIELDS.get(name.rpartition(".")[2], ())
     if name in DATASET_FIELDS:
         kinds = (DATASET_FIELDS[name], *OTHER_KINDS.get(name, ()))
     if kinds:
@@ -124,7 +119,7 @@ def _questions(path: str) -> tuple[str, ...]:
         "blocks": name not in ("outcome", "weights"),
         "trait": "y" not in parts and name != "weights",
         "studies": "y" not in parts and name != "weights",
-        "association": name in ASSOCIATION_FIELDS,
-        "predict": name in PREDICT_FIELDS,
+        "association": name in KINDS["association"].flat_fields(),
+        "predict": name in KINDS["predict"].flat_fields(),
     }
     return tuple(question for question, is_asked in asked.items() if is_asked)

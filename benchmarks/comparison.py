@@ -13,11 +13,14 @@ from benchmarks.studies import Study, sample_ids, write_map, write_matrix, write
 from benchmarks.timing import timed
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array, unit
-from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.method import Hyperparameters, JointMethod
+from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.selection.bootstrap import resample
-from jointpls_engine.selection.resampling import Layout
-from jointpls_engine.selection.search import Choice, Search
+from jointpls_engine.selection.resampling import SamplingDesign
+from jointpls_engine.selection.search import BlockSearch, Search, TunedValues
 from jointpls_engine.selection.tune import tune
 
 FOLDS = 5
@@ -33,7 +36,7 @@ def compare(row: Row, service: Service, folder: Path, seed: int, *, with_peer: b
     request = upload(row, study, service, folder) | settings(row)
     job_seconds, job = timed(lambda: service.run(request))
     engine_seconds, (choice, loadings) = timed(lambda: _engine(row, study))
-    if len(choice.keeps) != job["summary"]["settings"]["components"]:
+    if choice.components != job["summary"]["settings"]["components"]:
         raise RuntimeError(f"{row.title}: the engine and the job chose differently.")
     if loadings is not None and study.sizes is None:
         _require_agreement(row, loadings, service.loadings(job))
@@ -72,7 +75,7 @@ def settings(row: Row) -> dict[str, Any]:
     return row.fixed | {"cv": cv, "bootstraps": row.bootstraps, "permutations": 0}
 
 
-def _engine(row: Row, study: Study) -> tuple[Choice, Array | None]:
+def _engine(row: Row, study: Study) -> tuple[TunedValues, Array | None]:
     """From raw arrays to the choice or, where nothing is tuned, to X's loadings."""
 
     def candidates(name: str, default: float) -> list[Any]:
@@ -83,29 +86,33 @@ def _engine(row: Row, study: Study) -> tuple[Choice, Array | None]:
         Penalty(groups=Groups.from_labels(study.labels[name]) if name in row.grouped else None)
         for name in "xy"
     )
-    family = "o2pls" if "o2pls" in row.fixed["method"] else "regression"
+    method: JointMethod = O2plsMethod() if "o2pls" in row.fixed["method"] else PlsMethod()
     search = Search(
-        Settings(family, [(x, y)], per_study=study.sizes is not None),  # type: ignore[arg-type]
+        Hyperparameters(method, [(x, y)], per_study=study.sizes is not None),
         target="block" if study.sizes is None else "classes",
         components=candidates("components", 1),
-        x_orthogonal=candidates("x_orthogonal", 0),
-        y_orthogonal=candidates("y_orthogonal", 0),
-        keep_x=[candidates("keep_x", study.x.shape[1])],
-        keep_y=[candidates("keep_y", study.y.shape[1])],
         alphas=candidates("alpha", 0.0),
         rule="one_se" if study.sizes is None else "best",
         folds=FOLDS,
+        blocks=[
+            BlockSearch(
+                [candidates("keep_x", study.x.shape[1])], orthogonal=candidates("x_orthogonal", 0)
+            ),
+            BlockSearch(
+                [candidates("keep_y", study.y.shape[1])], orthogonal=candidates("y_orthogonal", 0)
+            ),
+        ],
     )
-    data = Data.of(study.x, study.y, study_sizes=study.sizes)
+    data = Data.of([study.x, study.y], study_sizes=study.sizes)
     classes = None if study.sizes is None else study.y[:, 1].astype(np.intp)
-    layout = Layout.of(data.samples, studies=study.studies, classes=classes)
+    sampling = SamplingDesign.of(data.samples, studies=study.studies, classes=classes)
     if row.grid:
-        return tune(data, layout, search, 0).choice, None
-    model = fit(data, chosen := search.settings(search.first_choice()))
+        return tune(data, sampling, search, 0).choice, None
+    model = fit(data, chosen := search.params(search.first_choice())).model
     if row.bootstraps:
-        weights = layout.bootstraps(0, range(row.bootstraps))
-        resample(data, chosen, weights, (model.x.loadings, model.y.loadings))
-    return search.first_choice(), model.x.loadings[:, 0]
+        weights = sampling.bootstraps(0, range(row.bootstraps))
+        resample(data, chosen, weights, [own.loadings for own in model.blocks])
+    return search.first_choice(), model.blocks[0].loadings[:, 0]
 
 
 def _peer(row: Row, study: Study) -> tuple[float, Array]:
@@ -120,11 +127,11 @@ def _peer(row: Row, study: Study) -> tuple[float, Array]:
     return peers.run_r(row.work, arrays, numbers | row.grid | {"samples": len(study.x)})
 
 
-def _answers(row: Row, choice: Choice, loadings: Array | None, theirs: Array) -> str:
+def _answers(row: Row, choice: TunedValues, loadings: Array | None, theirs: Array) -> str:
     """Fits must agree. Searches use other folds and criteria, so their choices are only shown."""
     if loadings is None:
-        counts = [len(choice.keeps), choice.x_orthogonal, choice.y_orthogonal]
-        ours = counts if "components" in row.grid else choice.keeps[:, 0].tolist()
+        counts = [choice.components, *choice.orthogonal]
+        ours = counts if "components" in row.grid else choice.keeps[0][:, 0].tolist()
         return (
             f"chose {', '.join(map(str, ours))}; peer {', '.join(f'{each:g}' for each in theirs)}"
         )

@@ -7,7 +7,9 @@ import numpy as np
 from benchmarks.papers.tables import table
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array
-from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
 from jointpls_engine.simulation.papers import RELEVANT_GROUPS_1, WEAK_GROUP_SIZES, gu_scenario_1
 
@@ -22,7 +24,9 @@ def measure(rng: np.random.Generator, noise: float) -> Array:
     """The importance of each weak group, and the threshold that a selected group exceeds."""
     x, y = gu_scenario_1(rng, noise=noise)
     penalties = Penalty(RELEVANT_GROUPS_1, Groups.from_labels(x.labels)), Penalty()
-    side = fit(Data.of(x.values, y.values), Settings("o2pls", [penalties], scale=False)).x
+    side = fit(
+        Data.of([x.values, y.values]), Hyperparameters(O2plsMethod(), [penalties], scale=False)
+    ).model.blocks[0]
     return np.append(side.importance[0, : len(WEAK_GROUP_SIZES)], side.importance[~side.kept].max())
 
 

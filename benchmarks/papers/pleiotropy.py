@@ -9,10 +9,12 @@ from jointpls_engine.association import associate
 from jointpls_engine.association.skat import MODELS
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array, Mask
-from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.selection.resampling import Layout
-from jointpls_engine.selection.search import Search
+from jointpls_engine.methods.pls import PlsMethod
+from jointpls_engine.selection.resampling import SamplingDesign
+from jointpls_engine.selection.search import BlockSearch, Search
 from jointpls_engine.selection.tune import tune
 from jointpls_engine.simulation import SimulatedCohort
 from jointpls_engine.simulation.papers import BROC_CASES, GENES, Signs, broc_cohort
@@ -58,20 +60,19 @@ def measure(rng: np.random.Generator, setting: Setting) -> Array:
 def sparse_group_selection(cohort: SimulatedCohort, seed: int, *, joint: bool) -> Mask:
     """The SNPs of one component, at the lowest misclassification rate over five folds."""
     classes = cohort.cases.astype(np.intp)
-    data = Data.of(cohort.genotypes, np.eye(2)[classes], study_sizes=cohort.study_sizes)
-    layout = Layout.of(classes.size, studies=cohort.studies, classes=classes)
+    data = Data.of([cohort.genotypes, np.eye(2)[classes]], study_sizes=cohort.study_sizes)
+    sampling = SamplingDesign.of(classes.size, studies=cohort.studies, classes=classes)
     penalties = Penalty(groups=Groups.from_labels(cohort.labels)), Penalty()
     search = Search(
-        Settings("regression", [penalties], per_study=joint),
+        Hyperparameters(PlsMethod(), [penalties], per_study=joint),
         "classes",
         components=[1],
-        keep_x=[range(1, GENES + 1)],
-        keep_y=[[2]],
         alphas=ALPHAS,
         rule="best",
+        blocks=[BlockSearch([range(1, GENES + 1)]), BlockSearch([[2]])],
     )
-    model = fit(data, search.settings(tune(data, layout, search, seed).choice))
-    return model.x.loadings[0].any(axis=0)
+    model = fit(data, search.params(tune(data, sampling, search, seed).choice)).model
+    return model.blocks[0].loadings[0].any(axis=0)
 
 
 def tables(results: Results) -> list[str]:

@@ -10,9 +10,11 @@ from benchmarks.papers.tables import estimate, table
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.pairs import Pair
 from jointpls_engine.linalg.algebra import Array
-from jointpls_engine.methods.fitting import Data, Settings, fit_batch
-from jointpls_engine.methods.o2pls import find_orthogonal
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod, find_orthogonal
 from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.simulation.blocks import SimulatedBlock, joint_scores
 from jointpls_engine.simulation.papers import RELEVANT_GROUPS_2, gu_scenario_2
 
@@ -101,7 +103,7 @@ def measure(rng: np.random.Generator, setting: Setting) -> Array:
     )
 
 
-def method_settings(x: SimulatedBlock, y: SimulatedBlock) -> list[Settings]:
+def method_settings(x: SimulatedBlock, y: SimulatedBlock) -> list[Hyperparameters]:
     """For each of METHODS."""
 
     def penalties(block: SimulatedBlock) -> list[Penalty]:
@@ -109,28 +111,29 @@ def method_settings(x: SimulatedBlock, y: SimulatedBlock) -> list[Settings]:
         return [by_group, Penalty(int(np.count_nonzero(block.loadings[0]))), Penalty()]
 
     kinds = [[pair] * len(x.loadings) for pair in zip(penalties(x), penalties(y), strict=True)]
-    return [Settings("o2pls", kind, 1, 1, scale=False) for kind in kinds] + [
-        Settings("canonical", kind, scale=False) for kind in kinds
+    return [Hyperparameters(O2plsMethod(), kind, (1, 1), scale=False) for kind in kinds] + [
+        Hyperparameters(PlsMethod("canonical"), kind, scale=False) for kind in kinds
     ]
 
 
 def fit_all(x: SimulatedBlock, y: SimulatedBlock) -> list[Estimate]:
     """The methods share the Gram matrices, which are most of the work."""
     methods = method_settings(x, y)
-    (pair,) = Data.of(x.values, y.values).pairs(np.ones((1, len(x.values))), methods[0])
+    (pair,) = Data.of([x.values, y.values]).pairs(np.ones((1, len(x.values))), methods[0])
     sides = pair, pair.swapped()
     filters = [
-        side.x.covariances(find_orthogonal(side, len(x.loadings), 1, 1).x_duals) for side in sides
+        side.x.covariances(find_orthogonal(side, len(x.loadings), (1, 1))[0].duals)
+        for side in sides
     ]
     estimates = []
     for settings in methods:
-        found = list(fit_batch([pair], settings).components)
-        w = np.hstack([each.x.weights[:, 0] for each in found])
-        c = np.hstack([each.y.weights[:, 0] for each in found])
-        t = np.hstack([each.x_scores[0] for each in found])
-        u = np.hstack([each.y_scores[0] for each in found])
+        found = list(settings.method.fit([pair], settings).components)
+        w = np.hstack([each.directions[0].loadings[:, 0] for each in found])
+        c = np.hstack([each.directions[1].loadings[:, 0] for each in found])
+        t = np.hstack([each.scores[0][0] for each in found])
+        u = np.hstack([each.scores[1][0] for each in found])
         spans = [
-            np.hstack([joint, orthogonal[:, : settings.x_orthogonal]])
+            np.hstack([joint, orthogonal[:, : settings.orthogonal[0]]])
             for joint, orthogonal in zip((w, c), filters, strict=True)
         ]
         estimates.append(Estimate(w[0], *map(_rotation, sides, spans, (t, u))))

@@ -7,17 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.inference.permutation import find_probes, judge, ladders
+from jointpls_engine.inference.permutation import (
+    permutation_scores,
+    permutation_statistics,
+    permutation_test,
+)
 from jointpls_engine.linalg.algebra import Array
-from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.selection.performance import Performance, held_out, performance
-from jointpls_engine.selection.resampling import Layout
-from jointpls_engine.selection.search import Search
+from jointpls_engine.methods.pls import PlsMethod
+from jointpls_engine.selection.performance import HeldOutMetrics, held_out, performance
+from jointpls_engine.selection.resampling import SamplingDesign
+from jointpls_engine.selection.search import BlockSearch, Search
 from jointpls_engine.selection.tune import tune
 from jointpls_engine.simulation import BlockDesign, simulate
 
-DENSE = Settings("regression", [(Penalty(), Penalty())])
+DENSE = Hyperparameters(PlsMethod(), [(Penalty(), Penalty())])
 
 
 @dataclass(frozen=True)
@@ -42,16 +49,18 @@ class Planted:
             for block, own in zip(blocks, (self.x, self.y), strict=True)
         )
         search = Search(
-            Settings("o2pls", [(x_penalty, y_penalty)]),
-            x_orthogonal=None,
-            y_orthogonal=None,
+            Hyperparameters(O2plsMethod(), [(x_penalty, y_penalty)]),
             sparse_starts=sparse_starts,
+            blocks=[BlockSearch(orthogonal=None), BlockSearch(orthogonal=None)],
         )
-        data = Data.of(x.values, y.values)
-        choice = tune(data, Layout.of(self.samples), search, 0).choice
-        model = fit(data, search.settings(choice))
-        scores = f1(model.x.loadings[:, 0], x.loadings), f1(model.y.loadings[:, 0], y.loadings)
-        return len(choice.keeps) == self.components, *scores
+        data = Data.of([x.values, y.values])
+        choice = tune(data, SamplingDesign.of(self.samples), search, 0).choice
+        model = fit(data, search.params(choice)).model
+        scores = (
+            f1(model.blocks[0].loadings[:, 0], x.loadings),
+            f1(model.blocks[1].loadings[:, 0], y.loadings),
+        )
+        return choice.components == self.components, *scores
 
 
 def f1(found: Array, true: Array) -> float:
@@ -106,7 +115,7 @@ class Null(NamedTuple):
     subjects: bool = False
     classes: bool = False  # Y is two classes, and each study has its own loadings
 
-    def draw(self, seed: int, samples: int = 48) -> tuple[Data, Layout, Settings]:
+    def draw(self, seed: int, samples: int = 48) -> tuple[Data, SamplingDesign, Hyperparameters]:
         rng = np.random.default_rng(seed)
         studies = np.arange(samples) * 3 // samples * self.studies
         subjects = np.unique(
@@ -133,32 +142,39 @@ class Null(NamedTuple):
                 np.intp
             )
             y = np.eye(2)[classes]
-        layout = Layout.of(
+        sampling = SamplingDesign.of(
             samples, studies=studies, classes=classes, subjects=subjects if self.subjects else None
         )
-        data = Data.of(x, y, study_sizes=np.bincount(studies).tolist(), covariates=covariates)
-        return data, layout, replace(DENSE, per_study=self.classes and self.studies)
+        data = Data.of([x, y], study_sizes=np.bincount(studies).tolist(), covariates=covariates)
+        return data, sampling, replace(DENSE, per_study=self.classes and self.studies)
 
     def p_value(self, seed: int, permutations: int = 199) -> float:
-        data, layout, settings = self.draw(seed)
-        orders = layout.permutations(seed, range(permutations + 1))
-        return judge(ladders(data, settings, find_probes(data, settings), orders)).p_value
+        data, sampling, settings = self.draw(seed)
+        orders = sampling.permutations(seed, range(permutations + 1))
+        return permutation_test(
+            permutation_statistics(data, settings, permutation_scores(data, settings), orders)
+        ).p_value
 
-    def performance(self, seed: int) -> Performance:
-        data, layout, settings = self.draw(seed)
-        target = Search(settings, "classes", keep_y=[[2]], rule="best")
+    def performance(self, seed: int) -> HeldOutMetrics:
+        data, sampling, settings = self.draw(seed)
+        target = Search(
+            settings, "classes", rule="best", blocks=[BlockSearch(), BlockSearch([[2]])]
+        )
         search = (
             target
             if self.classes
-            else Search(replace(settings, family="o2pls"), x_orthogonal=None, y_orthogonal=None)
+            else Search(
+                replace(settings, method=O2plsMethod()),
+                blocks=[BlockSearch(orthogonal=None), BlockSearch(orthogonal=None)],
+            )
         )
         search = replace(search, sparse_starts=not self.classes)
-        folds = layout.folds(seed, search.folds)
+        folds = sampling.folds(seed, search.folds)
         figures = [
-            held_out(data, layout, search, seed, folds.take(slice(n, n + 1)))
+            held_out(data, sampling, search, seed, folds.take(slice(n, n + 1)))
             for n in range(search.folds)
         ]
-        return performance(np.sum(figures, axis=0), layout)
+        return performance(np.sum(figures, axis=0), sampling)
 
 
 NULLS = {

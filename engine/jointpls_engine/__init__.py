@@ -5,7 +5,9 @@ resample is one member of a batch, and a single fit is a batch of one. Shapes ar
 
     B  members of the batch     N  samples     p, q  features of X and Y
     k  vectors side by side     G  groups      S     studies that have their own loadings
+    J  blocks                   K  joint components
     C  candidate penalties, tried side by side on each member
 
-and vectors lie along the last axis: feature weights are (B, k, p), scores are (B, k, N).
+and vectors lie along the last axis: loadings are (B, k, p), scores are (B, k, N). "Weights" are
+those of samples. Whatever each block has of its own is a sequence in the order of the blocks.
 """

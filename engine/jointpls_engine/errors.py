@@ -1,27 +1,44 @@
-"""Why data cannot be fitted as asked. The caller knows the names, so it words the message."""
+"""Why data cannot be analysed as asked. The caller knows the names, so it words the message."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 LARGEST_VALUE = 1e50
-
-Part = Literal["components", "x_orthogonal", "y_orthogonal"]
 
 
 @dataclass
 class TooManyComponentsError(Exception):
-    """The data hold only `available` components of this part, given the other counts."""
+    """The data hold only `available` components of one kind, given the other counts."""
 
-    part: Part
     available: int
+    block: int | None = None  # whose orthogonal components they are; None for the joint ones
 
 
 @dataclass
 class NoVariationError(Exception):
     """Every feature of the block is constant, once studies and covariates are accounted for."""
 
-    block: Literal["x", "y"]
+    block: int
 
 
 class ValuesTooLargeError(Exception):
     """Values are infinite, or so far past LARGEST_VALUE that products of them would be."""
+
+
+@dataclass
+class OutcomeExplainedError(Exception):
+    """The covariates leave nothing of this study's outcome for a feature to explain."""
+
+    study: int
+
+
+@dataclass
+class NotGenotypesError(Exception):
+    """A feature of a group has a value outside 0 to 2, so it has no allele frequency."""
+
+    feature: int
+    sample: int
+    value: float
+
+
+class TooManyStudiesError(Exception):
+    """There are more than MAX_STUDIES."""

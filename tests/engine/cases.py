@@ -6,8 +6,11 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.methods.fitting import Data, Settings, fit
+from jointpls_engine.methods.fitting import Data, fit
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.simulation import BlockDesign, simulate
 
 METHODS = ["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
@@ -24,15 +27,15 @@ SHAPES = {
 class Case:
     x: np.ndarray
     y: np.ndarray
-    settings: Settings
+    settings: Hyperparameters
     study_sizes: list | None = None
     covariates: np.ndarray | None = None
 
     def data(self):
-        return Data.of(self.x, self.y, study_sizes=self.study_sizes, covariates=self.covariates)
+        return Data.of([self.x, self.y], study_sizes=self.study_sizes, covariates=self.covariates)
 
     def fit(self):
-        return fit(self.data(), self.settings)
+        return fit(self.data(), self.settings).model
 
     def with_settings(self, **changes):
         return replace(self, settings=replace(self.settings, **changes))
@@ -57,19 +60,23 @@ def make_case(method, shape, seed=0):
         return Penalty(len(groups) // 3 + extra, groups, 0.4 if "sgpls" in method else 0.0)
 
     orthogonal = int("o2pls" in method)
-    settings = Settings(
-        "o2pls" if orthogonal else "regression",
+    settings = Hyperparameters(
+        O2plsMethod() if orthogonal else PlsMethod(),
         [(penalty(x, extra), penalty(y, extra)) for extra in (2, 1)],
-        x_orthogonal=orthogonal,
-        y_orthogonal=orthogonal,
+        orthogonal=(orthogonal, orthogonal),
         per_study=method == "joint_sgpls",
     )
     sizes = [samples // 2 - 2, samples - samples // 2 + 2] if settings.per_study else None
     return Case(x.values + 3, y.values - 1, settings, sizes)
 
 
+def numbers(trials):
+    """A table of tuning as a matrix, with every field."""
+    return np.array([np.hstack([np.ravel(field) for field in row]) for row in trials])
+
+
 def assert_same_model(actual, expected, atol=1e-6):
-    for ours, theirs in ((actual.x, expected.x), (actual.y, expected.y)):
+    for ours, theirs in zip(actual.blocks, expected.blocks, strict=True):
         for name in ("loadings", "scores", "vip", "orthogonal_scores", "orthogonal_loadings"):
             wanted = getattr(theirs, name)
             size = max(1, np.abs(wanted).max(initial=0))

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from jointpls_engine.methods.o2pls import O2plsMethod
+
 
 def standardise(block, studies, covariates, scale):
     result = np.zeros(block.shape)
@@ -107,7 +109,7 @@ def pls(xs, ys, settings):
         us = [y @ v for y, v in zip(ys, c.T, strict=True)]
         fit.add(w, c, np.concatenate(ts), np.concatenate(us))
         xs = list(map(residual, xs, ts))
-        ys = list(map(residual, ys, us if settings.family == "canonical" else ts))
+        ys = list(map(residual, ys, us if settings.method.mode == "canonical" else ts))
     return fit
 
 
@@ -126,9 +128,9 @@ def orthogonalise(vector, earlier):
 
 def o2pls(x, y, settings):
     fit, joint = Fit(), len(settings.penalties)
-    w, c = leading(x, y, joint + max(settings.x_orthogonal, settings.y_orthogonal))
-    fit.x_orthogonal = specific_scores(x, w, settings.x_orthogonal)
-    fit.y_orthogonal = specific_scores(y, c, settings.y_orthogonal)
+    w, c = leading(x, y, joint + max(settings.orthogonal))
+    fit.x_orthogonal = specific_scores(x, w, settings.orthogonal[0])
+    fit.y_orthogonal = specific_scores(y, c, settings.orthogonal[1])
     x, y = residual(x, fit.x_orthogonal), residual(y, fit.y_orthogonal)
     dense_w, dense_c = leading(x, y, joint)
     sparse = any(a.shrinks(x.shape[1]) or b.shrinks(y.shape[1]) for a, b in settings.penalties)
@@ -148,7 +150,7 @@ def fit(x, y, settings, study_sizes=None, covariates=None):
     studies = np.repeat(np.arange(len(sizes)), sizes)
     covariates = np.empty((len(x), 0)) if covariates is None else covariates
     x, y = (standardise(block, studies, covariates, settings.scale) for block in (x, y))
-    if settings.family == "o2pls":
+    if isinstance(settings.method, O2plsMethod):
         return o2pls(x, y, settings)
     cuts = np.cumsum(sizes)[:-1] if settings.per_study else []
     return pls(np.split(x, cuts), np.split(y, cuts), settings)

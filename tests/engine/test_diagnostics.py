@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.views import runs, standardise
 from jointpls_engine.quality.diagnostics import correlations, distances
 
 
 def view_of(x, sizes=None, covariates=None):
     covariates = np.empty((len(x), 0)) if covariates is None else covariates
-    blocks = [Block.of(x[run]) for run in runs(sizes or [len(x)])]
+    blocks = [RawBlock.of(x[run]) for run in runs(sizes or [len(x)])]
     return standardise(blocks, covariates, np.ones((1, len(x))), scale=True)
 
 

@@ -10,7 +10,7 @@ from jointpls_engine.inference.scores import overlap_p, spikes
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.inference.tails import normal_deviates, simes, sum_of_squares_p
 from jointpls_engine.methods.fitting import Data
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 SUBJECTS = np.repeat(np.arange(25), np.tile([1, 2, 3, 4, 10], 5))
 FEATURES = {
@@ -26,14 +26,14 @@ SCORES = {
 }
 
 
-def p_values(x, scores, layout=None, genes=None, *, per_study=False):
-    layout = layout or Layout.of(len(x))
+def p_values(x, scores, sampling=None, genes=None, *, per_study=False):
+    sampling = sampling or SamplingDesign.of(len(x))
     data = Data.of(
-        x * 1.0, np.transpose(scores) * 1.0, study_sizes=np.bincount(layout.studies).tolist()
+        [x * 1.0, np.transpose(scores) * 1.0], study_sizes=np.bincount(sampling.studies).tolist()
     )
     view, other = data.standardised(np.ones((1, len(x))))
     scores = other.columns()[0]
-    null = NullModel.of(view, layout, scores, per_study=per_study)
+    null = NullModel.of(view, sampling, scores, per_study=per_study)
     return related_genes(view, null, scores, genes).p
 
 
@@ -67,22 +67,22 @@ def test_repeated_subjects_do_not_count_as_new_ones(between):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(100, 2000)) + 2 * rng.normal(size=(25, 2000))[SUBJECTS]
     scores = rng.normal(size=(50, 100)) + between * rng.normal(size=(50, 25))[:, SUBJECTS]
-    assert_valid(p_values(x, scores, Layout.of(100, subjects=SUBJECTS)), least=0.035)
+    assert_valid(p_values(x, scores, SamplingDesign.of(100, subjects=SUBJECTS)), least=0.035)
 
 
 def test_paired_samples_get_the_paired_t_test():
     x = np.random.default_rng(0).normal(size=(30, 50))
-    (p,) = p_values(x, [np.arange(30) % 2], Layout.of(30, subjects=np.arange(30) // 2))
+    (p,) = p_values(x, [np.arange(30) % 2], SamplingDesign.of(30, subjects=np.arange(30) // 2))
     assert p == pytest.approx(stats.ttest_rel(x[::2], x[1::2]).pvalue, rel=0.35)
 
 
 def test_opposite_effects_are_found_where_studies_may_differ():
-    rng, layout = np.random.default_rng(0), Layout.of(120, studies=np.arange(120) // 60)
+    rng, sampling = np.random.default_rng(0), SamplingDesign.of(120, studies=np.arange(120) // 60)
     x, scores = rng.normal(size=(120, 1000)), rng.normal(size=(40, 120))
-    assert_valid(p_values(x, scores, layout, per_study=True))
-    x[:, 0] += scores[0] * (2 * layout.studies - 1)
-    assert p_values(x, scores[:1], layout, per_study=True)[0, 0] < 1e-9
-    assert p_values(x, scores[:1], layout)[0, 0] > 0.01
+    assert_valid(p_values(x, scores, sampling, per_study=True))
+    x[:, 0] += scores[0] * (2 * sampling.studies - 1)
+    assert p_values(x, scores[:1], sampling, per_study=True)[0, 0] < 1e-9
+    assert p_values(x, scores[:1], sampling)[0, 0] > 0.01
 
 
 @pytest.mark.parametrize("free", [5, 20, 500])
@@ -108,7 +108,7 @@ def test_simes_takes_the_least_q_value_of_each_group():
 def test_a_score_against_classes_is_the_analysis_of_variance():
     rng, classes = np.random.default_rng(0), np.arange(45) % 3
     score = rng.normal(size=45) + 0.4 * classes
-    view, _ = Data.of(score[:, None], score[:, None]).standardised(np.ones((1, 45)))
+    view, _ = Data.of([score[:, None], score[:, None]]).standardised(np.ones((1, 45)))
     p = overlap_p(NullModel.independent(view), score[None], np.eye(3)[classes].T)
     assert p == pytest.approx(stats.f_oneway(*(score[classes == n] for n in range(3))).pvalue)
 

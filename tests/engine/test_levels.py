@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.methods.penalties import Level, Penalty
+from jointpls_engine.methods.penalties import OuterLevel, Penalty
 from jointpls_engine.methods.shrinkage import shrink
 
 GENES = np.repeat(np.arange(12), [1, 2, 3, 4, 5, 6] * 2)
@@ -19,7 +19,7 @@ def covariances(seed, studies=2):
 
 
 def nested(keeps, alpha=0.3):
-    outer = map(Level, map(Groups.from_labels, (PATHWAYS, THEMES)), keeps[1:])
+    outer = map(OuterLevel, map(Groups.from_labels, (PATHWAYS, THEMES)), keeps[1:])
     return Penalty(keeps[0], Groups.from_labels(GENES), alpha, list(outer))
 
 
@@ -47,14 +47,14 @@ def test_nested_levels_give_the_proximal_map_of_the_summed_penalty(seed, keeps):
     ]
     for labels, level in zip((GENES, PATHWAYS[GENES], THEMES[PATHWAYS[GENES]]), cuts, strict=False):
         terms += [(labels == g, level * np.sqrt(np.sum(labels == g))) for g in np.unique(labels)]
-    near, weights = dual_ascent(z, terms), result.weights[0, 0]
+    near, weights = dual_ascent(z, terms), result.loadings[0, 0]
     ours = weights * np.vecdot(weights, near)[:, None]  # normalising lost each study's length
     penalty = sum(weight * np.linalg.norm(ours[:, members]) for members, weight in terms)
     # No point's objective is below the dual's, so one that meets it is the minimum.
     objective, dual = np.sum((z - ours) ** 2) / 2 + penalty, np.sum(z**2 - near**2) / 2
     assert objective == pytest.approx(dual, rel=1e-6)
 
-    live = np.unique(GENES[result.weights[0, 0].any(axis=0)])
+    live = np.unique(GENES[result.loadings[0, 0].any(axis=0)])
     assert_array_equal(np.flatnonzero(result.kept), live)
     assert_array_equal(np.flatnonzero(result.outer_kept[..., :6]), np.unique(PATHWAYS[live]))
     outermost = result.outer_kept[0, 0, :6] if len(keeps) == 2 else result.outer_kept[0, 0, 6:]
@@ -64,14 +64,14 @@ def test_nested_levels_give_the_proximal_map_of_the_summed_penalty(seed, keeps):
 def test_keeping_every_pathway_changes_nothing():
     z = covariances(0)[None, None]
     plain = shrink(z, Penalty(5, Groups.from_labels(GENES), 0.3))
-    assert_allclose(shrink(z, nested((5, None, None))).weights, plain.weights, atol=1e-14)
+    assert_allclose(shrink(z, nested((5, None, None))).loadings, plain.loadings, atol=1e-14)
 
 
 def test_a_gene_stays_if_any_of_its_pathways_does():
     pathways = Groups.from_pairs(np.array([0, 1, 1, 2, 3]), np.array([0, 0, 1, 1, 2]))
-    penalty = Penalty(None, Groups.from_labels(np.arange(4)), outer=[Level(pathways, 1)])
+    penalty = Penalty(None, Groups.from_labels(np.arange(4)), outer=[OuterLevel(pathways, 1)])
     result = shrink(np.array([[[[4.0, 3, 1, 2]]]]), penalty)
-    assert_allclose(result.weights.ravel(), [0.8, 0.6, 0, 0])
+    assert_allclose(result.loadings.ravel(), [0.8, 0.6, 0, 0])
     assert result.outer_kept.ravel().tolist() == [True, False, False]
 
 
@@ -81,5 +81,5 @@ def test_a_batch_of_candidates_gives_what_each_gives_alone():
     together = shrink(z, nested(list(keeps.T)))
     for member, candidate in np.ndindex(3, 3):
         alone = shrink(z[member, None], nested(keeps[candidate].tolist()))
-        assert_allclose(together.weights[member, candidate], alone.weights[0, 0], atol=1e-14)
+        assert_allclose(together.loadings[member, candidate], alone.loadings[0, 0], atol=1e-14)
         assert_array_equal(together.outer_kept[member, candidate], alone.outer_kept[0, 0])

@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import orthonormal_basis, project_out
 from jointpls_engine.methods.components import EXACT
-from jointpls_engine.methods.fitting import Settings, fit_batch, start_path
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.methods.signs import oriented
 from jointpls_engine.simulation import BlockDesign, simulate
 from tests.engine import oracle
@@ -23,8 +25,8 @@ def assert_equals_oracle(case, atol=2e-6):
     sizes = case.study_sizes if case.settings.per_study else [len(case.x)]
     assert model.converged.all()
     for side, weights, scores, orthogonal in (
-        (model.x, expected.w, expected.t, expected.x_orthogonal),
-        (model.y, expected.c, expected.u, expected.y_orthogonal),
+        (model.blocks[0], expected.w, expected.t, expected.x_orthogonal),
+        (model.blocks[1], expected.c, expected.u, expected.y_orthogonal),
     ):
         weights, scores = np.array(weights).mT, np.array(scores)
         signs = np.sign(np.vecdot(side.loadings, weights))
@@ -63,14 +65,14 @@ def test_gaps_constants_studies_and_covariates(method, scale):
 @pytest.mark.usefixtures("form")
 @pytest.mark.parametrize("method", ["pls", "spls", "joint_sgpls"])
 def test_canonical_mode(method, shape):
-    assert_equals_oracle(make_case(method, shape).with_settings(family="canonical"))
+    assert_equals_oracle(make_case(method, shape).with_settings(method=PlsMethod("canonical")))
 
 
 @pytest.mark.usefixtures("form")
 @pytest.mark.parametrize(("x_count", "y_count"), [(0, 0), (0, 3), (2, 0), (3, 2)])
 def test_any_number_of_orthogonal_components(x_count, y_count):
     case = make_case("so2pls", "wide")
-    assert_equals_oracle(case.with_settings(x_orthogonal=x_count, y_orthogonal=y_count))
+    assert_equals_oracle(case.with_settings(orthogonal=(x_count, y_count)))
 
 
 @pytest.mark.parametrize("method", ["gpls", "sgpls", "joint_sgpls", "go2pls"])
@@ -105,7 +107,7 @@ def test_a_batch_of_sample_weights_equals_fits_on_the_repeated_rows(method):
     rng = np.random.default_rng(4)
     counts = np.vstack([np.ones(60, int), rng.random((2, 60)) < 0.8, rng.poisson(1.5, (3, 60))])
     pairs = case.data().pairs(counts.astype(float), case.settings)
-    fits = fit_batch(pairs, case.settings)
+    fits = case.settings.method.fit(pairs, case.settings)
     components = [oriented(component, pairs) for component in fits.components]
 
     for member, repeats in enumerate(counts):
@@ -119,9 +121,13 @@ def test_a_batch_of_sample_weights_equals_fits_on_the_repeated_rows(method):
             covariates=case.covariates[rows],
         ).fit()
         for index, component in enumerate(components):
-            assert_allclose(component.x.weights[member, 0], alone.x.loadings[index], atol=1e-6)
-            scores = np.concatenate(component.y_scores, axis=2)[member, 0]
-            assert_allclose(scores[rows], alone.y.scores[index], atol=1e-5)
+            assert_allclose(
+                component.directions[0].loadings[member, 0],
+                alone.blocks[0].loadings[index],
+                atol=1e-6,
+            )
+            scores = np.concatenate(component.scores[1], axis=2)[member, 0]
+            assert_allclose(scores[rows], alone.blocks[1].scores[index], atol=1e-5)
 
 
 @pytest.mark.usefixtures("form")
@@ -139,9 +145,11 @@ def test_a_held_out_copy_of_a_sample_gets_its_scores_and_teaches_nothing(method)
     )
     weights = np.array([[1.0] * 60 + [0, 0]])
     pairs = longer.data().pairs(weights, case.settings)
-    components = [oriented(each, pairs) for each in fit_batch(pairs, case.settings).components]
-    scores = np.array([np.concatenate(each.x_scores, axis=2)[0, 0] for each in components])
-    assert_allclose(scores[:, :61], case.fit().x.scores[:, rows[:61]], atol=1e-5)
+    components = [
+        oriented(each, pairs) for each in case.settings.method.fit(pairs, case.settings).components
+    ]
+    scores = np.array([np.concatenate(each.scores[0], axis=2)[0, 0] for each in components])
+    assert_allclose(scores[:, :61], case.fit().blocks[0].scores[:, rows[:61]], atol=1e-5)
 
 
 @pytest.mark.usefixtures("form")
@@ -149,29 +157,35 @@ def test_a_held_out_copy_of_a_sample_gets_its_scores_and_teaches_nothing(method)
 def test_candidates_side_by_side_equal_each_on_its_own(method):
     case = make_case(method, "wide")
     weights = 1.0 * (np.arange(24) % 4 != np.arange(4)[:, None])
-    _, path = start_path(case.data().pairs(weights, case.settings), case.settings)
-    path = path.after(path.component(*case.settings.penalties[0], EXACT))
+    path = case.settings.method.start(case.data().pairs(weights, case.settings), case.settings)
+    path = path.after(path.component(case.settings.penalties[0], EXACT))
     x, y = case.settings.penalties[1]
     keeps = np.array([[1, 2], [5, 2], [5, 9], [20, 30], [900, 900]])
-    together = path.component(replace(x, keep=keeps[:, 0]), replace(y, keep=keeps[:, 1]), EXACT)
+    together = path.component([replace(x, keep=keeps[:, 0]), replace(y, keep=keeps[:, 1])], EXACT)
     for index, (keep_x, keep_y) in enumerate(keeps.tolist()):
-        alone = path.component(replace(x, keep=keep_x), replace(y, keep=keep_y), EXACT)
+        alone = path.component([replace(x, keep=keep_x), replace(y, keep=keep_y)], EXACT)
         done = alone.converged[:, 0]
         assert done.any()
-        assert_allclose(together.x.weights[done, index], alone.x.weights[done, 0], atol=1e-6)
-        assert np.array_equal(together.y.kept[done, index], alone.y.kept[done, 0])
+        assert_allclose(
+            together.directions[0].loadings[done, index],
+            alone.directions[0].loadings[done, 0],
+            atol=1e-6,
+        )
+        assert np.array_equal(
+            together.directions[1].kept[done, index], alone.directions[1].kept[done, 0]
+        )
 
 
 @pytest.mark.parametrize("noise", [0.5, 0.999])
 @pytest.mark.parametrize(("q", "grouped"), [(12, True), (40, False)])
-def test_blocks_large_enough_for_threads_and_shortlists(q, grouped, noise):
+def test_blocks_large_enough_for_threads_and_working_sets(q, grouped, noise):
     rng = np.random.default_rng(6)
     x, y = simulate(
         rng, 40, 2, BlockDesign(30_000, 200, 5, 1), BlockDesign(q, q, 6, 1), noise=noise
     )
     x.values[rng.integers(40, size=50), rng.integers(30_000, size=50)] = np.nan
     penalty = Penalty(5, Groups.from_labels(x.labels)) if grouped else Penalty(200)
-    case = Case(x.values, y.values, Settings("o2pls", [(penalty, Penalty(6))], 1, 1))
+    case = Case(x.values, y.values, Hyperparameters(O2plsMethod(), [(penalty, Penalty(6))], (1, 1)))
     assert_equals_oracle(case, atol=1e-5)
 
 
@@ -182,8 +196,8 @@ def test_members_too_many_to_hold_at_once_get_the_same_fits(method, shape, monke
 
     def weights_of_x():
         pairs = case.data().pairs(weights, case.settings)
-        found = fit_batch(pairs, case.settings).components
-        return [oriented(component, pairs).x.weights for component in found]
+        found = case.settings.method.fit(pairs, case.settings).components
+        return [oriented(component, pairs).directions[0].loadings for component in found]
 
     together = weights_of_x()
     for name in ("BATCH_CROSS", "BATCH_CROSS_SHARE", "COPIED_CELLS"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.imputation import low_rank_fills
 from jointpls_engine.data.views import runs
 from jointpls_engine.methods.fitting import fit
@@ -17,14 +17,14 @@ from tests.engine.test_oracle import untidy
 
 def replayed(case):
     data = case.data()
-    model = fit(data, case.settings)
+    fitted = fit(data, case.settings)
     studies = zip(
-        build_predictors(data, case.settings, model),
+        build_predictors(data, case.settings, fitted),
         runs(case.study_sizes or [len(case.x)]),
         strict=True,
     )
     parts = [project(own, case.x[run], data.covariates[run]) for own, run in studies]
-    return model, *map(np.vstack, zip(*parts, strict=True))
+    return fitted.model, *map(np.vstack, zip(*parts, strict=True))
 
 
 @pytest.mark.usefixtures("form")
@@ -33,7 +33,9 @@ def test_the_training_samples_get_their_training_scores(method, low_rank):
     model, scores, _ = replayed(
         untidy(make_case(method, "narrow y")).with_settings(low_rank=low_rank)
     )
-    assert_allclose(scores.T, np.vstack([model.x.scores, model.x.orthogonal_scores]), atol=1e-7)
+    assert_allclose(
+        scores.T, np.vstack([model.blocks[0].scores, model.blocks[0].orthogonal_scores]), atol=1e-7
+    )
 
 
 def test_pls_with_every_component_predicts_as_least_squares_does():
@@ -49,7 +51,7 @@ def test_low_rank_fills_are_far_nearer_the_truth_than_means_also_for_held_out_sa
     rng = np.random.default_rng(0)
     truth = 5 + rng.standard_normal((60, 3)) @ rng.standard_normal((3, 200))
     gaps = rng.random(truth.shape) < 0.3
-    block = Block.of(np.where(gaps, np.nan, truth + 0.3 * rng.standard_normal(truth.shape)))
+    block = RawBlock.of(np.where(gaps, np.nan, truth + 0.3 * rng.standard_normal(truth.shape)))
     weights = 1.0 * (np.arange(60) < 45)[None]
 
     def error(fills):
@@ -63,6 +65,6 @@ def test_low_rank_fills_are_far_nearer_the_truth_than_means_also_for_held_out_sa
 def test_a_low_rank_fit_is_the_fit_of_the_filled_matrix():
     case = make_case("so2pls", "wide")
     case.x[np.random.default_rng(0).random(case.x.shape) < 0.2] = np.nan
-    block = Block.of(case.x)
+    block = RawBlock.of(case.x)
     filled = block.filled(slice(None), low_rank_fills(block, np.ones((1, 24))), 0).T
     assert_same_model(case.with_settings(low_rank=True).fit(), replace(case, x=filled).fit())

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.methods.penalties import Penalty
+from jointpls_engine.methods.pls import PlsMethod
 from tests.engine.cases import assert_same_model, make_case
 
 pytestmark = pytest.mark.usefixtures("form")
@@ -33,10 +34,10 @@ def test_keeping_everything_gives_the_dense_method(case):
 
 
 def test_o2pls_without_orthogonal_parts_starts_as_canonical_pls(shape):
-    o2pls = make_case("o2pls", shape).with_settings(x_orthogonal=0, y_orthogonal=0)
-    ours, theirs = o2pls.fit(), o2pls.with_settings(family="canonical").fit()
-    assert_allclose(ours.x.loadings[0], theirs.x.loadings[0], atol=1e-9)
-    assert_allclose(ours.y.scores[0], theirs.y.scores[0], atol=1e-8)
+    o2pls = make_case("o2pls", shape).with_settings(orthogonal=(0, 0))
+    ours, theirs = o2pls.fit(), o2pls.with_settings(method=PlsMethod("canonical")).fit()
+    assert_allclose(ours.blocks[0].loadings[0], theirs.blocks[0].loadings[0], atol=1e-9)
+    assert_allclose(ours.blocks[1].scores[0], theirs.blocks[1].scores[0], atol=1e-8)
 
 
 def test_reordering_rows_and_columns_changes_nothing(case):
@@ -54,8 +55,8 @@ def test_reordering_rows_and_columns_changes_nothing(case):
 
     x, y = case.x[rows][:, columns["x"]], case.y[rows][:, columns["y"]]
     shuffled, model = replace(case.with_penalties(regrouped), x=x, y=y).fit(), case.fit()
-    for block, order in columns.items():
-        after, before = getattr(shuffled, block), getattr(model, block)
+    for block, order in enumerate(columns.values()):
+        after, before = shuffled.blocks[block], model.blocks[block]
         assert_allclose(after.loadings, before.loadings[..., order], atol=1e-7)
         assert_allclose(after.scores, before.scores[:, rows], atol=1e-6)
         assert_allclose(after.orthogonal_scores, before.orthogonal_scores[:, rows], atol=1e-6)

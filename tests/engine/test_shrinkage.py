@@ -11,7 +11,9 @@ from jointpls_engine.methods.shrinkage import shrink
 
 def shrunk(values, keep, labels=None, alpha=0.0):
     groups = None if labels is None else Groups.from_labels(np.array(labels))
-    return shrink(np.array([[[values]]], dtype=float), Penalty(keep, groups, alpha)).weights.ravel()
+    return shrink(
+        np.array([[[values]]], dtype=float), Penalty(keep, groups, alpha)
+    ).loadings.ravel()
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -28,7 +30,7 @@ def test_the_result_meets_the_optimality_conditions(seed, sizes, studies, alpha,
     labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     z = rng.standard_normal((studies, labels.size)) * rng.lognormal(size=labels.size)
     result = shrink(z[None, None], Penalty(keep, Groups.from_labels(labels), alpha))
-    weights, level = result.weights[0, 0], np.sort(result.levels[0, 0])[-keep - 1]
+    weights, level = result.loadings[0, 0], np.sort(result.importance[0, 0])[-keep - 1]
     assert_allclose(np.linalg.norm(weights, axis=1), 1)
     assert np.unique(labels[weights.any(axis=0)]).size == keep
 
@@ -76,5 +78,5 @@ def test_a_feature_takes_the_mildest_shrinkage_of_its_groups():
     z = np.array([8.0, 4, 4, 1])
     strong, weak = 1 - 1 / np.sqrt(40), 1 - 1 / 4
     expected = z * [strong, strong, weak, 0]
-    weights = shrink(z[None, None, None], Penalty(2, groups)).weights.ravel()
+    weights = shrink(z[None, None, None], Penalty(2, groups)).loadings.ravel()
     assert_allclose(weights, expected / np.linalg.norm(expected))

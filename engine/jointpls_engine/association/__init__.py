@@ -9,20 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointpls_engine.association.asset import MAX_STUDIES, MetaAnalysis, across_studies
+from jointpls_engine.association.asset import MetaAnalysis, across_studies
 from jointpls_engine.association.nulls import fit_nulls
-from jointpls_engine.association.regression import Fits, fit_features
+from jointpls_engine.association.regression import FeatureFits, fit_features
 from jointpls_engine.association.significance import inflation, q_values
 from jointpls_engine.association.skat import GroupTests, score_groups
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array
 
-__all__ = ["MAX_STUDIES", "Association", "associate", "inflation", "q_values"]
+__all__ = ["Association", "associate", "inflation", "q_values"]
 
 
 @dataclass(frozen=True)
 class Association:
-    fits: Fits  # each feature in each study
+    fits: FeatureFits  # each feature in each study
     meta: MetaAnalysis  # each feature over the studies: fixed effect and ASSET
     groups: GroupTests | None  # MetaSKAT
 

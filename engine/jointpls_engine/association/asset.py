@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointpls_engine.association.errors import TooManyStudiesError
 from jointpls_engine.association.local_maxima import LocalMaxima
-from jointpls_engine.association.nulls import Null
-from jointpls_engine.association.regression import Fits
+from jointpls_engine.association.nulls import NullFit
+from jointpls_engine.association.regression import FeatureFits
 from jointpls_engine.association.significance import normal_p, normal_z, p_from_log
+from jointpls_engine.constants import MAX_STUDIES
+from jointpls_engine.errors import TooManyStudiesError
 from jointpls_engine.linalg.algebra import Array, Mask, reciprocal
 
-# The p-values of all sets of studies take time in 4^K.
-MAX_STUDIES = 14
 # With fewer degrees of freedom, Student's t is too far from normal to be taken for it.
 NEARLY_NORMAL = 100
 
@@ -32,7 +31,7 @@ class MetaAnalysis:
     negative: Mask
 
 
-def across_studies(fits: Fits, nulls: Sequence[Null]) -> MetaAnalysis:
+def across_studies(fits: FeatureFits, nulls: Sequence[NullFit]) -> MetaAnalysis:
     """A linear fit's t has heavier tails than a z, so its se is widened until z gives its p.
 
     The two-sided test always is, to hold its level. The others follow ASSET in larger studies.

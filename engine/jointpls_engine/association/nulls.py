@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointpls_engine.association.errors import OutcomeExplainedError
 from jointpls_engine.association.newton import Basis, chances, fit_logistic
 from jointpls_engine.data.views import runs
+from jointpls_engine.errors import OutcomeExplainedError
 from jointpls_engine.linalg.algebra import NEGLIGIBLE, Array, Indices, orthonormal_basis
 
 # Gives the values (len(features), N) of some features. They are not written to.
@@ -18,7 +18,7 @@ CERTAIN = 1e-10
 
 
 @dataclass(frozen=True)
-class Null:
+class NullFit:
     samples: slice | Indices  # among all N: the study's, less those whose class is certain
     binary: bool
     outcome: Array  # (n,)
@@ -34,7 +34,9 @@ class Null:
         return float(self.outcome.size * share * (1 - share))
 
 
-def fit_nulls(outcome: Array, study_sizes: Sequence[int], covariates: Array | None) -> list[Null]:
+def fit_nulls(
+    outcome: Array, study_sizes: Sequence[int], covariates: Array | None
+) -> list[NullFit]:
     """Logistic for an `outcome` of 0 and 1, else linear. Dependent `covariates` are dropped."""
     outcome = np.asarray(outcome, dtype=float)
     covariates = np.empty((outcome.size, 0)) if covariates is None else covariates
@@ -55,7 +57,7 @@ def _basis(covariates: Array) -> Basis:
     return Basis(rows[rows.any(axis=1)])
 
 
-def _linear(samples: slice, outcome: Array, covariates: Array) -> Null | None:
+def _linear(samples: slice, outcome: Array, covariates: Array) -> NullFit | None:
     values, basis = outcome[samples], _basis(covariates[samples])
     centred = values - values.mean()
     coefficients = basis.rows @ centred
@@ -63,10 +65,10 @@ def _linear(samples: slice, outcome: Array, covariates: Array) -> Null | None:
     if residuals @ residuals <= NEGLIGIBLE**2 * (values @ values):
         return None
     variances = np.full(values.size, residuals @ residuals / (values.size - len(basis.rows)))
-    return Null(samples, False, values, basis, coefficients, residuals, variances)
+    return NullFit(samples, False, values, basis, coefficients, residuals, variances)
 
 
-def _logistic(samples: slice | Indices, outcome: Array, covariates: Array) -> Null | None:
+def _logistic(samples: slice | Indices, outcome: Array, covariates: Array) -> NullFit | None:
     cases = outcome[samples]
     if not 0 < cases.sum() < cases.size:
         return None
@@ -77,4 +79,4 @@ def _logistic(samples: slice | Indices, outcome: Array, covariates: Array) -> Nu
     if (certain := np.abs(cases - means) < CERTAIN).any():
         # Such as a batch with cases only, whose coefficient is infinite.
         return _logistic(np.arange(outcome.size)[samples][~certain], outcome, covariates)
-    return Null(samples, True, cases, basis, coefficients, cases - means, means * (1 - means))
+    return NullFit(samples, True, cases, basis, coefficients, cases - means, means * (1 - means))

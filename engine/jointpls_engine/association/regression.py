@@ -16,7 +16,7 @@ from jointpls_engine.association.newton import (
     newton_step,
     predictor,
 )
-from jointpls_engine.association.nulls import Null, Reader
+from jointpls_engine.association.nulls import NullFit, Reader
 from jointpls_engine.association.significance import SMALLEST_P, normal_p
 from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
@@ -29,7 +29,7 @@ CALLS = np.arange(3.0)
 COLLAPSE, COLLAPSE_FACTOR = 2 * np.log(10), 1.25
 
 
-class Fits(NamedTuple):
+class FeatureFits(NamedTuple):
     """All (p, K). Where a feature is constant in a study, its beta, se and p there are NaN."""
 
     beta: Array
@@ -41,19 +41,19 @@ class Fits(NamedTuple):
 
 
 @on_all_cores()
-def fit_features(read: Reader, features: Indices, nulls: Sequence[Null]) -> Fits:
+def fit_features(read: Reader, features: Indices, nulls: Sequence[NullFit]) -> FeatureFits:
     def work(part: slice) -> Array:
         values = read(features[part])
         return np.stack([_fit_study(values[:, null.samples], null) for null in nulls], axis=2)
 
     samples = sum(null.outcome.size for null in nulls)
     beta, se, p, n, *flags = np.hstack(each(work, chunks(features.size, samples, READ_CELLS)))
-    return Fits(beta, se, p, n.astype(np.intp), *(flag > 0 for flag in flags))
+    return FeatureFits(beta, se, p, n.astype(np.intp), *(flag > 0 for flag in flags))
 
 
-def _fit_study(values: Array, null: Null) -> Array:
-    """The fields of Fits, (6, p)."""
-    fits, left = np.empty((len(Fits._fields), len(values))), np.arange(len(values))
+def _fit_study(values: Array, null: NullFit) -> Array:
+    """The fields of FeatureFits, (6, p)."""
+    fits, left = np.empty((len(FeatureFits._fields), len(values))), np.arange(len(values))
     if null.binary and len(null.basis.rows) == 1:
         tables, called = _count_tables(values, null.outcome > 0)
         if called.any():
@@ -69,10 +69,10 @@ def _fit_study(values: Array, null: Null) -> Array:
 
 
 def _centred(values: Array) -> tuple[Array, Array | None]:
-    """In place, with 0 in the gaps; and, if there are gaps, 1 for each value and 0 for each gap."""
-    gaps, observed = np.isnan(values), None
-    if gaps.any():
-        values[gaps], observed = 0, (~gaps).astype(float)
+    """In place, with 0 where missing; and, if any value is missing, 1 where observed."""
+    missing, observed = np.isnan(values), None
+    if missing.any():
+        values[missing], observed = 0, (~missing).astype(float)
     if max(values.max(), -values.min()) > LARGEST_VALUE:
         raise ValuesTooLargeError
     if observed is None:
@@ -95,7 +95,7 @@ def _count_tables(values: Array, cases: Mask) -> tuple[Array, Mask]:
     return counts[..., :3], counts[:, 0].sum(axis=1) == cases.size
 
 
-def _from_tables(tables: Array, null: Null) -> Array:
+def _from_tables(tables: Array, null: NullFit) -> Array:
     """Without covariates, the samples with one call are alike, and three columns serve for all."""
     trials, cases = tables[:, 0], tables[:, 1]
     means = trials @ CALLS * reciprocal(trials.sum(axis=1))
@@ -104,7 +104,7 @@ def _from_tables(tables: Array, null: Null) -> Array:
     return _logistic(basis, features, cases * reciprocal(trials), trials, null.coefficients)
 
 
-def _linear(null: Null, features: Array, observed: Array | None) -> Array:
+def _linear(null: NullFit, features: Array, observed: Array | None) -> Array:
     from scipy.special import stdtr
 
     basis, weights = null.basis, np.ones(features.shape[1]) if observed is None else observed

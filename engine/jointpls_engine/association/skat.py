@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointpls_engine.association.errors import NotGenotypesError
 from jointpls_engine.association.newton import COLLINEAR
-from jointpls_engine.association.nulls import Null, Reader
+from jointpls_engine.association.nulls import NullFit, Reader
 from jointpls_engine.association.optimal import Spectrum, p_values
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import runs
+from jointpls_engine.errors import NotGenotypesError
 from jointpls_engine.linalg.algebra import Array, Indices, reciprocal
 from jointpls_engine.linalg.passes import chunks, each, on_all_cores
 
@@ -32,7 +32,7 @@ class GroupTests(NamedTuple):
     skato: Array
 
 
-class _Study(NamedTuple):
+class _ScaledNull(NamedTuple):
     """A null model, scaled so that the scores' covariance is a plain cross-product."""
 
     samples: slice | Indices
@@ -46,7 +46,7 @@ def score_groups(
     read: Reader,
     groups: Groups,
     chosen: Indices,
-    nulls: Sequence[Null],
+    nulls: Sequence[NullFit],
     beta: Sequence[float],
     *,
     pooled: bool = True,
@@ -73,15 +73,15 @@ def score_groups(
     return GroupTests(*np.moveaxis(tests, 2, 0))
 
 
-def _standardised(null: Null) -> _Study:
+def _standardised(null: NullFit) -> _ScaledNull:
     deviations = np.sqrt(null.variances)
     scale = deviations if null.binary else 1 / deviations
     basis = np.linalg.qr((null.basis.rows * scale).T).Q.T
-    return _Study(null.samples, scale, basis, null.residuals * reciprocal(deviations))
+    return _ScaledNull(null.samples, scale, basis, null.residuals * reciprocal(deviations))
 
 
 def _adjusted(
-    read: Reader, features: Indices, studies: Sequence[_Study]
+    read: Reader, features: Indices, studies: Sequence[_ScaledNull]
 ) -> tuple[Array, Array, Array]:
     """Genotypes (d, N), scaled and freed of the covariates, with a missing call at the mean.
 
@@ -95,20 +95,20 @@ def _adjusted(
         _require_genotypes(values, features[part])
         for number, (study, place) in enumerate(zip(studies, places, strict=True)):
             own = np.array(values[:, study.samples], dtype=float, order="C")
-            gaps, missing = np.isnan(own), np.zeros(len(own))
-            if any_gaps := gaps.any():
-                own[gaps], missing = 0, np.count_nonzero(gaps, axis=1) / own.shape[1]
-            means = own.mean(axis=1) * reciprocal(1 - missing)
+            missing, missing_share = np.isnan(own), np.zeros(len(own))
+            if any_missing := missing.any():
+                own[missing], missing_share = 0, np.count_nonzero(missing, axis=1) / own.shape[1]
+            means = own.mean(axis=1) * reciprocal(1 - missing_share)
             own -= means[:, None]
-            if any_gaps:
-                own[gaps] = 0
+            if any_missing:
+                own[missing] = 0
             own *= study.scale
             total = np.vecdot(own, own)
             loadings = own @ study.basis.T
             np.subtract(own, np.dot(loadings, study.basis), out=rows[part, place])
             varies = total - np.vecdot(loadings, loadings) > COLLINEAR * total
-            frequencies[part, number] = np.where(missing > UNTYPED, np.nan, means / 2)
-            usable[part, number] = varies & (missing <= MOST_MISSING)
+            frequencies[part, number] = np.where(missing_share > UNTYPED, np.nan, means / 2)
+            usable[part, number] = varies & (missing_share <= MOST_MISSING)
     return rows, frequencies, usable
 
 
@@ -129,7 +129,7 @@ def _weights(frequencies: Array, usable: Array, sizes: Indices, beta: Sequence[f
     return np.exp(logs - np.repeat(largest, sizes)[:, None]) * signs * counted
 
 
-def _spectra(rows: Array, weights: Array, studies: Sequence[_Study]) -> list[Spectrum]:
+def _spectra(rows: Array, weights: Array, studies: Sequence[_ScaledNull]) -> list[Spectrum]:
     """One group's, for each of MODELS. Its `rows` are overwritten."""
     blocks = [rows[:, place] for place in runs([study.scale.size for study in studies])]
     scores = np.empty(weights.T.shape)

@@ -14,14 +14,14 @@ from jointpls_engine.linalg.passes import chunks, each, each_part, padded, produ
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
-# Filling the gaps for one member costs about as much as this many products with them.
+# Filling the missing cells for one member costs about as much as this many products with them.
 FILLING_COST = 48
 # Scattered rows are gathered this many cells at a time, so that the copy stays in cache.
 GATHERED_CELLS = 1 << 18
 
 
 class Fills(NamedTuple):
-    """What each member puts in the gaps: `loadings' scores`. The first score is all ones."""
+    """What each member imputes: `loadings' scores`. The first score is all ones."""
 
     loadings: Array  # (B, r, p)
     scores: Array  # (B, r, N)
@@ -31,67 +31,67 @@ class Fills(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class RawBlock:
     """Features x samples, finite, and safe to centre after a product rather than before it.
 
-    The values are the caller's own array unless a feature has gaps or a mean that dwarfs its
-    spread. Such a feature is centred, and its gaps hold zero. Since every method centres, that
-    changes no result.
+    The values are the caller's own array unless a feature has missing values or a mean that
+    dwarfs its spread. Such a feature is centred, and its missing cells hold zero. Since every
+    method centres, that changes no result.
     """
 
     values: Array
-    gaps: Mask | None
+    missing: Mask | None
     offsets: Array  # what was subtracted from each feature
     sums: Array
     squares: Array
-    products: Array  # (k, p): with the `probes` that it was made with
+    products: Array  # (k, p): with the vectors that it was made `against`
 
     @classmethod
-    def of(cls, data: Array, *, probes: Array | None = None, overwrite: bool = False) -> Self:
+    def of(cls, data: Array, *, against: Array | None = None, overwrite: bool = False) -> Self:
         """From samples x features, NaN where missing. `overwrite` allows repairs in place.
 
-        Products with `probes` (k, N) come almost free in the pass that checks the values.
+        Products `against` vectors (k, N) come almost free in the pass that checks the values.
         """
         values = np.asarray(data, dtype=np.float64).T
-        vectors = np.vstack([np.ones(len(data)), *([] if probes is None else probes)])
+        vectors = np.vstack([np.ones(len(data)), *([] if against is None else against)])
         with np.errstate(over="ignore", invalid="ignore"):
             products, squares = _first_pass(values, vectors)
             sums = products[0]
             spread = squares - sums**2 / values.shape[1]
             awkward = np.flatnonzero(~(squares <= DWARFING_MEAN * spread))
-            gaps = np.zeros(values.shape, dtype=bool) if np.isnan(sums).any() else None
+            missing = np.zeros(values.shape, dtype=bool) if np.isnan(sums).any() else None
             offsets = np.zeros(len(values))
             if awkward.size and not overwrite:
                 values = values.copy()
 
             def repair(part: slice) -> None:
                 rows = _as_run(awkward[part])
-                centred, missing, offsets[rows] = _centred(values[rows])
+                centred, absent, offsets[rows] = _centred(values[rows])
                 values[rows] = centred
                 products[:, rows], squares[rows] = _first_pass(centred, vectors)
-                if gaps is not None:
-                    gaps[rows] = missing
+                if missing is not None:
+                    missing[rows] = absent
 
             each(repair, chunks(awkward.size, values.shape[1]))
         if not np.all(squares <= LARGEST_VALUE**2 * values.shape[1]):
             raise ValuesTooLargeError
-        return cls(values, gaps, offsets, sums, squares, products[1:])
+        return cls(values, missing, offsets, sums, squares, products[1:])
 
     @classmethod
-    def as_it_is(cls, values: Array, gaps: Mask) -> Self:
-        """From features x samples that already hold zero in the gaps."""
+    def as_it_is(cls, values: Array, missing: Mask) -> Self:
+        """From features x samples that already hold zero in the missing cells."""
         products, squares = _first_pass(values, np.ones((1, values.shape[1])))
-        return cls(values, gaps, np.zeros(len(values)), products[0], squares, products[1:])
+        return cls(values, missing, np.zeros(len(values)), products[0], squares, products[1:])
 
     @property
     def samples(self) -> int:
         return self.values.shape[1]
 
     def mean_fills(self, weights: Array) -> Fills | None:
-        """The observed means under `weights` (B, N); None where the gaps hold them already."""
-        if self.gaps is None or np.all(weights == 1):
+        """The observed means under `weights` (B, N); None if missing cells hold them already."""
+        if self.missing is None or np.all(weights == 1):
             return None
-        observed = weights.sum(axis=1, keepdims=True) - self.over_gaps(weights[:, None])[:, 0]
+        observed = weights.sum(axis=1, keepdims=True) - self.over_missing(weights[:, None])[:, 0]
         means = product(weights[:, None], self.values.T)[:, 0] * reciprocal(observed)
         return Fills(means[:, None], np.ones_like(weights)[:, None])
 
@@ -108,22 +108,22 @@ class Block:
             sums, squares = np.concatenate(each_part(work, *self.values.shape), axis=2)
         if fills:
             for loadings, scores in fills.terms():
-                shared = self.over_gaps(fills.scores * (weights * scores)[:, None])
+                shared = self.over_missing(fills.scores * (weights * scores)[:, None])
                 sums += loadings * shared[:, 0]
                 squares += loadings * (fills.loadings * shared).sum(axis=1)
         return sums, squares
 
-    def combine(self, weights: Array, rows: Indices | slice, fills: Fills | None) -> Array:
-        """(B, k, N): the features `rows` summed with `weights`."""
+    def combine(self, loadings: Array, rows: Indices | slice, fills: Fills | None) -> Array:
+        """(B, k, N): the features `rows` summed with `loadings`."""
         if isinstance(rows, np.ndarray) and rows.size > max(GATHERED_CELLS // self.samples, 1):
             parts = chunks(rows.size, self.samples, GATHERED_CELLS)
-            terms = (self.combine(weights[..., part], rows[part], fills) for part in parts)
+            terms = (self.combine(loadings[..., part], rows[part], fills) for part in parts)
             return reduce(operator.iadd, terms)
-        total = product(weights, self.values[rows])
-        if self.gaps is not None and fills:
-            gaps = self.gaps[rows]
-            for loadings, scores in fills.terms():
-                total += product(weights * loadings[:, None, rows], gaps) * scores[:, None]
+        total = product(loadings, self.values[rows])
+        if self.missing is not None and fills:
+            missing = self.missing[rows]
+            for fill, scores in fills.terms():
+                total += product(loadings * fill[:, None, rows], missing) * scores[:, None]
         return total
 
     def correlate(self, vectors: Array, fills: Fills | None) -> Array:
@@ -133,7 +133,7 @@ class Block:
         total = product(vectors, self.values.T)
         if fills:
             for loadings, scores in fills.terms():
-                total += self.over_gaps(vectors * scores[:, None]) * loadings[:, None]
+                total += self.over_missing(vectors * scores[:, None]) * loadings[:, None]
         return total
 
     def _correlate_filled(self, member: int, vectors: Array, fills: Fills) -> Array:
@@ -142,22 +142,22 @@ class Block:
 
         return np.hstack(each(work, chunks(*self.values.shape)))
 
-    def over_gaps(self, vectors: Array) -> Array:
-        """(B, k, p): `vectors` (B, k, N) summed over each feature's gaps."""
-        assert self.gaps is not None
-        return product(vectors, self.gaps.T)
+    def over_missing(self, vectors: Array) -> Array:
+        """(B, k, p): `vectors` (B, k, N) summed over each feature's missing cells."""
+        assert self.missing is not None
+        return product(vectors, self.missing.T)
 
     def only(self, rows: Indices) -> Self:
-        gaps = None if self.gaps is None else self.gaps[rows]
+        missing = None if self.missing is None else self.missing[rows]
         rest = self.offsets[rows], self.sums[rows], self.squares[rows]
-        return type(self)(self.values[rows], gaps, *rest, self.products[:, rows])
+        return type(self)(self.values[rows], missing, *rest, self.products[:, rows])
 
     def filled(self, rows: slice, fills: Fills | None, member: int) -> Array:
         """Some features' values as one member sees them."""
-        if self.gaps is None or not fills:
+        if self.missing is None or not fills:
             return self.values[rows]
         guesses = fills.loadings[member, :, rows].T @ fills.scores[member]
-        return np.where(self.gaps[rows], guesses, self.values[rows])
+        return np.where(self.missing[rows], guesses, self.values[rows])
 
 
 def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
@@ -181,7 +181,7 @@ def _as_run(rows: Indices) -> Indices | slice:
 
 
 def _centred(values: Array) -> tuple[Array, Mask, Array]:
-    """Centre rows in place on their observed mean, with zero in the gaps."""
+    """Centre rows in place on their observed mean, with zero in the missing cells."""
     missing = np.isnan(values)
     places = np.nonzero(missing)
     values[places] = 0

@@ -1,4 +1,4 @@
-"""Filling gaps from a few components of the block itself.
+"""Filling missing cells from a few components of the block itself.
 
 The standardised observed cells are fitted by `loadings' scores` with a ridge on both, by
 alternating least squares. That is the nuclear-norm penalty of soft-impute, at a fixed rank.
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointpls_engine.data.blocks import Block, Fills
+from jointpls_engine.data.blocks import Fills, RawBlock
 from jointpls_engine.data.principal import principal_scores
 from jointpls_engine.data.views import CONSTANT, standardise
 from jointpls_engine.linalg.algebra import Array, reciprocal
@@ -20,19 +20,19 @@ _ROWS, _COLUMNS = (each.tolist() for each in np.tril_indices(RANK))
 
 
 class LowRank(NamedTuple):
-    """What a block's training samples teach about its gaps."""
+    """What a block's training samples teach about its missing cells."""
 
     means: Array  # (p,) of the observed cells
     spreads: Array  # (p,)
     loadings: Array  # (RANK, p), for standardised values
     ridge: float
 
-    def fills(self, block: Block) -> Fills:
+    def fills(self, block: RawBlock) -> Fills:
         """For any samples, from their own observed cells alone."""
         scores = np.vstack([np.ones(block.samples), self.scores(block)[0]])
         return Fills(np.vstack([self.means, self.loadings * self.spreads])[None], scores[None])
 
-    def scores(self, block: Block) -> tuple[Array, Array]:
+    def scores(self, block: RawBlock) -> tuple[Array, Array]:
         """Each sample's scores (RANK, N), and how much of its sum of squares they explain."""
         scaled = self.loadings * reciprocal(self.spreads)
         sums = _observed(np.vstack([scaled * self.means, _pairs(self.loadings)]), block, axis=0)
@@ -41,14 +41,14 @@ class LowRank(NamedTuple):
         return scores, np.sum(scores * (targets + self.ridge * scores), axis=0)
 
 
-def low_rank_fills(block: Block, weights: Array) -> Fills | None:
-    if block.gaps is None:
+def low_rank_fills(block: RawBlock, weights: Array) -> Fills | None:
+    if block.missing is None:
         return None
     fills = each(lambda own: learn_low_rank(block, own).fills(block), list(weights))
     return Fills(*map(np.concatenate, zip(*fills, strict=True)))
 
 
-def learn_low_rank(block: Block, weights: Array) -> LowRank:
+def learn_low_rank(block: RawBlock, weights: Array) -> LowRank:
     """From the samples with `weights` (N,)."""
     counts = _observed(weights[None], block, axis=1)[0]
     sums, raw = np.vstack(block.moments(weights[None], None))
@@ -75,12 +75,12 @@ def learn_low_rank(block: Block, weights: Array) -> LowRank:
     return model
 
 
-def _observed(vectors: Array, block: Block, *, axis: int) -> Array:
+def _observed(vectors: Array, block: RawBlock, *, axis: int) -> Array:
     """`vectors` summed over the observed cells, along the features (0) or the samples (1)."""
     totals = vectors.sum(axis=1, keepdims=True)
-    if block.gaps is None:
+    if block.missing is None:
         return np.repeat(totals, block.values.shape[1 - axis], axis=1)
-    return totals - product(vectors[None], block.gaps.T if axis else block.gaps)[0]
+    return totals - product(vectors[None], block.missing.T if axis else block.missing)[0]
 
 
 def _pairs(vectors: Array) -> Array:

@@ -1,10 +1,12 @@
 """Two views, and their cross-product X'Y in whichever form is cheapest for their shape."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from jointpls_engine.constants import MAX_GRAM_SAMPLES
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import (
     Array,
@@ -31,8 +33,6 @@ COPIED_CELLS = 1 << 21
 # The vectors that a Krylov method typically holds.
 KRYLOV_VECTORS = 500
 LIGHT_CROSS = 1 << 21
-# Past this many samples, N x N Gram matrices cost more than a Krylov method's passes.
-MAX_GRAM_SAMPLES = 1500
 # A pass over X is worth avoiding when X is this many times wider than Y, and than it is long.
 WIDER = 20
 # Singular values are rounding error below these shares of the first one, and of |X| |Y|.
@@ -67,6 +67,14 @@ class Pair:
     def explicit(cls, x: View, y: View) -> Self:
         return cls(x, y, cross=_cross(x, y))
 
+    @property
+    def views(self) -> tuple[View, View]:
+        return self.x, self.y
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.x.width, self.y.width
+
     def swapped(self) -> Self:
         cross = None if self.cross is None else self.cross.mT
         return type(self)(self.y, self.x, cross, self.compact and self.compact.swapped())
@@ -98,27 +106,29 @@ class Pair:
             return self.x.covariances(scores)
         root, columns = np.sqrt(self.y.weights)[:, None], self.y.columns()
         factors = reciprocal(lengths(columns * root))[:, None]
-        weights = (scores * root) @ np.linalg.pinv(columns * root * factors.mT, rtol=1e-6) * factors
-        residuals = lengths((scores - weights @ columns) * root)
+        loadings = (
+            (scores * root) @ np.linalg.pinv(columns * root * factors.mT, rtol=1e-6) * factors
+        )
+        residuals = lengths((scores - loadings @ columns) * root)
         outside = (residuals > 1e-13 * lengths(scores * root)).any(axis=0)
         if outside.all():
             return self.x.covariances(scores)
-        covariances = self.towards_x(weights)
+        covariances = self.towards_x(loadings)
         if outside.any():
             covariances[:, outside] = self.x.covariances(scores[:, outside])
         return covariances
 
-    def towards_x(self, y_weights: Array) -> Array:
+    def towards_x(self, y_loadings: Array) -> Array:
         """X'Y c: (B, k, q) -> (B, k, p)."""
         if self.cross is not None:
-            return _times(y_weights, self.cross.mT)
-        return self.x.covariances(self.y.scores(y_weights))
+            return _times(y_loadings, self.cross.mT)
+        return self.x.covariances(self.y.scores(y_loadings))
 
-    def towards_y(self, x_weights: Array) -> Array:
+    def towards_y(self, x_loadings: Array) -> Array:
         """Y'X w: (B, k, p) -> (B, k, q)."""
         if self.cross is not None:
-            return _times(x_weights, self.cross)
-        return self.y.covariances(self.x.scores(x_weights))
+            return _times(x_loadings, self.cross)
+        return self.y.covariances(self.x.scores(x_loadings))
 
     def leading(self, count: int) -> tuple[Array, Array]:
         """The leading singular vectors of X'Y, (B, count, p) and (B, count, q); 0 past its rank."""
@@ -197,6 +207,11 @@ class Pair:
         return result
 
 
+def block_views(pairs: Sequence[Pair]) -> list[Sequence[View]]:
+    """From a pair for each study to each block's views."""
+    return list(zip(*(pair.views for pair in pairs), strict=True))
+
+
 def cross_pays(samples: int, p: int, q: int, batch: int = 1) -> bool:
     fits = batch == 1 or batch * p * q <= _room(samples, p, q)
     return fits and p * q <= max(SMALL_CROSS, CROSS_SHARE * samples * (p + q))
@@ -232,13 +247,13 @@ def _cross(x: View, y: View) -> Array:
     return cross.mT
 
 
-def _times(weights: Array, cross: Array) -> Array:
-    """Sparse weights need only a few rows of a long X'Y."""
+def _times(loadings: Array, cross: Array) -> Array:
+    """Sparse loadings need only a few rows of a long X'Y."""
     if cross.shape[1] > WIDER * cross.shape[2] and cross.size > SMALL_CROSS:
-        used = np.flatnonzero((weights != 0).any(axis=(0, 1)))
+        used = np.flatnonzero((loadings != 0).any(axis=(0, 1)))
         if WIDER * used.size < cross.shape[1]:
-            return weights[..., used] @ cross[:, used]
-    return product(weights, cross)
+            return loadings[..., used] @ cross[:, used]
+    return product(loadings, cross)
 
 
 def _subtract_product(matrix: Array, left: Array, right: Array, result: Array) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from jointpls_engine.data.pairs import MAX_GRAM_SAMPLES, Pair
+from jointpls_engine.constants import MAX_GRAM_SAMPLES
+from jointpls_engine.data.pairs import Pair
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import NEGLIGIBLE, Array, orthonormal_basis, reciprocal
 
@@ -41,6 +42,6 @@ def sparse_principal_scores(view: View, scores: Array) -> Array:
         scales = reciprocal(np.sqrt(np.where(left > NEGLIGIBLE * view.squares[:, None], left, 0)))
         correlations = covariances * scales
         cuts = np.partition(np.abs(correlations), -keep - 1)[..., -keep - 1, None]
-        weights = (correlations - correlations.clip(-cuts, cuts)) * scales
-        scores = orthonormal_basis(view.scores(weights), view.weights)
+        loadings = (correlations - correlations.clip(-cuts, cuts)) * scales
+        scores = orthonormal_basis(view.scores(loadings), view.weights)
     return scores

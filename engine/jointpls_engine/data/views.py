@@ -13,8 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from jointpls_engine.data.blocks import Block, Fills
-from jointpls_engine.data.features import Explicit, Scaled, Study
+from jointpls_engine.data.blocks import Fills, RawBlock
 from jointpls_engine.linalg.algebra import (
     Array,
     Indices,
@@ -32,6 +31,95 @@ CONSTANT = 1e-12
 GRAM_LANES = 4
 # Up to this many, one product for the whole batch beats a step for each member.
 FEW_COLUMNS = 64
+# Gathering the rows that are in use beats a full pass while they are fewer than this share.
+GATHER_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class ScaledStudy:
+    """One study's part of a block, with what each member of the batch learnt from it."""
+
+    raw: RawBlock
+    samples: slice
+    means: Array  # (B, p)
+    factors: Array  # (B, p): 1 / sd, or 1 unscaled; 0 for a constant feature
+    fills: Fills | None
+
+    def take(self, members: Members) -> Self:
+        fills = self.fills and Fills(self.fills.loadings[members], self.fills.scores[members])
+        return replace(self, means=self.means[members], factors=self.factors[members], fills=fills)
+
+    def only(self, rows: Indices) -> Self:
+        fills = self.fills and self.fills._replace(loadings=self.fills.loadings[..., rows])
+        means, factors = self.means[:, rows], self.factors[:, rows]
+        return type(self)(self.raw.only(rows), self.samples, means, factors, fills)
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Shared raw values, scaled within each study."""
+
+    studies: Sequence[ScaledStudy]
+
+    @property
+    def width(self) -> int:
+        return self.studies[0].factors.shape[1]
+
+    def combine(self, loadings: Array) -> Array:
+        used = np.flatnonzero((loadings != 0).any(axis=(0, 1)))
+        rows = used if used.size < GATHER_SHARE * self.width else slice(None)
+        loadings = loadings[..., rows]
+        parts = [
+            study.raw.combine(loadings * study.factors[:, None, rows], rows, study.fills)
+            for study in self.studies
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def correlate(self, vectors: Array) -> Array:
+        def within(study: ScaledStudy) -> Array:
+            products = study.raw.correlate(vectors[..., study.samples], study.fills)
+            products *= study.factors[:, None]
+            return products
+
+        total = within(self.studies[0])
+        for study in self.studies[1:]:
+            total += within(study)
+        return total
+
+    def part(self, member: int, rows: slice) -> Array:
+        """Some features of one member, centred and scaled."""
+        result = np.empty((rows.stop - rows.start, self.studies[-1].samples.stop))
+        for study in self.studies:
+            values, own = study.raw.filled(rows, study.fills, member), result[:, study.samples]
+            np.subtract(values, study.means[member, rows, None], out=own)
+            own *= study.factors[member, rows, None]
+        return result
+
+    def take(self, members: Members) -> Self:
+        return replace(self, studies=[study.take(members) for study in self.studies])
+
+
+@dataclass(frozen=True)
+class Explicit:
+    """A small matrix (B, p, N) of its own for each member."""
+
+    values: Array
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def combine(self, loadings: Array) -> Array:
+        return loadings @ self.values
+
+    def correlate(self, vectors: Array) -> Array:
+        return vectors @ self.values.mT
+
+    def part(self, member: int, rows: slice) -> Array:
+        return self.values[member, rows]
+
+    def take(self, members: Members) -> Self:
+        return replace(self, values=self.values[members])
 
 
 @dataclass(frozen=True)
@@ -57,14 +145,14 @@ class View:
         return int(np.count_nonzero(self.weights[0]) - self.basis[0].any(axis=1).sum())
 
     @property
-    def studies(self) -> Sequence[Study]:
+    def studies(self) -> Sequence[ScaledStudy]:
         """What was learnt of the raw features. A condensed view has none."""
         assert isinstance(self.features, Scaled)
         return self.features.studies
 
-    def scores(self, weights: Array) -> Array:
+    def scores(self, loadings: Array) -> Array:
         """X w: (B, k, p) -> (B, k, N). Held-out samples get their projected scores."""
-        return project_out(self.features.combine(weights), self.basis, self.weights)
+        return project_out(self.features.combine(loadings), self.basis, self.weights)
 
     def covariances(self, scores: Array) -> Array:
         """X't over the weighted samples: (B, k, N) -> (B, k, p)."""
@@ -139,17 +227,17 @@ class View:
 
 
 def standardise(
-    blocks: Sequence[Block],
+    blocks: Sequence[RawBlock],
     covariates: Array,
     weights: Array,
     *,
     scale: bool,
-    fill: Callable[[Block, Array], Fills | None] = Block.mean_fills,
+    fill: Callable[[RawBlock, Array], Fills | None] = RawBlock.mean_fills,
 ) -> View:
     """Join one block per study, sample-wise, as a view under `weights` (B, N).
 
-    Within each study, gaps are filled, the mean and `covariates` (N, c) are regressed out, and
-    with `scale` the residuals are divided by their standard deviation.
+    Within each study, missing cells are filled, the mean and `covariates` (N, c) are regressed
+    out, and with `scale` the residuals are divided by their standard deviation.
     """
     studies, bases, total_squares = [], [], np.zeros((len(weights), len(blocks[0].values)))
     for block, samples in zip(blocks, runs([block.samples for block in blocks]), strict=True):
@@ -170,7 +258,7 @@ def standardise(
         factors = np.sqrt(np.abs((counts - 1) * reciprocal(squares))) if scale else np.sign(squares)
 
         total_squares += squares * factors**2
-        studies.append(Study(block, samples, means, factors, fills))
+        studies.append(ScaledStudy(block, samples, means, factors, fills))
         bases.append(np.zeros((*basis.shape[:2], weights.shape[1])))
         bases[-1][..., samples] = basis
     return View(Scaled(studies), weights, np.concatenate(bases, axis=1), total_squares)

@@ -4,7 +4,5 @@ Each holds a block fixed and asks how often a random score would follow it as cl
 assumed of the features, which may be counts, rare alleles or copies of each other.
 """
 
-# A component, or a column of the sheet, counts as a finding up to this p-value.
-LEVEL = 0.05
 # Each fold is also learnt from by the others, which up to doubles a held-out statistic's variance.
 FOLD_INFLATION = 2

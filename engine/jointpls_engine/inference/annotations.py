@@ -9,7 +9,7 @@ from jointpls_engine.data.views import View
 from jointpls_engine.inference.scores import span, span_overlap_p
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.linalg.algebra import Array, Mask, reciprocal, unit
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 
 class Annotation(NamedTuple):
@@ -21,14 +21,16 @@ class Annotation(NamedTuple):
     carried: Array  # (K,): likewise, the share of the two scores' covariance
 
 
-def annotate(view: View, layout: Layout, scores: Array, column: Array, known: Mask) -> Annotation:
+def annotate(
+    view: View, sampling: SamplingDesign, scores: Array, column: Array, known: Mask
+) -> Annotation:
     """`column` (j, N) is a measurement or the indicators of classes, for the samples `known`.
 
     `scores` are (2, K, N), and `view` is a batch of one with the model's studies and covariates.
     """
     flat, view = scores.reshape(-1, view.samples), replace(view, weights=known[None].astype(float))
     column = (column - column[:, known].mean(axis=1, keepdims=True)) * known
-    strata = NullModel.of(view, layout, flat).pooled
+    strata = NullModel.of(view, sampling, flat).pooled
     spanned = span(strata, column)
     p = [span_overlap_p(strata, span(strata, score[None]), spanned) for score in flat]
 

@@ -6,37 +6,38 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.association.significance import normal_p, normal_z
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import View
-from jointpls_engine.inference import FOLD_INFLATION, LEVEL
+from jointpls_engine.inference import FOLD_INFLATION
 from jointpls_engine.inference.scores import overlap_p, span, spikes
 from jointpls_engine.inference.strata import ABSENT, NullModel
 from jointpls_engine.linalg.algebra import Array, Mask, lengths, reciprocal, unit
 from jointpls_engine.linalg.passes import on_all_cores
-from jointpls_engine.methods.fitting import Data, Settings
-from jointpls_engine.methods.model import Model
+from jointpls_engine.methods.fitting import Data, Fitted
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.signs import shared_direction
-from jointpls_engine.methods.starts import sparse_or_dense, supported_score, supported_weights
+from jointpls_engine.methods.starts import sparse_or_dense, supported_loadings, supported_score
 from jointpls_engine.selection.refits import Refits, refit
 from jointpls_engine.selection.resampling import Folds
 
 
 class TestedComponents(NamedTuple):
     p_values: Array  # (K,)
-    x_scores: Array  # (K, N): what Y's genes are tested against; empty for an outcome
-    y_scores: Array  # and X's
+    # (K, N) for each block: what the other's genes are tested against. Empty beside an outcome.
+    scores: Sequence[Array]
     spikes: Mask  # (K, N): samples that a component rests on, and fails without
     contrasts: Mask  # (K,): those with a contrast of the outcome's classes to themselves
 
 
 @on_all_cores()
 def held_out_scores(
-    data: Data, settings: Settings, folds: Folds, loadings: tuple[Array, Array]
+    data: Data, params: Hyperparameters, folds: Folds, loadings: Sequence[Array]
 ) -> Array:
     """(2, K, N): each sample's scores in X and in Y, summed over the folds that hold it out.
 
-    A fold's weights go to all features that follow the other side's score there. How many the model
-    keeps is the noisiest thing that tuning decides, and the lists should not depend on it.
+    A fold's loadings go to all features that follow the other side's score there. How many the
+    model keeps is the noisiest thing that tuning decides, and the lists should not depend on it.
     """
 
     def digest(refits: Refits) -> Array:
@@ -44,24 +45,24 @@ def held_out_scores(
             return np.hstack(by_component)[refits.places] * refits.signs[..., study, None]
 
         sides, studies = [], range(len(refits.pairs))
-        for side, penalty in enumerate(settings.penalties[0]):
+        for block, groups in enumerate(params.groups):
             views = [
-                (pair.x, pair.y)[side].deflated(refits.orthogonal[side]) for pair in refits.pairs
+                pair.views[block].deflated(refits.orthogonal[block].scores) for pair in refits.pairs
             ]
-            others = [(each.y_scores, each.x_scores)[side] for each in refits.components]
+            others = [each.scores[1 - block] for each in refits.components]
             targets = [matched([each[study] for each in others], study) for study in studies]
-            weights, _ = supported_weights(views, targets, penalty.groups)
-            fitted = [(each.x, each.y)[side].weights for each in refits.components]
-            fitted_weights = np.hstack(fitted)[refits.places] * refits.signs[..., None]
-            weights = sparse_or_dense(weights, fitted_weights)
+            loadings, _ = supported_loadings(views, targets, groups)
+            fitted = [each.directions[block].loadings for each in refits.components]
+            fitted_loadings = np.hstack(fitted)[refits.places] * refits.signs[..., None]
+            loadings = sparse_or_dense(loadings, fitted_loadings)
             sides.append(
-                np.dstack([views[study].scores(weights[:, :, study]) for study in studies])
+                np.dstack([views[study].scores(loadings[:, :, study]) for study in studies])
             )
         scores, own = np.stack(sides, axis=1), folds.take(refits.members)
         scores *= reciprocal(lengths(scores * own.weights[:, None, None]))[..., None]
         return np.sum(scores * own.tests[:, None, None], axis=0)
 
-    return np.sum(refit(data, settings, folds.weights, loadings, digest), axis=0)
+    return np.sum(refit(data, params, folds.weights, loadings, digest), axis=0)
 
 
 def between_blocks(
@@ -81,26 +82,26 @@ def between_blocks(
         # From both scores: a sample that is a spike in one may lie nearly as far out in the other.
         left_out = 1.0 * (np.flatnonzero(found.any(axis=0))[:, None] == np.arange(used.size))
         own = _held_out_p(pooled.given(left_out) if left_out.size else pooled, pair)
-        resting.append(found.any(axis=0) & (_held_out_p(pooled, pair) <= LEVEL < own))
+        resting.append(found.any(axis=0) & (_held_out_p(pooled, pair) <= SIGNIFICANCE < own))
         p_values[index] = max(own, _next(dimensions, p_values))
-        if p_values[index] <= LEVEL:
+        if p_values[index] <= SIGNIFICANCE:
             earlier = [one.deflated(t[None, None]) for one, t in zip(earlier, pair, strict=True)]
             pooled = pooled.given(pair)
-    return TestedComponents(
-        p_values, scores[0], scores[1], np.array(resting), np.zeros(count, bool)
-    )
+    return TestedComponents(p_values, list(scores), np.array(resting), np.zeros(count, bool))
 
 
 def against_outcome(
-    outcome: View, model: Model, genes: Groups | None, dimensions: Array, *, are_classes: bool
+    outcome: View, fitted: Fitted, genes: Groups | None, dimensions: Array, *, are_classes: bool
 ) -> TestedComponents:
     """For one measurement or for classes. `outcome` is standardised, and `genes` are X's.
 
     A component's score is its contrast of the outcome, less the earlier ones, as all features that
     follow it would draw it. One that has no contrast left only sharpens the prediction, and fails.
     """
-    spreads = np.sqrt(sum(pair.y.squares[0] for pair in model.pairs))
-    scores = unit(outcome.scores(shared_direction(model.y.loadings * spreads)[None])[0])
+    x_views, y_views = fitted.views
+    spreads = np.sqrt(sum(view.squares[0] for view in y_views))
+    loadings = fitted.model.blocks[1].loadings
+    scores = unit(outcome.scores(shared_direction(loadings * spreads)[None])[0])
     p_values, columns = np.ones(len(scores)), outcome.columns()[0]
     distinct = np.zeros(len(scores), dtype=bool)
     for index, score in enumerate(scores):
@@ -108,13 +109,13 @@ def against_outcome(
             continue
         contrasts = span(NullModel.independent(outcome).pooled, columns)
         if len(contrasts) > 1:
-            follower = supported_score([pair.x for pair in model.pairs], left, genes)
+            follower = supported_score(x_views, left, genes)
             left = unit(follower @ contrasts.T @ contrasts) if follower.any() else left
         scores[index], p_values[index], distinct[index] = left, _next(dimensions, p_values), True
         outcome = outcome.deflated(left[None, None])
     if not are_classes:
         scores = spikes(scores, outcome.weights[0] > 0)[1]
-    return TestedComponents(p_values, scores[:0], scores, np.zeros(scores.shape, bool), distinct)
+    return TestedComponents(p_values, [scores[:0], scores], np.zeros(scores.shape, bool), distinct)
 
 
 def _residual(view: View, score: Array) -> Array:
@@ -123,7 +124,7 @@ def _residual(view: View, score: Array) -> Array:
 
 def _next(dimensions: Array, p_values: Array) -> float:
     """The p-value for one more dimension than there are components that pass."""
-    return float(dimensions[min(int(np.sum(p_values <= LEVEL)), dimensions.size - 1)])
+    return float(dimensions[min(int(np.sum(p_values <= SIGNIFICANCE)), dimensions.size - 1)])
 
 
 def _held_out_p(null: NullModel, pair: Array) -> float:

@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointpls_engine.data.blocks import Block
+from jointpls_engine.constants import SIGNIFICANCE
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.principal import principal_scores, sparse_principal_scores
 from jointpls_engine.data.views import CONSTANT, View, runs, standardise
-from jointpls_engine.inference import LEVEL
 from jointpls_engine.inference.genes import feature_values, related_genes
 from jointpls_engine.inference.scores import overlap_p, without_spikes
 from jointpls_engine.inference.strata import ABSENT, NullModel
@@ -31,9 +31,10 @@ from jointpls_engine.linalg.algebra import (
     unit,
 )
 from jointpls_engine.linalg.passes import chunks, each, on_all_cores
-from jointpls_engine.methods.fitting import Data, Settings
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.starts import Starts, chi_square_deviates, chi_squares, supported_score
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 # How many principal scores of each block are compared. A block no wider is compared whole.
 RANKS = (3, 10)
@@ -56,10 +57,10 @@ class Dimensions(NamedTuple):
 
 
 class Principal(NamedTuple):
-    """Each block's principal scores (2, k, N): dense, times their singular values; and sparse."""
+    """One block's principal scores, each (k, N). A narrow block has none."""
 
-    x: Array
-    y: Array
+    dense: Array  # times their singular values
+    sparse: Array
 
 
 class _Lead(NamedTuple):
@@ -76,9 +77,9 @@ class _Remainder:
     """What is left of one block."""
 
     view: View
-    parts: Sequence[View]  # the same, split where studies have weights of their own
+    parts: Sequence[View]  # the same, split where studies have loadings of their own
     genes: Groups | None
-    principal: Array
+    principal: Principal
     are_classes: bool
 
     @property
@@ -91,31 +92,31 @@ class _Remainder:
         view = self.view
         if self.is_narrow:
             return view.columns()[0][view.squares[0] > 0] * view.weights
-        _, values, scores = np.linalg.svd(self._left(self.principal[0]), full_matrices=False)
-        scores = (scores * values[:, None])[values > ABSENT * lengths(self.principal[0]).max()]
+        _, values, scores = np.linalg.svd(self._left(self.principal.dense), full_matrices=False)
+        scores = (scores * values[:, None])[values > ABSENT * lengths(self.principal.dense).max()]
         # Scores that filled the sample space would lie close to anything.
         return scores[: min(RANKS[-1], max(1, view.free_samples // 3))]
 
     @cached_property
-    def probes(self) -> Array:
+    def regressors(self) -> Array:
         """A narrow block's features, or the sparse scores that are mostly left of a wide one."""
         if self.is_narrow:
             return self.robust(self.directions)
-        left = self._left(self.principal[1])
-        shares = lengths(left) * reciprocal(lengths(self.principal[1] * self.view.weights))
+        left = self._left(self.principal.sparse)
+        shares = lengths(left) * reciprocal(lengths(self.principal.sparse * self.view.weights))
         return self.robust(left[shares >= min(shares.max(), MOSTLY_LEFT)][: len(self.directions)])
 
     @property
     def plausibility(self) -> Array:
-        """A weight for each probe, falling with its rank. They sum to 1."""
-        weights = np.arange(2.0, len(self.probes) + 2) ** (0 if self.is_narrow else -1)
+        """A weight for each regressor, falling with its rank. They sum to 1."""
+        weights = np.arange(2.0, len(self.regressors) + 2) ** (0 if self.is_narrow else -1)
         return weights / weights.sum()
 
     def robust(self, scores: Array) -> Array:
         return scores if self.are_classes else without_spikes(scores, self.view.weights[0] > 0)
 
     def leading(self, rank: int) -> Array:
-        return self.probes if self.is_narrow else self.robust(self.directions[:rank])
+        return self.regressors if self.is_narrow else self.robust(self.directions[:rank])
 
     def split(self, scores: Array) -> list[Array]:
         """(k, N) -> (1, k, n) for each of the parts."""
@@ -147,46 +148,45 @@ class _Remainder:
 
 
 @on_all_cores()
-def find_principal(data: Data, weights: Array) -> Principal:
+def find_principal(data: Data, weights: Array) -> list[Principal]:
     """Under `weights` (1, N). Each block's are learnt from that block alone."""
 
-    def both(view: View) -> Array:
+    def of(view: View) -> Principal:
         if view.width <= RANKS[-1]:
-            return np.empty((2, 0, view.samples))
+            return Principal(*np.empty((2, 0, view.samples)))
         dense = principal_scores(view, PRINCIPAL_SCORES)
         values = lengths(view.covariances(dense))[..., None]
-        return np.vstack([dense * values, sparse_principal_scores(view, dense)])
+        return Principal((dense * values)[0], sparse_principal_scores(view, dense)[0])
 
-    return Principal(*map(both, data.standardised(weights)))
+    return list(map(of, data.standardised(weights)))
 
 
 @on_all_cores()
 def shared_dimensions(
     data: Data,
-    layout: Layout,
-    settings: Settings,
+    sampling: SamplingDesign,
+    params: Hyperparameters,
     weights: Array,
-    principal: Principal,
+    principal: Sequence[Principal],
     *,
     genes: Sequence[Groups | None],
     y_is_outcome: bool,
     most: int,
 ) -> Dimensions:
-    """Up to `most`, among the samples with `weights` (1, N). `genes` are those of X and of Y."""
+    """Up to `most`, among the samples with `weights` (1, N). `genes` are each block's."""
     views = data.standardised(weights)
-    split = [views]
-    if settings.per_study:
-        split = data.views(weights, replace(settings, scale=True, low_rank=False))
-    are_classes = False, y_is_outcome and bool(layout.classes.any())
-    parts = zip(*split, strict=True)
+    parts = [[view] for view in views]
+    if params.per_study:
+        parts = data.views(weights, replace(params, scale=True, low_rank=False))
+    are_classes = False, y_is_outcome and bool(sampling.classes.any())
     x, y = map(_Remainder, views, parts, genes, principal, are_classes)
-    null = NullModel.of(y.view, layout, y.directions, per_study=settings.per_study)
+    null = NullModel.of(y.view, sampling, y.directions, per_study=params.per_study)
 
     p_values, pairs = [], list[tuple[Array, Array]]()
     while len(pairs) < most:
         p, t, u = _strongest_lead(x, y, null)
         p_values.append(p)
-        if p > LEVEL:
+        if p > SIGNIFICANCE:
             break
         for _ in range(ROUNDS):
             t = x.following(u, t)
@@ -197,7 +197,7 @@ def shared_dimensions(
         found = [y.completed(u, t)] if y_is_outcome else [theirs, x.completed(t, theirs)]
         x, y = x.without(np.array(found)), y.without(np.array(found))
         null = null.given(x.apart(np.array(found)))
-    starts = Starts(*np.reshape(pairs, (-1, 2, data.samples)).swapaxes(0, 1))
+    starts = Starts(list(np.reshape(pairs, (-1, 2, data.samples)).swapaxes(0, 1)))
     return Dimensions(np.maximum.accumulate(p_values), starts)
 
 
@@ -207,11 +207,11 @@ def _strongest_lead(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
         return _Lead(1.0, *np.zeros((2, x.view.samples)))
     if x.view.width < y.view.width:
         return _strongest_lead(y, x, null).swapped()
-    ways = [(1, _canonical(x, y, null)), (1, _probes(x, y, null))]
+    ways = [(1, _canonical(x, y, null)), (1, _regressors(x, y, null))]
     if y.is_narrow:
-        ways.append((NARROW_WEIGHT, _genes(x, y.probes, null)))
+        ways.append((NARROW_WEIGHT, _genes(x, y.regressors, null)))
     else:
-        ways += [(1, _genes(x, y.probes, null)), (1, _genes(y, x.probes, null).swapped())]
+        ways += [(1, _genes(x, y.regressors, null)), (1, _genes(y, x.regressors, null).swapped())]
     total = sum(weight for weight, _ in ways) + PAIRS_WEIGHT * (not y.is_narrow)
 
     def joined() -> float:
@@ -220,10 +220,10 @@ def _strongest_lead(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
         p = cauchy([min(lead.p, 0.5) for _, lead in ways], weights)
         return min(float(p) * total / sum(weights), 1)
 
-    if joined() > LEVEL and not y.is_narrow:
+    if joined() > SIGNIFICANCE and not y.is_narrow:
         ways.append((PAIRS_WEIGHT, _pairs(x, y, null)))
-    _, (_, t, u) = min(ways, key=lambda way: way[1].p / way[0])
-    return _Lead(joined(), *unit(np.array([t, u])) * np.sqrt(null.free))
+    _, best = min(ways, key=lambda way: way[1].p / way[0])
+    return _Lead(joined(), *unit(np.array([best.own, best.other])) * np.sqrt(null.free))
 
 
 def _canonical(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
@@ -236,22 +236,26 @@ def _canonical(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
     return _Lead(float(p), left[:, 0] @ t, right[0] @ u)
 
 
-def _probes(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
-    """Each probe of one block against each of the other's. Stronger ones are likelier to matter."""
+def _regressors(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
+    """Each block's regressors against the other's. Stronger ones are likelier to matter."""
     samples = x.view.samples
-    view = standardise([Block.of(x.probes.T)], np.empty((samples, 0)), x.view.weights, scale=True)
-    tests = related_genes(view, null, y.probes, None)
+    view = standardise(
+        [RawBlock.of(x.regressors.T)], np.empty((samples, 0)), x.view.weights, scale=True
+    )
+    tests = related_genes(view, null, y.regressors, None)
     weights = np.outer(y.plausibility, x.plausibility)
     theirs, ours = np.unravel_index(np.argmin(tests.p / weights), weights.shape)
     p = cauchy(tests.p.ravel(), weights.ravel())
     return _Lead(
-        float(p), np.copysign(1, tests.effects[theirs, ours]) * x.probes[ours], y.probes[theirs]
+        float(p),
+        np.copysign(1, tests.effects[theirs, ours]) * x.regressors[ours],
+        y.regressors[theirs],
     )
 
 
-def _genes(block: _Remainder, probes: Array, null: NullModel) -> _Lead:
-    """One block's genes against the other's probes."""
-    scores = block.split(probes)
+def _genes(block: _Remainder, regressors: Array, null: NullModel) -> _Lead:
+    """One block's genes against the other's regressors."""
+    scores = block.split(regressors)
     by_study = [part.covariances(own) for part, own in zip(block.parts, scores, strict=True)]
     statistics = chi_squares(block.parts, scores, np.stack(by_study, axis=2))[0]
     genes, features = block.genes, _shortlist(statistics.max(axis=0))
@@ -263,7 +267,7 @@ def _genes(block: _Remainder, probes: Array, null: NullModel) -> _Lead:
         owners, members = genes.expand(_shortlist(np.maximum(sums, bests).max(axis=0)))
         features, members = np.unique(members, return_inverse=True)
         genes = Groups.from_pairs(members, owners)
-    return _best_of(block.view.only(features), genes, probes, null, count * len(probes))
+    return _best_of(block.view.only(features), genes, regressors, null, count * len(regressors))
 
 
 def _pairs(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
@@ -285,9 +289,9 @@ def _pairs(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
     parts = chunks(x.view.width, max(searched.size, x.view.samples), 1 << 20)
     sizes, partners = np.hstack(each(best_partners, parts))
     features = _shortlist(sizes)
-    probes = y.view.only(searched[np.unique(partners[features].astype(np.intp))]).columns()[0]
+    regressors = y.view.only(searched[np.unique(partners[features].astype(np.intp))]).columns()[0]
     count = x.view.width * searched.size
-    return _best_of(x.view.only(features), None, y.robust(probes * y.view.weights), null, count)
+    return _best_of(x.view.only(features), None, y.robust(regressors * y.view.weights), null, count)
 
 
 def _clipped(view: View, features: Indices) -> Array:
@@ -297,14 +301,18 @@ def _clipped(view: View, features: Indices) -> Array:
     return values.clip(-PAIR_CLIP, PAIR_CLIP).astype(np.float32)
 
 
-def _best_of(view: View, genes: Groups | None, probes: Array, null: NullModel, count: int) -> _Lead:
+def _best_of(
+    view: View, genes: Groups | None, regressors: Array, null: NullModel, count: int
+) -> _Lead:
     """Simes's test of a shortlist from `count` tests."""
-    tests = related_genes(view, null, probes, genes)
+    tests = related_genes(view, null, regressors, genes)
     p = np.min(np.sort(tests.p, axis=None) * count / np.arange(1, tests.p.size + 1))
     best = np.argmax(np.abs(tests.effects) * (tests.p == tests.p.min()))
-    probe, gene = np.unravel_index(best, tests.p.shape)
-    feature = view.only(tests.leads[probe, gene, None]).columns()[0, 0] * view.weights[0]
-    return _Lead(float(p), np.copysign(1, tests.effects[probe, gene]) * feature, probes[probe])
+    regressor, gene = np.unravel_index(best, tests.p.shape)
+    feature = view.only(tests.leads[regressor, gene, None]).columns()[0, 0] * view.weights[0]
+    return _Lead(
+        float(p), np.copysign(1, tests.effects[regressor, gene]) * feature, regressors[regressor]
+    )
 
 
 def _shortlist(strengths: Array) -> Indices:

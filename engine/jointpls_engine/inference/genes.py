@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.association.significance import normal_p, normal_z
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import View
-from jointpls_engine.inference import LEVEL
 from jointpls_engine.inference.inflation import Ratios
 from jointpls_engine.inference.strata import ABSENT, NullModel, Strata
 from jointpls_engine.inference.tails import (
@@ -70,8 +70,8 @@ def related_genes(view: View, null: NullModel, scores: Array, genes: Groups | No
     directions = np.sign(effects)
     if by_study:
         own = np.array([np.take_along_axis(part.features.deviates, leads, 1) for part in by_study])
-        clear = np.where(normal_p(own) <= LEVEL / max(len(own) - 1, 1), np.sign(own), 0)
-        overall = normal_p(np.take_along_axis(pooled.features.deviates, leads, 1)) <= LEVEL
+        clear = np.where(normal_p(own) <= SIGNIFICANCE / max(len(own) - 1, 1), np.sign(own), 0)
+        overall = normal_p(np.take_along_axis(pooled.features.deviates, leads, 1)) <= SIGNIFICANCE
         directions *= overall & (clear * directions >= 0).all(axis=0)
     return GeneTests(effects, p, leads, directions)
 
@@ -148,8 +148,8 @@ class _Part:
         vectors = np.vstack([self._used * reciprocal(np.array(self._used.sum())), self._squares])
         shares = np.ones((len(vectors), 1))
         for study in self._view.studies:
-            if study.block.gaps is not None:
-                shares = shares - vectors[:, study.samples] @ study.block.gaps[rows].T
+            if study.raw.missing is not None:
+                shares = shares - vectors[:, study.samples] @ study.raw.missing[rows].T
         return shares[0].clip(0), shares[1:].clip(0)
 
     def _eigenvalues(self, genes: Groups, weights: Array) -> Array:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.linalg.algebra import Array, Indices, orthonormal_basis, unit
-from jointpls_engine.selection.resampling import Layout, Permutations
+from jointpls_engine.selection.resampling import Permutations, SamplingDesign
 
 
-class _Stratum(NamedTuple):
+class _Exchangeable(NamedTuple):
     """Coordinates that are alike under the null."""
 
     places: Indices  # (studies, n): a subject moves in all its studies at once
@@ -31,10 +31,10 @@ class _Stratum(NamedTuple):
 
 
 class Shuffler:
-    def __init__(self, layout: Layout, covariates: Array) -> None:
-        self._layout, self._kinds = layout, layout.exchangeable()
+    def __init__(self, sampling: SamplingDesign, covariates: Array) -> None:
+        self._sampling, self._kinds = sampling, sampling.exchangeable()
         self._cells: list[list[Indices]] = []  # by kind and study: samples (subjects, size)
-        self._strata: list[_Stratum] = []
+        self._strata: list[_Exchangeable] = []
         if covariates.size:
             self._cells = list(self._find_cells())
             self._strata = list(self._find_strata(covariates))
@@ -62,21 +62,21 @@ class Shuffler:
         return self._contrasts(x), self._contrasts(y)
 
     def _order(self, rng: np.random.Generator | None) -> Indices:
-        layout = self._layout
-        order = np.arange(layout.ranks.size)
+        sampling = self._sampling
+        order = np.arange(sampling.ranks.size)
         if rng:
             between, within = rng.random((2, order.size))
-            keys = within[layout.ranks], layout.studies, between[layout.subjects], self._kinds
-            places = np.lexsort((layout.ranks, layout.studies, layout.subjects, self._kinds))
+            keys = within[sampling.ranks], sampling.studies, between[sampling.subjects], self._kinds
+            places = np.lexsort((sampling.ranks, sampling.studies, sampling.subjects, self._kinds))
             order[places] = np.lexsort(keys)
         return order
 
     def _find_cells(self) -> Iterator[list[Indices]]:
-        layout = self._layout
-        order = np.lexsort((layout.ranks, layout.subjects))
+        sampling = self._sampling
+        order = np.lexsort((sampling.ranks, sampling.subjects))
         for kind in range(self._kinds.max() + 1):
             own = order[self._kinds[order] == kind]
-            subjects, studies = np.unique(layout.subjects[own]).size, layout.studies[own]
+            subjects, studies = np.unique(sampling.subjects[own]).size, sampling.studies[own]
             yield [own[studies == study].reshape(subjects, -1) for study in np.unique(studies)]
 
     def _contrasts(self, vectors: Array) -> Array:
@@ -87,20 +87,20 @@ class Shuffler:
             vectors[..., cell] -= 2 * (vectors[..., cell] @ normal)[..., None] * normal
         return vectors
 
-    def _find_strata(self, covariates: Array) -> Iterator[_Stratum]:
+    def _find_strata(self, covariates: Array) -> Iterator[_Exchangeable]:
         centred = unit(covariates.T - covariates.mean(axis=0)[:, None])
         design = self._contrasts(np.vstack([unit(np.ones(len(covariates))), centred]))
 
-        def stratum(places: Indices, *, signed: bool) -> _Stratum:
+        def stratum(places: Indices, *, signed: bool) -> _Exchangeable:
             fixed = design[:, places].reshape(-1, places.shape[1])
             fixed = fixed[np.abs(fixed).max(axis=1) > 1e-12]
             basis = orthonormal_basis(fixed[None], np.ones((1, places.shape[1])))[0]
-            return _Stratum(places, _reflections(basis[basis.any(axis=1)]), signed)
+            return _Exchangeable(places, _reflections(basis[basis.any(axis=1)]), signed)
 
         for kind in self._cells:
             yield stratum(np.array([cell[:, 0] for cell in kind]), signed=False)
         differences = np.concatenate([cell[:, 1:].ravel() for kind in self._cells for cell in kind])
-        studies = self._layout.studies[differences]
+        studies = self._sampling.studies[differences]
         for study in np.unique(studies):
             yield stratum(differences[studies == study][None], signed=True)
 

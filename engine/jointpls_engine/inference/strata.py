@@ -13,7 +13,7 @@ import numpy as np
 
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices, reciprocal, unit
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 # What a stratum holds of a vector is rounding error below this share of its length.
 ABSENT = 1e-7
@@ -69,7 +69,9 @@ class NullModel:
     studies_are_independent: bool = True  # no subject is in two of them
 
     @classmethod
-    def of(cls, view: View, layout: Layout, scores: Array, *, per_study: bool = False) -> Self:
+    def of(
+        cls, view: View, sampling: SamplingDesign, scores: Array, *, per_study: bool = False
+    ) -> Self:
         """For the samples that a batch of one weighs, and the nuisance that it has removed.
 
         `scores` (k, N) tell how alike a subject's samples are.
@@ -77,21 +79,21 @@ class NullModel:
         used = view.weights[0] > 0
 
         def strata(samples: Indices) -> Strata:
-            found = (each.given(view.basis[0]) for each in _split(layout, samples, scores))
+            found = (each.given(view.basis[0]) for each in _split(sampling, samples, scores))
             return [each for each in found if each.free >= FEWEST_FREE]
 
         pooled = strata(np.flatnonzero(used))
         if not per_study:
             return cls(pooled)
-        studies = (used & (layout.studies == study) for study in np.unique(layout.studies))
-        visits = np.unique([layout.subjects, layout.studies], axis=1).shape[1]
+        studies = (used & (sampling.studies == study) for study in np.unique(sampling.studies))
+        visits = np.unique([sampling.subjects, sampling.studies], axis=1).shape[1]
         by_study = [strata(np.flatnonzero(own)) for own in studies]
-        return cls(pooled, by_study, visits == layout.subject_count)
+        return cls(pooled, by_study, visits == sampling.subject_count)
 
     @classmethod
     def independent(cls, view: View) -> Self:
         """With each sample a subject of its own: its one stratum is the sample space."""
-        return cls.of(view, Layout.of(view.samples), view.weights)
+        return cls.of(view, SamplingDesign.of(view.samples), view.weights)
 
     @property
     def free(self) -> int:
@@ -107,13 +109,13 @@ class NullModel:
         return replace(self, pooled=strata(self.pooled), by_study=list(map(strata, self.by_study)))
 
 
-def _split(layout: Layout, samples: Indices, scores: Array) -> Iterator[Stratum]:
-    sizes = np.unique(layout.subjects[samples], return_counts=True)[1]
+def _split(sampling: SamplingDesign, samples: Indices, scores: Array) -> Iterator[Stratum]:
+    sizes = np.unique(sampling.subjects[samples], return_counts=True)[1]
     if sizes.size == samples.size:
-        every = slice(None) if samples.size == layout.subjects.size else samples
+        every = slice(None) if samples.size == sampling.subjects.size else samples
         yield Stratum(every, None, None, np.empty((0, samples.size)), samples.size)
         return
-    samples = samples[np.argsort(layout.subjects[samples], kind="stable")]
+    samples = samples[np.argsort(sampling.subjects[samples], kind="stable")]
     # A mean of more samples varies less. Weighing it up by as much makes the means alike again.
     weights = _mean_variances(unit(scores[:, samples]), sizes) ** -0.5
     weights *= np.sqrt(samples.size / (weights @ weights))

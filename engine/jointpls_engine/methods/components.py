@@ -1,68 +1,78 @@
-"""One joint component, by the alternating iteration that both families share."""
+"""One joint component, by the alternating iteration that all methods share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointpls_engine.data.pairs import Pair
+from jointpls_engine.data.pairs import Pair, block_views
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, Members, lengths
 from jointpls_engine.methods.penalties import Penalty
 from jointpls_engine.methods.shrinkage import Direction, shrink
 
 
 class Precision(NamedTuple):
-    tolerance: float  # on the change of either weight vector, in norm
+    tolerance: float  # on the change of either block's loadings, in norm
     iterations: int
 
 
 EXACT = Precision(1e-7, 1000)
 # For folds and resamples, which differ from each other by far more than this.
 ROUGH = Precision(5e-3, 25)
-# Once steps are this short, the optimum that they lead to is settled and may be leapt towards.
+# Once steps are this short, the optimum that they lead to is settled and may be extrapolated to.
 TAIL = 1e-3
-LONGEST_LEAP = 10
+LONGEST_AITKEN_STEP = 10
 
 
 class Solution(NamedTuple):
-    x: Direction
-    y: Direction
+    directions: Sequence[Direction]  # for each block
     iterations: Indices  # (B, C)
     converged: Mask  # (B, C)
 
 
-class Component(NamedTuple):
-    x: Direction
-    y: Direction
+class JointComponent(NamedTuple):
+    directions: Sequence[Direction]  # for each block
+    scores: Sequence[Sequence[Array]]  # (B, C, N) by block, then by study with loadings of its own
     iterations: Indices
     converged: Mask
-    x_scores: Sequence[Array]  # (B, C, N) for each study that has its own loadings
-    y_scores: Sequence[Array]
 
     @classmethod
     def scored(cls, solution: Solution, pairs: Sequence[Pair]) -> Self:
-        t = [pair.x.scores(solution.x.weights[:, :, study]) for study, pair in enumerate(pairs)]
-        u = [pair.y.scores(solution.y.weights[:, :, study]) for study, pair in enumerate(pairs)]
-        return cls(*solution, t, u)
+        scores = [
+            [view.scores(direction.loadings[:, :, study]) for study, view in enumerate(views)]
+            for direction, views in zip(solution.directions, block_views(pairs), strict=True)
+        ]
+        return cls(solution.directions, scores, solution.iterations, solution.converged)
 
 
-class Path(Protocol):
+class Deflation(Protocol):
     """A batch of fits part of the way through their components."""
 
-    def component(self, x_penalty: Penalty, y_penalty: Penalty, precision: Precision) -> Component:
-        """The next component, for each candidate of the penalties."""
+    def component(self, penalties: Sequence[Penalty], precision: Precision) -> JointComponent:
+        """The next component, for each candidate of the blocks' penalties."""
 
-    def after(self, component: Component) -> Self:
-        """The path once a component (of one candidate) has been taken."""
+    def after(self, component: JointComponent) -> Self:
+        """What is left once a component (of one candidate) has been taken."""
 
     def take(self, members: Members) -> Self: ...
+
+
+def extract(
+    deflation: Deflation, penalties: Sequence[Sequence[Penalty]], precision: Precision
+) -> Iterator[JointComponent]:
+    """A component for each row of `penalties` (K, J), worked out as it is asked for."""
+    for number, own in enumerate(penalties, start=1):
+        yield (component := deflation.component(own, precision))
+        if number < len(penalties):
+            deflation = deflation.after(component)
 
 
 def alternate(
     pairs: Sequence[Pair],
     y_start: Array,
-    penalties: tuple[Penalty, Penalty],
+    penalties: Sequence[Penalty],
     precision: Precision,
 ) -> Solution:
     """Repeat `w = shrink(X'Y c)`, then `c = shrink(Y'X w)`, from c = `y_start` (B, 1, S, q).
@@ -74,21 +84,23 @@ def alternate(
     w, c, last_step, ended = None, y_start, None, None
     for iteration in range(1, precision.iterations + 1):
         x = shrink(by_study([pair.towards_x for pair in pairs], c), x_penalty)
-        y = shrink(by_study([pair.towards_y for pair in pairs], x.weights), y_penalty)
+        y = shrink(by_study([pair.towards_y for pair in pairs], x.loadings), y_penalty)
 
         # If c has not moved at all, neither will w: one outcome or a dense fit takes one round.
-        step = y.weights - c
+        step = y.loadings - c
         moved = lengths(step).max(axis=2)
         converged = moved < 1e-13
         if w is not None and moved.min() < precision.tolerance:
-            converged |= np.maximum(moved, lengths(x.weights - w).max(axis=2)) < precision.tolerance
-        w, c = x.weights, y.weights
+            converged |= (
+                np.maximum(moved, lengths(x.loadings - w).max(axis=2)) < precision.tolerance
+            )
+        w, c = x.loadings, y.loadings
         if moved.size == 1 and moved < TAIL:
-            c, last_step = _leap(c, step, last_step)
+            c, last_step = _aitken_step(c, step, last_step)
         stopping = converged | (iteration == precision.iterations)
         if not stopping.any():
             continue
-        latest = Solution(x, y, np.full(moved.shape, iteration), converged)
+        latest = Solution((x, y), np.full(moved.shape, iteration), converged)
         if ended is None and stopping.all():
             return latest
         ended = ended or _Ended(latest)
@@ -109,10 +121,11 @@ class _Ended:
 
     def __init__(self, like: Solution) -> None:
         shape = like.converged.shape
-        x, y = (
-            Direction(*(np.empty(shape + array.shape[2:]) for array in side)) for side in like[:2]
-        )
-        self.solution = Solution(x, y, np.empty(shape, np.intp), np.empty(shape, bool))
+        directions = [
+            Direction._make(np.empty(shape + array.shape[2:]) for array in direction)
+            for direction in like.directions
+        ]
+        self.solution = Solution(directions, np.empty(shape, np.intp), np.empty(shape, bool))
         self._members, self._candidates = np.arange(shape[0]), np.arange(shape[1])
         self._pending = np.ones(shape, dtype=bool)
 
@@ -136,20 +149,20 @@ class _Ended:
         return rows, columns
 
 
-def by_study(products: Sequence[Callable[[Array], Array]], weights: Array) -> Array:
-    parts = [product(weights[:, :, study]) for study, product in enumerate(products)]
+def by_study(products: Sequence[Callable[[Array], Array]], loadings: Array) -> Array:
+    parts = [product(loadings[:, :, study]) for study, product in enumerate(products)]
     return parts[0][:, :, None] if len(parts) == 1 else np.stack(parts, axis=2)
 
 
-def _leap(c: Array, step: Array, last_step: Array | None) -> tuple[Array, Array | None]:
+def _aitken_step(c: Array, step: Array, last_step: Array | None) -> tuple[Array, Array | None]:
     """Where the steps have become a geometric series, go to its sum (Aitken's extrapolation)."""
     if last_step is not None and (before := float(np.vdot(last_step, last_step))):
         ratio = float(np.vdot(step, last_step)) / before
         in_line = ratio**2 * before > 0.98 * np.vdot(step, step)
         if in_line and 0.3 < ratio < 1:
-            return c + min(ratio / (1 - ratio), LONGEST_LEAP) * step, None
+            return c + min(ratio / (1 - ratio), LONGEST_AITKEN_STEP) * step, None
     return c, step
 
 
 def _arrays(solution: Solution) -> list[NDArray[Any]]:
-    return [*solution.x, *solution.y, solution.iterations, solution.converged]
+    return [*chain(*solution.directions), solution.iterations, solution.converged]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointpls_engine.data.pairs import Pair
+from jointpls_engine.data.pairs import Pair, block_views
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal, unit
-from jointpls_engine.methods.components import Component
-from jointpls_engine.methods.o2pls import Orthogonal
+from jointpls_engine.methods.components import JointComponent
+from jointpls_engine.methods.method import Orthogonal
 from jointpls_engine.methods.shrinkage import Direction
 from jointpls_engine.methods.signs import largest_sign
 
@@ -25,7 +25,7 @@ class Shares(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Side:
+class BlockFit:
     """One block of a model with K components. S is 1 unless each study has its own loadings."""
 
     loadings: Array  # (K, S, p): W or C
@@ -38,19 +38,18 @@ class Side:
     vip: Array  # (K, p), over the components up to each
     orthogonal_loadings: Array  # (count, p)
     orthogonal_scores: Array  # (count, N)
+    orthogonal_duals: Array  # (count, N), or empty: see `Orthogonal`
     varies: Mask  # (p,): false for a constant feature, whose loadings are zero
     shares: Shares
 
 
 @dataclass(frozen=True)
 class Model:
-    x: Side
-    y: Side
+    blocks: Sequence[BlockFit]
+    objective: Array  # (K,): the covariance of t and u, by which starts can be ranked
     correlations: Array  # (K,): of t and u
     iterations: Indices  # (K,)
     converged: Mask  # (K,)
-    pairs: Sequence[Pair]  # what it was fitted on
-    orthogonal: Orthogonal
 
 
 class _Regressions(NamedTuple):
@@ -63,59 +62,51 @@ class _Regressions(NamedTuple):
 
 def describe(
     pairs: Sequence[Pair],
-    components: Sequence[Component],
-    orthogonal: Orthogonal,
+    components: Sequence[JointComponent],
+    orthogonal: Sequence[Orthogonal],
     *,
-    y_follows_x: bool,
+    is_symmetric: bool,
 ) -> Model:
     """Describe a batch of one. `pairs` are the standardised blocks before any deflation."""
-    x_orthogonal, y_orthogonal, _ = orthogonal
-    t = [np.hstack(study) for study in zip(*(each.x_scores for each in components), strict=True)]
-    u = [np.hstack(study) for study in zip(*(each.y_scores for each in components), strict=True)]
-    x_views, y_views = [pair.x for pair in pairs], [pair.y for pair in pairs]
-    x_fit = _regress(pairs, t, u, x_orthogonal)
-    y_fit = _regress([pair.swapped() for pair in pairs], u, t, y_orthogonal)
-    if y_follows_x:
-        # Deflated on T, Y's own scores overlap, and |U|² could exceed |Y|².
-        y_fit = y_fit._replace(shares=y_fit.shares._replace(joint=y_fit.shares.predicted))
-    x_scores, y_scores = np.concatenate(t, axis=2)[0], np.concatenate(u, axis=2)[0]
+    by_study = [
+        [np.hstack(study) for study in zip(*block, strict=True)]
+        for block in zip(*(each.scores for each in components), strict=True)
+    ]
+    sides = pairs, [pair.swapped() for pair in pairs]
+    fits = list(map(_regress, sides, by_study, by_study[::-1], (own.scores for own in orthogonal)))
+    t, u = scores = [np.concatenate(own, axis=2)[0] for own in by_study]
 
-    def side(
-        views: Sequence[View],
-        directions: Sequence[Direction],
-        scores: tuple[Array, Array],
-        fits: tuple[_Regressions, _Regressions],
-        orthogonal: Array,
-    ) -> Side:
-        (own_scores, other_scores), (own_fit, other_fit) = scores, fits
-        joined = Direction(*(np.hstack(arrays)[0] for arrays in zip(*directions, strict=True)))
-        loadings, covariances = joined[:2]
-        spreads = np.sqrt(np.vecdot(other_scores, other_scores) * (other_scores.shape[1] - 1))
-        signs = largest_sign(own_fit.orthogonal_loadings)[:, None]
-        return Side(
-            loadings=loadings,
-            scores=own_scores,
-            associations=covariances * reciprocal(spreads)[:, None, None],
-            importance=joined.levels,
+    def part(block: int, views: Sequence[View]) -> BlockFit:
+        own, other = fits[block], scores[1 - block]
+        directions = (each.directions[block] for each in components)
+        joined = Direction._make(np.hstack(arrays)[0] for arrays in zip(*directions, strict=True))
+        spreads = np.sqrt(np.vecdot(other, other) * (other.shape[1] - 1))
+        signs, shares = largest_sign(own.orthogonal_loadings)[:, None], own.shares
+        if block and not is_symmetric:
+            # Deflated on T, Y's own scores overlap, and |U|² could exceed |Y|².
+            shares = shares._replace(joint=shares.predicted)
+        return BlockFit(
+            loadings=joined.loadings,
+            scores=scores[block],
+            associations=joined.covariances * reciprocal(spreads)[:, None, None],
+            importance=joined.importance,
             kept=joined.kept,
-            outer_importance=joined.outer_levels,
+            outer_importance=joined.outer_importance,
             outer_kept=joined.outer_kept,
-            vip=_vip(loadings, other_fit.redundancy),
-            orthogonal_loadings=own_fit.orthogonal_loadings * signs,
-            orthogonal_scores=orthogonal[0] * signs,
+            vip=_vip(joined.loadings, fits[1 - block].redundancy),
+            orthogonal_loadings=own.orthogonal_loadings * signs,
+            orthogonal_scores=orthogonal[block].scores[0] * signs,
+            orthogonal_duals=orthogonal[block].duals[0],
             varies=np.any([view.squares[0] > 0 for view in views], axis=0),
-            shares=own_fit.shares,
+            shares=shares,
         )
 
-    x_directions, y_directions = [each.x for each in components], [each.y for each in components]
     return Model(
-        x=side(x_views, x_directions, (x_scores, y_scores), (x_fit, y_fit), x_orthogonal),
-        y=side(y_views, y_directions, (y_scores, x_scores), (y_fit, x_fit), y_orthogonal),
-        correlations=np.clip(np.vecdot(unit(x_scores), unit(y_scores)), -1, 1),
+        blocks=[part(block, views) for block, views in enumerate(block_views(pairs))],
+        objective=np.vecdot(t, u) / (t.shape[1] - 1),
+        correlations=np.clip(np.vecdot(unit(t), unit(u)), -1, 1),
         iterations=np.hstack([each.iterations for each in components])[0],
         converged=np.hstack([each.converged for each in components])[0],
-        pairs=pairs,
-        orthogonal=orthogonal,
     )
 
 

@@ -13,7 +13,7 @@ Keep = int | Indices | None  # None keeps all; an array stands for that many can
 
 
 @dataclass(frozen=True)
-class Level:
+class OuterLevel:
     """Groups whose members are the groups of the level inside it."""
 
     groups: Groups
@@ -34,7 +34,7 @@ class Penalty:
     keep: Keep = None
     groups: Groups | None = None
     alpha: float = 0.0
-    outer: Sequence[Level] = ()
+    outer: Sequence[OuterLevel] = ()
 
     def available(self, width: int) -> int:
         return width if self.groups is None else len(self.groups)

@@ -1,21 +1,20 @@
 """Projecting new samples, and predicting Y for them.
 
-All that a fit did to X is linear once the gaps are filled, so the orthogonal filter and every
-deflation fold into one rotation, and the training samples get exactly their training scores.
+All that a fit did to X is linear once it is imputed, so the orthogonal filter and every deflation
+fold into one rotation, and the training samples get exactly their training scores.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jointpls_engine.data.blocks import Block
-from jointpls_engine.data.features import Study
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.imputation import LowRank, learn_low_rank
-from jointpls_engine.data.views import runs
+from jointpls_engine.data.views import ScaledStudy, runs
 from jointpls_engine.linalg.algebra import Array, lengths, reciprocal
 from jointpls_engine.linalg.passes import chunks, on_all_cores
-from jointpls_engine.methods.fitting import Data, Settings
-from jointpls_engine.methods.model import Model
+from jointpls_engine.methods.fitting import Data, Fitted
+from jointpls_engine.methods.method import Hyperparameters
 
 
 class StudyPredictor(NamedTuple):
@@ -33,24 +32,23 @@ class StudyPredictor(NamedTuple):
 
 
 @on_all_cores()
-def build_predictors(data: Data, settings: Settings, model: Model) -> list[StudyPredictor]:
-    predictors, covariates = [], iter(runs([block.samples for block in data.x]))
-    all_scores = np.vstack([model.x.scores, model.x.orthogonal_scores])
-    parts = runs([pair.x.samples for pair in model.pairs])
-    for index, (pair, run) in enumerate(zip(model.pairs, parts, strict=True)):
-        weights, scores = model.x.loadings[None, :, index], all_scores[:, run]
-        if model.orthogonal.x_duals.size:
-            weights = np.hstack([weights, pair.x.covariances(model.orthogonal.x_duals)])
-        rotation = _least_squares(pair.x.scores(weights)[0], scores) @ weights[0]
+def build_predictors(data: Data, params: Hyperparameters, fitted: Fitted) -> list[StudyPredictor]:
+    """For each study, what predicts the second block from the first; from `fit(data, params)`."""
+    predictors, covariates = [], iter(runs(data.study_sizes))
+    (x_fit, y_fit), (x_views, y_views) = fitted.model.blocks, fitted.views
+    all_scores = np.vstack([x_fit.scores, x_fit.orthogonal_scores])
+    parts = runs([view.samples for view in x_views])
+    for index, (x_view, y_view, run) in enumerate(zip(x_views, y_views, parts, strict=True)):
+        loadings, scores = x_fit.loadings[None, :, index], all_scores[:, run]
+        if x_fit.orthogonal_duals.size:
+            loadings = np.hstack([loadings, x_view.covariances(x_fit.orthogonal_duals[None])])
+        rotation = scores @ _solver(x_view.scores(loadings)[0]).T @ loadings[0]
 
-        joint = model.x.scores[:, run]
-        filtered = pair.y.deflated(model.y.orthogonal_scores[None, :, run])
-        slopes = filtered.covariances(_solver(joint)[None])[0]
-        for x, y in zip(pair.x.studies, pair.y.studies, strict=True):
+        filtered = y_view.deflated(y_fit.orthogonal_scores[None, :, run])
+        slopes = filtered.covariances(_solver(x_fit.scores[:, run])[None])[0]
+        for x, y in zip(x_view.studies, y_view.studies, strict=True):
             own = data.covariates[next(covariates)]
-            predictors.append(
-                _for_study(x, y, own, rotation, scores[:, x.samples], slopes, settings)
-            )
+            predictors.append(_for_study(x, y, own, rotation, scores[:, x.samples], slopes, params))
     return predictors
 
 
@@ -59,10 +57,10 @@ def project(predictor: StudyPredictor, x: Array, covariates: Array) -> tuple[Arr
     scores = np.empty((len(x), len(predictor.x_weights)))
     for rows in chunks(len(x), x.shape[1], 1 << 22):
         centred = x[rows] - predictor.x_means
-        gaps = np.isnan(centred)
-        centred[gaps] = 0
-        if predictor.fill_loadings.size and gaps.any():
-            block = Block.as_it_is(centred.T, gaps.T)
+        missing = np.isnan(centred)
+        centred[missing] = 0
+        if predictor.fill_loadings.size and missing.any():
+            block = RawBlock.as_it_is(centred.T, missing.T)
             learnt = predictor.fill_spreads, predictor.fill_loadings, predictor.fill_ridge.item()
             fills = LowRank(np.zeros(x.shape[1]), *learnt).fills(block)
             centred = block.filled(slice(None), fills, 0).T
@@ -74,34 +72,33 @@ def project(predictor: StudyPredictor, x: Array, covariates: Array) -> tuple[Arr
 
 
 def _for_study(
-    x: Study,
-    y: Study,
+    x: ScaledStudy,
+    y: ScaledStudy,
     covariates: Array,
     rotation: Array,
     scores: Array,
     slopes: Array,
-    settings: Settings,
+    params: Hyperparameters,
 ) -> StudyPredictor:
     covariate_means = covariates.mean(axis=0)
     solver = _solver(np.vstack([np.ones(len(covariates)), (covariates - covariate_means).T]))
     centre, fill = x.means[0], (np.empty(0), np.empty(0), np.empty(0))
-    if settings.low_rank:
-        centre, spreads, loadings, ridge = learn_low_rank(x.block, np.ones(x.block.samples))
+    if params.low_rank:
+        centre, spreads, loadings, ridge = learn_low_rank(x.raw, np.ones(x.raw.samples))
         fill = spreads, loadings, np.array([ridge])
 
     x_weights = rotation * x.factors
     score_effects = np.zeros((len(solver), len(scores)))
-    if covariates.size or settings.low_rank:
+    if covariates.size or params.low_rank:
         raw = (
-            x.block.combine(x_weights[None], slice(None), x.fills)[0]
-            - (x_weights @ centre)[:, None]
+            x.raw.combine(x_weights[None], slice(None), x.fills)[0] - (x_weights @ centre)[:, None]
         )
         score_effects = solver @ (raw - scores).T
-    y_effects = y.block.correlate(solver[None], y.fills)[0]
-    y_effects[0] += y.block.offsets
+    y_effects = y.raw.correlate(solver[None], y.fills)[0]
+    y_effects[0] += y.raw.offsets
     y_weights = slopes * reciprocal(y.factors)
     return StudyPredictor(
-        centre + x.block.offsets,
+        centre + x.raw.offsets,
         x_weights,
         covariate_means,
         score_effects,
@@ -115,7 +112,3 @@ def _solver(rows: Array) -> Array:
     """The matrix (k, N) that gives the coefficients of a regression on `rows` (k, N)."""
     factors = reciprocal(lengths(rows))[:, None]
     return np.linalg.pinv(rows * factors, rtol=1e-10).T * factors
-
-
-def _least_squares(rows: Array, targets: Array) -> Array:
-    return targets @ _solver(rows).T

@@ -13,30 +13,32 @@ import numpy as np
 
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, lengths, reciprocal
-from jointpls_engine.methods.penalties import Level, Penalty
+from jointpls_engine.methods.penalties import OuterLevel, Penalty
 
-# Levels this close are tied. BLAS rounds equal columns differently by their position, and column
-# order must not decide between them.
+# Importances this close are tied. BLAS rounds equal columns differently by their position, and
+# column order must not decide between them.
 TIE = 1e-9
 
 
 class Direction(NamedTuple):
     """One block's half of a component."""
 
-    weights: Array  # (B, C, S, p), of length 1 in each study: the loadings of the papers
+    loadings: Array  # (B, C, S, p), of length 1 in each study: the loadings of the papers
     covariances: Array  # (B, C, S, p): what they were shrunk from
-    levels: Array  # (B, C, G): the penalty at which each group would vanish
+    importance: Array  # (B, C, G): the penalty at which each group would vanish
     cuts: Array  # (B, C, 1): the penalty. With outer levels (B, C, G): infinite where they drop it
-    outer_levels: Array  # (B, C, H): likewise for the groups of the outer levels, innermost first
+    outer_importance: (
+        Array  # (B, C, H): likewise for the groups of the outer levels, innermost first
+    )
     outer_cuts: Array  # (B, C, H)
 
     @property
     def kept(self) -> Mask:
-        return self.levels > self.cuts
+        return self.importance > self.cuts
 
     @property
     def outer_kept(self) -> Mask:
-        return self.outer_levels > self.outer_cuts
+        return self.outer_importance > self.outer_cuts
 
 
 def shrink(z: Array, penalty: Penalty) -> Direction:
@@ -47,32 +49,36 @@ def shrink(z: Array, penalty: Penalty) -> Direction:
     mildest of their shrinkages.
     """
     groups, alpha = penalty.groups, penalty.alpha
-    sizes, levels = sizes_and_levels(z, penalty)
-    cuts = _cuts(levels, penalty.counts(z.shape[3]))
-    outer_levels = outer_cuts = cuts[..., :0]
+    sizes, importance = sizes_and_importance(z, penalty)
+    cuts = _cuts(importance, penalty.counts(z.shape[3]))
+    outer_importance = outer_cuts = cuts[..., :0]
     if groups is not None and (cuts.any() or penalty.outer):
-        survivors = _Survivors.of(sizes, levels > cuts, cuts, groups, alpha)
+        survivors = _Survivors.of(sizes, importance > cuts, cuts, groups, alpha)
         if penalty.outer:
-            shares, outer_levels, outer_cuts = _outer(survivors.norms(), groups, penalty.outer)
+            shares, outer_importance, outer_cuts = _outer(survivors.norms(), groups, penalty.outer)
             survivors, cuts = survivors.scaled(shares), np.where(shares > 0, cuts, np.inf)
-        weights = z * survivors.feature_factors(z.shape[3])[:, :, None]
+        loadings = z * survivors.feature_factors(z.shape[3])[:, :, None]
     elif z.shape[2] == 1:
-        weights = np.clip(z, -cuts[..., None], cuts[..., None])
-        np.subtract(z, weights, out=weights)
+        loadings = np.clip(z, -cuts[..., None], cuts[..., None])
+        np.subtract(z, loadings, out=loadings)
     else:
-        weights = z * (np.maximum(sizes - cuts, 0) * reciprocal(sizes))[:, :, None]
-    weights *= reciprocal(lengths(weights))[..., None]
-    return Direction(weights, z, levels, cuts, outer_levels, outer_cuts)
+        loadings = z * (np.maximum(sizes - cuts, 0) * reciprocal(sizes))[:, :, None]
+    loadings *= reciprocal(lengths(loadings))[..., None]
+    return Direction(loadings, z, importance, cuts, outer_importance, outer_cuts)
 
 
-def sizes_and_levels(z: Array, penalty: Penalty, tolerance: float = 1e-8) -> tuple[Array, Array]:
-    """Each feature's length over the studies, and each group's exit level."""
+def sizes_and_importance(
+    z: Array, penalty: Penalty, tolerance: float = 1e-8
+) -> tuple[Array, Array]:
+    """Each feature's length over the studies, and each group's importance."""
     sizes = np.abs(z[:, :, 0]) if z.shape[2] == 1 else np.sqrt(np.einsum("bcsp,bcsp->bcp", z, z))
     groups = penalty.groups
-    return sizes, sizes if groups is None else exit_levels(sizes, groups, penalty.alpha, tolerance)
+    return sizes, sizes if groups is None else group_importance(
+        sizes, groups, penalty.alpha, tolerance
+    )
 
 
-def exit_levels(sizes: Array, groups: Groups, alpha: float, tolerance: float) -> Array:
+def group_importance(sizes: Array, groups: Groups, alpha: float, tolerance: float) -> Array:
     """Solve `|(sizes_g - alpha L)+| = (1 - alpha) sqrt(p_g) L` for each group's L: (…, G).
 
     At alpha = 0 this is Gu's group importance. Otherwise the difference of the two sides is convex
@@ -81,33 +87,33 @@ def exit_levels(sizes: Array, groups: Groups, alpha: float, tolerance: float) ->
     by_member, slope = groups.gather(sizes), (1 - alpha) * np.sqrt(groups.sizes)
     if alpha == 0:
         return np.sqrt(groups.sums(np.square(by_member, out=by_member))) / slope
-    levels, thinned = np.zeros((*sizes.shape[:-1], len(groups))), by_member.copy()
+    importance, thinned = np.zeros((*sizes.shape[:-1], len(groups))), by_member.copy()
     for _ in range(100):
         totals = groups.sums(thinned)
         norms = np.sqrt(groups.sums(np.square(thinned, out=thinned)))
-        steps = (norms - slope * levels) / (slope + alpha * totals * reciprocal(norms))
-        levels += steps
-        if np.all(steps <= tolerance * levels):  # the next step would be its square
+        steps = (norms - slope * importance) / (slope + alpha * totals * reciprocal(norms))
+        importance += steps
+        if np.all(steps <= tolerance * importance):  # the next step would be its square
             break
-        thinned = np.repeat(alpha * levels, groups.sizes, axis=-1)
+        thinned = np.repeat(alpha * importance, groups.sizes, axis=-1)
         np.maximum(np.subtract(by_member, thinned, out=thinned), 0, out=thinned)
-    return levels
+    return importance
 
 
-def _cuts(levels: Array, counts: Indices) -> Array:
-    """For each candidate, the largest level that is dropped: (B, C, 1)."""
-    batch, sets, available = levels.shape
+def _cuts(importance: Array, counts: Indices) -> Array:
+    """For each candidate, the largest importance that is dropped: (B, C, 1)."""
+    batch, sets, available = importance.shape
     cuts = np.zeros((batch, max(sets, counts.size), 1))
     for keep in set(counts[counts < available].tolist()):
         same = slice(None) if counts.size == 1 else np.flatnonzero(counts == keep)
-        own = levels if sets == 1 else levels[:, same]
+        own = importance if sets == 1 else importance[:, same]
         top = np.partition(own, -keep - 1)[..., -keep - 1 :]
         largest = top.max(axis=-1, keepdims=True)
         cut = np.where(top <= top[..., :1] * (1 + TIE), top, 0).max(axis=-1, keepdims=True)
         if (emptied := cut == largest).any():
             below = np.where(own * (1 + TIE) ** 2 < largest, own, 0).max(axis=-1, keepdims=True)
             cut[emptied] = below[emptied]
-        # Levels that are rounding error must not survive a cut of 0.
+        # Importances that are rounding error must not survive a cut of 0.
         cuts[:, same] = np.maximum(cut, 1e-13 * largest)
     return cuts
 
@@ -154,28 +160,28 @@ class _Survivors(NamedTuple):
         return factors
 
 
-def _outer(norms: Array, inner: Groups, outer: Sequence[Level]) -> tuple[Array, Array, Array]:
+def _outer(norms: Array, inner: Groups, outer: Sequence[OuterLevel]) -> tuple[Array, Array, Array]:
     """The share (B, C, G) of each inner group that is left, and the outer levels and cuts."""
     steps = list(_outwards(norms, inner.sizes.astype(float), outer))
     shares, cuts = np.ones(1), []
-    for level, (levels, cut, members) in zip(reversed(outer), reversed(steps), strict=True):
-        cuts.append(np.broadcast_to(np.where(shares > 0, cut, np.inf), levels.shape))
-        own = shares * np.maximum(levels - cut, 0) * reciprocal(levels)
+    for level, (importance, cut, members) in zip(reversed(outer), reversed(steps), strict=True):
+        cuts.append(np.broadcast_to(np.where(shares > 0, cut, np.inf), importance.shape))
+        own = shares * np.maximum(importance - cut, 0) * reciprocal(importance)
         problem, group = np.divmod(np.flatnonzero(own), len(level.groups))
         owners, member = level.groups.expand(group)
         shares = np.zeros((*own.shape[:2], members))
         np.maximum.at(shares.ravel(), (problem * members)[owners] + member, own[own > 0][owners])
-    return shares, np.dstack([levels for levels, *_ in steps]), np.dstack(cuts[::-1])
+    return shares, np.dstack([importance for importance, *_ in steps]), np.dstack(cuts[::-1])
 
 
 def _outwards(
-    norms: Array, features: Array, outer: Sequence[Level]
+    norms: Array, features: Array, outer: Sequence[OuterLevel]
 ) -> Iterator[tuple[Array, Array, int]]:
-    """Each level's exit levels, cut and number of members, given those members' `norms`."""
+    """Each level's importance, cut and number of members, given those members' `norms`."""
     for level in outer:
         groups, members = level.groups, norms.shape[2]
         features = groups.sums(groups.gather(features))
-        levels = np.sqrt(groups.sums(groups.gather(np.square(norms))) / features)
-        cut = _cuts(levels, level.counts)
-        norms = np.maximum(levels - cut, 0) * np.sqrt(features)
-        yield levels, cut, members
+        importance = np.sqrt(groups.sums(groups.gather(np.square(norms))) / features)
+        cut = _cuts(importance, level.counts)
+        norms = np.maximum(importance - cut, 0) * np.sqrt(features)
+        yield importance, cut, members

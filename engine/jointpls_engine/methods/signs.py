@@ -6,31 +6,30 @@ import numpy as np
 
 from jointpls_engine.data.pairs import Pair
 from jointpls_engine.linalg.algebra import Array, Indices
-from jointpls_engine.methods.components import Component
+from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.shrinkage import TIE, Direction
 
 
-def oriented(component: Component, pairs: Sequence[Pair]) -> Component:
+def oriented(component: JointComponent, pairs: Sequence[Pair]) -> JointComponent:
     """Make the largest X loading positive, and cov(t, u) too.
 
     With loadings per study, each study's Y loadings are turned towards the direction that they
     share instead, so that equal effects show as equal X loadings, and opposite ones as opposite.
     """
     agree = covariance_signs(component, pairs)
+    x, y = component.directions
     if len(pairs) > 1:
-        weights = component.y.weights
-        shared = shared_direction(weights)
+        shared = shared_direction(y.loadings)
         shared *= _first_largest_sign(shared)[..., None]
-        x_signs = np.where(np.vecdot(weights, shared[..., None, :]) < 0, -1.0, 1.0) * agree
+        x_signs = np.where(np.vecdot(y.loadings, shared[..., None, :]) < 0, -1.0, 1.0) * agree
     else:
-        x_signs = largest_sign(component.x.weights)
-    y_signs = x_signs * agree
-    return component._replace(
-        x=_signed(component.x, x_signs),
-        y=_signed(component.y, y_signs),
-        x_scores=[t * x_signs[..., study, None] for study, t in enumerate(component.x_scores)],
-        y_scores=[u * y_signs[..., study, None] for study, u in enumerate(component.y_scores)],
-    )
+        x_signs = largest_sign(x.loadings)
+    signs = x_signs, x_signs * agree
+    scores = [
+        [t * own[..., study, None] for study, t in enumerate(by_study)]
+        for by_study, own in zip(component.scores, signs, strict=True)
+    ]
+    return component._replace(directions=list(map(_signed, (x, y), signs)), scores=scores)
 
 
 def shared_direction(loadings: Array) -> Array:
@@ -39,9 +38,9 @@ def shared_direction(loadings: Array) -> Array:
     return shared * np.where(np.vecdot(loadings.sum(axis=-2), shared) < 0, -1, 1)[..., None]
 
 
-def covariance_signs(component: Component, pairs: Sequence[Pair]) -> Array:
+def covariance_signs(component: JointComponent, pairs: Sequence[Pair]) -> Array:
     """The sign (B, C, S) of cov(t, u) on the weighted samples."""
-    scores = zip(pairs, component.x_scores, component.y_scores, strict=True)
+    scores = zip(pairs, *component.scores, strict=True)
     covariances = [np.vecdot(t * pair.x.weights[:, None], u) for pair, t, u in scores]
     return np.where(np.stack(covariances, axis=2) < 0, -1.0, 1.0)
 
@@ -72,5 +71,7 @@ def _first_largest_sign(vectors: Array) -> Array:
 def _signed(direction: Direction, signs: Array) -> Direction:
     if np.all(signs == 1):
         return direction
-    weights, covariances = (each * signs[..., None] for each in direction[:2])
-    return direction._replace(weights=weights, covariances=covariances)
+    return direction._replace(
+        loadings=direction.loadings * signs[..., None],
+        covariances=direction.covariances * signs[..., None],
+    )

@@ -11,56 +11,57 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.data.groups import Groups
+from jointpls_engine.data.pairs import Pair, block_views
 from jointpls_engine.data.views import View, runs
 from jointpls_engine.linalg.algebra import Array, Indices, project_out, reciprocal, unit
 
-# Weights predict best with a milder cut than a list of findings needs.
+# Loadings predict best with a milder cut than a list of findings needs.
 FALSE_SHARE = 0.2
-# Weights that add less than this share to the others' span add nothing.
+# Loadings that add less than this share to the others' span add nothing.
 DISTINCT = 1e-6
 
 
 class Starts(NamedTuple):
-    """Pairs of related scores, each (k, N). The first k components start from them."""
+    """Related scores (k, N) for each block. The first k components start from them."""
 
-    x_scores: Array
-    y_scores: Array
+    scores: Sequence[Array]
 
-    def leading(
-        self, x: Sequence[View], y: Sequence[View], groups: Sequence[Groups | None]
-    ) -> tuple[Array, Array]:
-        """Weights (B, 1, S, width) for X and for Y, given a view for each study that has its own.
+    @property
+    def dimensions(self) -> int:
+        return len(self.scores[0])
+
+    def leading(self, pairs: Sequence[Pair], groups: Sequence[Groups | None]) -> list[Array]:
+        """Loadings (B, 1, S, width) for each block, given a pair for each study that has its own.
 
         They are the leading pair of what is left of X'Y, among those that follow these scores.
         """
-        parts, spans, scores = runs([view.samples for view in x]), [], []
-        for views, targets, own in zip((x, y), self[::-1], groups, strict=True):
-            sparse, dense = supported_weights(views, [targets[None, :, run] for run in parts], own)
-            weights = np.where(sparse.any(axis=(1, 2, 3), keepdims=True), sparse, unit(dense))
-            flat = weights.reshape(*weights.shape[:2], -1)
+        parts, spans, scores = runs([pair.x.samples for pair in pairs]), [], []
+        for views, targets, own in zip(block_views(pairs), self.scores[::-1], groups, strict=True):
+            sparse, dense = supported_loadings(views, [targets[None, :, run] for run in parts], own)
+            loadings = np.where(sparse.any(axis=(1, 2, 3), keepdims=True), sparse, unit(dense))
+            flat = loadings.reshape(*loadings.shape[:2], -1)
             values, vectors = np.linalg.eigh(flat @ flat.mT)
             whitening = vectors.mT * reciprocal(np.sqrt(values * (values > DISTINCT)))[..., None]
-            spans.append((whitening, flat, weights.shape[3]))
-            by_study = [view.scores(weights[:, :, study]) for study, view in enumerate(views)]
+            spans.append((whitening, flat, loadings.shape[3]))
+            by_study = [view.scores(loadings[:, :, study]) for study, view in enumerate(views)]
             scores.append(whitening @ np.dstack(by_study))
         left, _, right = np.linalg.svd(
-            scores[0] * np.hstack([view.weights for view in x])[:, None] @ scores[1].mT
+            scores[0] * np.hstack([pair.x.weights for pair in pairs])[:, None] @ scores[1].mT
         )
-        w, c = (
+        return [
             unit((mixture[:, :1] @ whitening @ flat).reshape(len(flat), 1, -1, width))
             for mixture, (whitening, flat, width) in zip((left.mT, right), spans, strict=True)
-        )
-        return w, c
+        ]
 
 
-def supported_weights(
+def supported_loadings(
     views: Sequence[View], scores: Sequence[Array], groups: Groups | None
 ) -> tuple[Array, Array]:
-    """Weights (B, k, S, p) for the features that follow `scores`, and their unshrunk covariances.
+    """Loadings (B, k, S, p) for the features that follow `scores`, and their unshrunk covariances.
 
-    There is a view and its `scores` (B, k, n) for each study with weights of its own. Nothing is
+    There is a view and its `scores` (B, k, n) for each study with loadings of its own. Nothing is
     tuned: Benjamini and Hochberg's cut is taken off by the non-negative garrote, for features and
-    for `groups`. The weights have length 1 in each study, or are zero if nothing passes.
+    for `groups`. The loadings have length 1 in each study, or are zero if nothing passes.
     """
     covariances = np.stack([view.covariances(t) for view, t in zip(views, scores, strict=True)], 2)
     statistics = chi_squares(views, scores, covariances)
@@ -78,13 +79,15 @@ def supported_weights(
 def supported_score(views: Sequence[View], score: Array, groups: Groups | None) -> Array:
     """A batch of one's score (N,) from the features that follow `score`; zero if none does."""
     parts = [score[None, None, run] for run in runs([view.samples for view in views])]
-    weights, _ = supported_weights(views, parts, groups)
-    scores = (view.scores(weights[:, :, n])[0, 0] * view.weights[0] for n, view in enumerate(views))
+    loadings, _ = supported_loadings(views, parts, groups)
+    scores = (
+        view.scores(loadings[:, :, n])[0, 0] * view.weights[0] for n, view in enumerate(views)
+    )
     return np.concatenate(list(scores))
 
 
 def sparse_or_dense(sparse: Array, dense: Array) -> Array:
-    """Weights (B, k, S, p) of length 1: the `sparse` ones, wherever there are any."""
+    """Loadings (B, k, S, p) of length 1: the `sparse` ones, wherever there are any."""
     return np.where(sparse.any(axis=(2, 3), keepdims=True), sparse, unit(dense))
 
 

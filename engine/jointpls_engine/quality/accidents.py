@@ -5,7 +5,7 @@ import numpy as np
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
 from jointpls_engine.linalg.passes import chunks, each, each_part
 from jointpls_engine.quality.diagnostics import MAD_TO_SD
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 # What people and programs write for a missing value.
 MISSING_CODES = (-9, -99, -666, -777, -888, -999, -9999, -99999, -999.9, 99, 999, 9999, 99999)
@@ -15,8 +15,8 @@ FEWEST_OTHERS = 9
 
 # Fewer features say too little of a whole sample.
 FEWEST_FEATURES = 20
-# A failed specimen's level lies this far out, in robust standard deviations of all levels and in
-# standard deviations of a feature; and it is on that side in this share of its features.
+# A failed specimen's median lies this far out, in robust standard deviations of all medians and
+# in standard deviations of a feature; and it is on that side in this share of its features.
 FAILED_Z, FAILED_SHIFT, FAILED_FEATURES = 5, 0.5, 0.75
 MOST_FAILED, MOST_STRAYS = 0.2, 0.1
 # A stray's squared distance is so many times the median sample's, and that of all but the few.
@@ -27,7 +27,7 @@ MOST_COPIES = 8
 # other side, on average, below this share of any two samples'.
 COPY_DISTANCE, COPY_AGREEMENT = 0.45, 0.6
 TELLING_FEATURES = 60
-# Beyond this many samples, each is compared with so many on either side in its overall level.
+# Beyond this many samples, each is compared with so many on either side in its overall sum.
 NEIGHBOURS = 2500
 
 
@@ -65,7 +65,7 @@ def _wild(cells: Array) -> Mask:
 
     lowest, highest = others[:, :1], ranked(last)
     wild = is_code & (beyond(lowest, highest, CODE_GAP) | ((cells <= -99) & (lowest >= 0)))
-    # A feature that is mostly one value, such as a rare count, has no range to judge by.
+    # A feature that is mostly one value, such as a rare count, has no range to permutation_test by.
     quartiles = ranked(last // 4), ranked(3 * last // 4)
     is_spread = (last >= FEWEST_OTHERS) & (
         quartiles[1] - quartiles[0] > 1e-9 * np.abs(quartiles[1])
@@ -84,14 +84,14 @@ def failed_specimens(features: Array) -> Array:
     if len(features) < FEWEST_FEATURES:
         return np.zeros(features.shape[1])
     centred = features - np.median(features, axis=1, keepdims=True)
-    levels = np.median(centred, axis=0)
-    levels -= np.median(levels)
-    limit = max(FAILED_Z * MAD_TO_SD * float(np.median(np.abs(levels))), FAILED_SHIFT)
-    agreeing = np.mean(centred * levels > 0, axis=0)
-    failed = (np.abs(levels) > limit) & (
+    medians = np.median(centred, axis=0)
+    medians -= np.median(medians)
+    limit = max(FAILED_Z * MAD_TO_SD * float(np.median(np.abs(medians))), FAILED_SHIFT)
+    agreeing = np.mean(centred * medians > 0, axis=0)
+    failed = (np.abs(medians) > limit) & (
         agreeing >= max(FAILED_FEATURES, 0.5 + 2 / len(features) ** 0.5)
     )
-    return np.sign(levels) * failed * (failed.mean() <= MOST_FAILED)
+    return np.sign(medians) * failed * (failed.mean() <= MOST_FAILED)
 
 
 def strays(features: Array) -> Mask:
@@ -101,10 +101,10 @@ def strays(features: Array) -> Mask:
     return squares > max(STRAY_SQUARES * middle, STRAY_GAP * edge)
 
 
-def copies(features: Array, other_side: Array, layout: Layout) -> tuple[Indices, Indices]:
+def copies(features: Array, other_side: Array, sampling: SamplingDesign) -> tuple[Indices, Indices]:
     """Pairs of samples that are nearly the same in `features` (m, N), and alike on the other side.
 
-    Both are centred, with NaN in the gaps. Copies on one side alone, as of a common haplotype,
+    Both are centred, with NaN where missing. Copies on one side alone, as of a common haplotype,
     mislead no test.
     """
     samples, other_side = features.shape[1], np.nan_to_num(other_side)
@@ -137,7 +137,7 @@ def copies(features: Array, other_side: Array, layout: Layout) -> tuple[Indices,
     # Each must be the other's copy.
     mutual = np.isin(ours * samples + theirs, theirs * samples + ours) & (ours < theirs)
     # A whole class, in its study, is close-knit without being copies.
-    class_sizes = layout.class_counts(layout.studies)[layout.studies, layout.classes]
+    class_sizes = sampling.class_counts(sampling.studies)[sampling.studies, sampling.classes]
     mutual &= (np.bincount(ours, minlength=samples) < class_sizes)[ours]
     ours, theirs = ours[mutual], theirs[mutual]
     apart = np.sum(np.square(other_side[:, ours] - other_side[:, theirs]))

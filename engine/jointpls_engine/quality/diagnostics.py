@@ -73,11 +73,11 @@ def observed_correlations(x: View, y: View) -> tuple[Array, Indices]:
 
 
 def _observed_residuals(view: View) -> tuple[Array, Array]:
-    """Features (p, N) less the studies and covariates, with 0 in the gaps; and 1 where observed."""
+    """Features (p, N) less the studies and covariates, 0 where missing; and 1 where observed."""
     values, observed = view.columns()[0], np.ones((view.width, view.samples))
     for study in view.studies:
-        if study.block.gaps is not None:
-            observed[:, study.samples] = ~study.block.gaps
+        if study.raw.missing is not None:
+            observed[:, study.samples] = ~study.raw.missing
     for feature in np.flatnonzero(~observed.all(axis=1)):
         weights = observed[None, feature]
         basis = orthonormal_basis(view.basis, weights)

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointpls_engine.constants import MOST_INTERVALS, SIGNIFICANCE
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.linalg.passes import LARGE_CELLS, chunks, on_all_cores
-from jointpls_engine.methods.fitting import Data, Settings
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.shrinkage import Direction
 from jointpls_engine.selection.refits import Refits, refit
-
-# Intervals are given for this many features at most: those with the largest loadings.
-MOST_INTERVALS = 20_000
 
 
 class Tally(NamedTuple):
@@ -34,30 +33,31 @@ class Stability(NamedTuple):
 
 @on_all_cores()
 def resample(
-    data: Data, settings: Settings, weights: Array, loadings: tuple[Array, Array]
-) -> tuple[Tally, Tally]:
-    """Refit under each of `weights` (B, N). `loadings` (K, S, width) are the full fit's."""
+    data: Data, params: Hyperparameters, weights: Array, loadings: Sequence[Array]
+) -> list[Tally]:
+    """Refit under each of `weights` (B, N). Each block's `loadings` (K, S, width) are the fit's."""
     tracked = [_tracked(block) for block in loadings]
 
     def tallies(refits: Refits) -> list[Tally]:
-        sides = zip(*(component[:2] for component in refits.components), strict=True)
+        sides = zip(*(component.directions for component in refits.components), strict=True)
         return [_tally(side, refits, own) for side, own in zip(sides, tracked, strict=True)]
 
-    x, y = map(pooled, zip(*refit(data, settings, weights, loadings, tallies), strict=True))
-    return x, y
+    return list(map(pooled, zip(*refit(data, params, weights, loadings, tallies), strict=True)))
 
 
 def pooled(tallies: Sequence[Tally]) -> Tally:
+    """One block's tallies of several runs of resamples, as one."""
     *counts, loadings = zip(*tallies, strict=True)
     return Tally._make([*(np.sum(each, axis=0) for each in counts), np.concatenate(loadings)])
 
 
 def stability(tally: Tally, loadings: Array) -> Stability:
+    """From one block's `tally`, and its `loadings` (K, S, p) in the full fit."""
     count = len(tally.loadings)
     bounds = np.full((2, *loadings.shape), np.nan)
-    tracked = _tracked(loadings)
+    tracked, tails = _tracked(loadings), [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]
     for run in chunks(tracked.size, count * loadings[..., 0].size, LARGE_CELLS):
-        bounds[..., tracked[run]] = np.quantile(tally.loadings[..., run], [0.025, 0.975], axis=0)
+        bounds[..., tracked[run]] = np.quantile(tally.loadings[..., run], tails, axis=0)
     low, high = np.where(loadings.any(axis=1, keepdims=True), bounds, np.nan)
     return Stability(tally.features / count, tally.groups / count, tally.outer / count, low, high)
 
@@ -75,9 +75,9 @@ def _tracked(loadings: Array) -> Indices:
 
 def _tally(side: Sequence[Direction], refits: Refits, tracked: Indices) -> Tally:
     matched, signs = refits.places, refits.signs
-    features = np.hstack([direction.weights.any(axis=2) for direction in side])[matched]
+    features = np.hstack([direction.loadings.any(axis=2) for direction in side])[matched]
     groups = np.hstack([direction.kept for direction in side])[matched]
     outer = np.hstack([direction.outer_kept for direction in side])[matched]
-    loadings = np.hstack([direction.weights[..., tracked] for direction in side])[matched]
+    loadings = np.hstack([direction.loadings[..., tracked] for direction in side])[matched]
     signed: Any = (loadings * signs[..., None]).astype(np.float32)
     return Tally(features.sum(axis=0), groups.sum(axis=0), outer.sum(axis=0), signed)

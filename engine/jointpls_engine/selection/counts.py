@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointpls_engine.data.features import Explicit
 from jointpls_engine.data.pairs import Pair
-from jointpls_engine.data.views import View, runs
+from jointpls_engine.data.views import Explicit, View, runs
 from jointpls_engine.linalg.algebra import (
     Array,
     Indices,
@@ -28,9 +27,9 @@ from jointpls_engine.linalg.algebra import (
 )
 from jointpls_engine.linalg.passes import chunks, each
 from jointpls_engine.methods.o2pls import specific_part
-from jointpls_engine.methods.starts import sparse_or_dense, supported_weights
+from jointpls_engine.methods.starts import sparse_or_dense, supported_loadings
 from jointpls_engine.selection.resampling import Folds
-from jointpls_engine.selection.search import MOST_COMPONENTS, Search, Trials
+from jointpls_engine.selection.search import MOST_COMPONENTS, CountTrial, Search, Trials
 
 FIRST_GRID = (range(1, 4), range(3), range(3))
 EXTENSION = 2
@@ -46,7 +45,7 @@ REDUCED_CELLS = 1 << 21
 FOLDS_AT_ONCE = 50
 
 
-class _Problem(NamedTuple):
+class _ReducedFolds(NamedTuple):
     """The folds in few features, and perhaps few samples."""
 
     dense: Pair
@@ -54,10 +53,10 @@ class _Problem(NamedTuple):
     folds: Folds
 
 
-def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Array]:
-    """The chosen (joint, x, y) counts, and a row of COMPONENT_COLUMNS for every candidate."""
+def tune_counts(pair: Pair, folds: Folds, search: Search) -> list[CountTrial]:
+    """Every candidate tried on `pair`, whose members are the `folds`. One of them is chosen."""
     joint = search.components or ([search.fewest_components] if search.count_is_tested else None)
-    given = joint, search.x_orthogonal, search.y_orthogonal
+    given = joint, *(own.orthogonal for own in search.blocks)
     axes = [list(own or default) for own, default in zip(given, FIRST_GRID, strict=True)]
     sparse = _sparse_scores(pair, search)
     is_cheap = (
@@ -65,12 +64,12 @@ def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Arra
     )
     if is_cheap and not pair.compact:
         pair = Pair.explicit(pair.x.condensed(), pair.y.condensed())
-    pair, small, reach = pair.compact or pair, list[_Problem](), 0
+    pair, small, reach = pair.compact or pair, list[_ReducedFolds](), 0
     results: dict[tuple[int, ...], Array] = {}
     while fresh := [triple for triple in product(*axes) if triple not in results]:
         if (needed := max(axes[0]) + max(axes[1] + axes[2])) > reach:
-            small, reach = list(_problems(pair, sparse, folds, needed)), needed
-        scores = np.hstack([_evaluate(problem, np.array(fresh)) for problem in small])
+            small, reach = list(_reduced_folds(pair, sparse, folds, needed)), needed
+        scores = np.hstack([_evaluate(reduced, np.array(fresh)) for reduced in small])
         results.update(zip(fresh, scores, strict=True))
         triples = np.array(sorted(results))
         losses = np.array([results[tuple(triple)] for triple in triples.tolist()])
@@ -80,22 +79,24 @@ def tune_counts(pair: Pair, folds: Folds, search: Search) -> tuple[Indices, Arra
         for axis, own, count in zip(axes, given, triples[chosen], strict=True):
             if own is None and count == axis[-1]:
                 axis += range(count + 1, min(count + EXTENSION, MOST_COMPONENTS) + 1)
-    return triples[chosen], trials.table(chosen, gains=True)
+    return trials.count_table(chosen, gains=True)
 
 
 def _sparse_scores(pair: Pair, search: Search) -> list[View]:
     """Each fold's scores for the sparse starts, as the features of X and of Y; or nothing."""
-    if not (starts := search.template.starts) or not len(starts.x_scores):
+    if not (starts := search.template.starts) or not starts.dimensions:
         return []
-    sides = zip((pair.x, pair.y), starts[::-1], search.template.penalties[0], strict=True)
+    sides = zip(pair.views, starts.scores[::-1], search.template.groups, strict=True)
     views = []
-    for view, targets, penalty in sides:
-        weights = sparse_or_dense(*supported_weights([view], [targets[None]], penalty.groups))
-        views.append(view.with_features(Explicit(view.scores(weights[:, :, 0]))))
+    for view, targets, groups in sides:
+        loadings = sparse_or_dense(*supported_loadings([view], [targets[None]], groups))
+        views.append(view.with_features(Explicit(view.scores(loadings[:, :, 0]))))
     return views
 
 
-def _problems(pair: Pair, sparse: list[View], folds: Folds, reach: int) -> Iterator[_Problem]:
+def _reduced_folds(
+    pair: Pair, sparse: list[View], folds: Folds, reach: int
+) -> Iterator[_ReducedFolds]:
     """One for each run of folds, so that hundreds of them need no more memory than a few."""
     count = len(folds.weights)
     parts = -(-count // FOLDS_AT_ONCE)
@@ -112,11 +113,11 @@ def _reduced(pair: Pair, reach: int) -> tuple[View, View]:
     """
     count = min(reach + SPARE_PAIRS, pair.x.width, pair.y.width)
 
-    def narrow(view: View, weights: Array) -> Array:
+    def narrow(view: View, loadings: Array) -> Array:
         if view.width <= count + 2 * reach:
             return view.columns()
-        # X'T holds the orthogonal weights, and X'X X'T their loadings.
-        span, scores = [weights], [view.scores(weights)]
+        # X'T holds the directions of the orthogonal scores, and X'X X'T what they remove.
+        span, scores = [loadings], [view.scores(loadings)]
         for _ in range(2):
             span.append(unit(view.covariances(scores[-1][:, :reach])))
             scores.append(view.scores(span[-1]))
@@ -136,7 +137,7 @@ def _reduced(pair: Pair, reach: int) -> tuple[View, View]:
     return pair.x.with_features(x), pair.y.with_features(y)
 
 
-def _shortened(views: list[View], folds: Folds) -> _Problem:
+def _shortened(views: list[View], folds: Folds) -> _ReducedFolds:
     """The same problem in few samples, where it has many.
 
     Candidates are learnt from and judged by sums of products alone, so a fold's training samples
@@ -156,22 +157,22 @@ def _shortened(views: list[View], folds: Folds) -> _Problem:
         ]
         folds = Folds(weights, 1 - weights)
     x, y, *sparse = views
-    return _Problem(Pair.explicit(x, y), Pair.explicit(*sparse) if sparse else None, folds)
+    return _ReducedFolds(Pair.explicit(x, y), Pair.explicit(*sparse) if sparse else None, folds)
 
 
-def _evaluate(problem: _Problem, triples: Indices) -> Array:
+def _evaluate(reduced: _ReducedFolds, triples: Indices) -> Array:
     """For each triple and fold, minus the score: (n, B)."""
-    pair, sparse, folds = problem
+    pair, sparse, folds = reduced
     batch, samples = folds.weights.shape
     sizes = triples[:, 0] + triples[:, 1:].max(axis=1)
-    weights = pair.leading(int(sizes.max()))
+    loadings = pair.leading(int(sizes.max()))
     # Each block's orthogonal scores for each triple, padded with zeros: (n, B, most, N).
     filters = [
         np.zeros((len(triples), batch, most, samples)) for most in triples[:, 1:].max(axis=0)
     ]
-    possible = np.isin(sizes, 1 + np.flatnonzero(weights[0].any(axis=2).all(axis=0)))
+    possible = np.isin(sizes, 1 + np.flatnonzero(loadings[0].any(axis=2).all(axis=0)))
     for view, joint, scores, counts in zip(
-        (pair.x, pair.y), weights, filters, triples.T[1:], strict=True
+        pair.views, loadings, filters, triples.T[1:], strict=True
     ):
         for size in np.unique(sizes[possible & (counts > 0)]):
             found = specific_part(view, joint[:, :size], size).scores

@@ -1,4 +1,4 @@
-"""How a candidate component is judged. Every criterion is a loss: lower is better."""
+"""How components are judged on held-out samples. Every criterion is a loss: lower is better."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,19 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from jointpls_engine.data.pairs import Pair
-from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
+from jointpls_engine.data.pairs import Pair, block_views
+from jointpls_engine.data.views import View
+from jointpls_engine.linalg.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal
 from jointpls_engine.linalg.passes import PART_CELLS, chunks
-from jointpls_engine.methods.components import Component
+from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.signs import covariance_signs
-from jointpls_engine.selection.heldout import (
-    at_samples,
-    explained_squares,
-    relative_error,
-    slopes,
-    units,
-    variance,
-)
 from jointpls_engine.selection.resampling import Folds
 
 
@@ -29,7 +22,7 @@ class Covariance:
     pairs: Sequence[Pair]
     folds: Folds
     both_ways: bool
-    taken: Sequence[Component] = ()
+    taken: Sequence[JointComponent] = ()
 
     @property
     def least_error(self) -> float:
@@ -39,16 +32,14 @@ class Covariance:
         """
         return float(np.sqrt(2 / np.sum(self.folds.weights[0] + self.folds.tests[0])))
 
-    def after(self, component: Component) -> Self:
+    def after(self, component: JointComponent) -> Self:
         return replace(self, taken=[*self.taken, component])
 
     def model_losses(self) -> Array:
         """The error (B,) of predicting Y from the components taken, and X too if `both_ways`."""
-        sides = [([pair.y for pair in self.pairs], [each.x_scores for each in self.taken])]
-        if self.both_ways:
-            sides.append(([pair.x for pair in self.pairs], [each.y_scores for each in self.taken]))
-        total = np.zeros(len(self.folds.weights))
-        for views, scores in sides:
+        total, blocks = np.zeros(len(self.folds.weights)), block_views(self.pairs)
+        for block in (1, 0) if self.both_ways else (1,):
+            views, scores = blocks[block], (each.scores[1 - block] for each in self.taken)
             by_study = zip(views, zip(*scores, strict=True), strict=True)
             parts = [explained_squares(view, view, np.hstack(own)) for view, own in by_study]
             total += relative_error(np.hstack(parts), views, self.folds)
@@ -90,19 +81,19 @@ class OutcomeError:
         belongs = 1.0 * (classes[held_out][:, None] == np.arange(sizes.size)[:, None])
         return cls(pairs, folds, held_out, shares, belongs, *units(views, held_out))
 
-    def losses(self, component: Component, members: slice) -> Array:
+    def losses(self, component: JointComponent, members: slice) -> Array:
         return self._losses(self._fitted_with(component, members), members)
 
-    def after(self, component: Component) -> Self:
+    def after(self, component: JointComponent) -> Self:
         return replace(self, fitted=self._fitted_with(component, slice(None))[:, 0])
 
     def model_losses(self) -> Array:
         return self._losses(self.fitted[:, None], slice(None))[:, 0]
 
-    def _fitted_with(self, component: Component, members: slice) -> Array:
+    def _fitted_with(self, component: JointComponent, members: slice) -> Array:
         # A component's scores are orthogonal to the earlier ones', so its part simply adds.
         held_out, part, start = self.held_out[members], np.zeros(1), 0
-        for pair, t in zip(self.pairs, component.x_scores, strict=True):
+        for pair, t in zip(self.pairs, component.scores[0], strict=True):
             own = (held_out - start).clip(0, t.shape[2] - 1)
             scores = at_samples(t, own) * (own == held_out - start)[:, None]
             part = part + slopes(pair.y.take(members), t)[..., None] * scores[:, :, None]
@@ -119,12 +110,12 @@ class OutcomeError:
 
 
 def held_out_products(
-    component: Component, pairs: Sequence[Pair], folds: Folds, members: slice
+    component: JointComponent, pairs: Sequence[Pair], folds: Folds, members: slice
 ) -> Array:
     """(3, B, C): the held-out means of t u, signed as in training, of t² and of u²."""
     signs = covariance_signs(component, [pair.take(members) for pair in pairs])
-    t = np.dstack([own * signs[..., study, None] for study, own in enumerate(component.x_scores)])
-    u, own_folds = np.dstack(component.y_scores), folds.take(members)
+    t = np.dstack([own * signs[..., study, None] for study, own in enumerate(component.scores[0])])
+    u, own_folds = np.dstack(component.scores[1]), folds.take(members)
     return np.array([own_folds.held_out_means(product) for product in (t * u, t * t, u * u)])
 
 
@@ -140,3 +131,45 @@ def instability(selected: Mask, group_size: float) -> Array:
     others = (sizes.sum(axis=0) - sizes) / (batch - 1)
     chance = sizes * others / width
     return -(shared - chance) / ((sizes + others) / 2 - chance + group_size)
+
+
+def explained_squares(block: View, filtered: View, scores: Array) -> Array:
+    """What predicting `block` from `scores` (B, K, N) takes off each sample's sum of squares.
+
+    The coefficients are learnt on `filtered`: the block without its orthogonal part.
+    """
+    basis = orthonormal_basis(scores, block.weights)
+    coefficients = filtered.covariances(basis)
+    overlap = coefficients @ coefficients.mT
+    return np.sum(basis * (2 * block.scores(coefficients) - overlap @ basis), axis=1)
+
+
+def relative_error(explained: Array, views: Sequence[View], folds: Folds) -> Array:
+    """The held-out squared error (B,), as a share of the block's variance in training."""
+    return 1 - folds.held_out_means(explained[:, None])[:, 0] * reciprocal(variance(views))
+
+
+def variance(views: Sequence[View]) -> Array:
+    """The sum (B,) of the features' variances, in a block that may be split by study."""
+    samples = sum(view.weights.sum(axis=1) for view in views)
+    return sum(view.squares.sum(axis=1) for view in views) * reciprocal(np.asarray(samples - 1))
+
+
+def slopes(view: View, scores: Array) -> Array:
+    """Of a block's features on each of `scores` (B, C, N) alone: (B, C, p)."""
+    squares = np.vecdot(scores * view.weights[:, None], scores)
+    return view.covariances(scores) * reciprocal(squares)[..., None]
+
+
+def units(views: Sequence[View], samples: Indices) -> tuple[Array, Array]:
+    """The means and spreads (B, q, n) that turn standardised values of `samples` (B, n) back."""
+    studies = [study for view in views for study in view.studies]
+    own = np.repeat(np.arange(len(studies)), [study.raw.samples for study in studies])[samples]
+    means = np.stack([study.means + study.raw.offsets for study in studies], axis=2)
+    spreads = np.stack([reciprocal(study.factors) for study in studies], axis=2)
+    return at_samples(means, own), at_samples(spreads, own)
+
+
+def at_samples(values: Array, samples: Indices) -> Array:
+    """(B, k, N) -> (B, k, n), for each member's own `samples` (B, n)."""
+    return np.take_along_axis(values, samples[:, None], axis=2)

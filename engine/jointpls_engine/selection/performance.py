@@ -1,5 +1,6 @@
 """Held-out performance. With the tuning nested inside each fold, it is not flattered."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from jointpls_engine.inference.dimensions import Principal
 from jointpls_engine.linalg.algebra import Array, Mask, lengths, orthonormal_basis, reciprocal
 from jointpls_engine.linalg.passes import LARGE_CELLS, chunks, on_all_cores
 from jointpls_engine.methods.components import ROUGH
-from jointpls_engine.methods.fitting import Data, Settings, fit_batch
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.signs import covariance_signs
-from jointpls_engine.selection.heldout import explained_squares, units
-from jointpls_engine.selection.resampling import Folds, Layout
+from jointpls_engine.selection.criteria import explained_squares, units
+from jointpls_engine.selection.resampling import Folds, SamplingDesign
 from jointpls_engine.selection.search import Search
 from jointpls_engine.selection.tune import tune
 
@@ -21,7 +23,7 @@ from jointpls_engine.selection.tune import tune
 _T, _U, _SQUARES, _EXPLAINED, _GUESS, _CLASSES = range(6)
 
 
-class Performance(NamedTuple):
+class HeldOutMetrics(NamedTuple):
     q2: float
     correlation: float
     error_rate: float | None = None
@@ -33,11 +35,11 @@ class Performance(NamedTuple):
 @on_all_cores()
 def held_out(
     data: Data,
-    layout: Layout,
+    sampling: SamplingDesign,
     search: Search,
     seed: int,
     folds: Folds,
-    principal: Principal | None = None,
+    principal: Sequence[Principal] | None = None,
 ) -> Array:
     """Tune and fit without the samples of `folds`, and return figures for each of those.
 
@@ -46,26 +48,28 @@ def held_out(
     """
     # One fold fewer inside, so that the inner folds are as large as the outer ones.
     inner = replace(search, folds=max(search.folds - 1, min(search.folds, 3)))
-    choice = tune(data, layout, inner, seed, among=folds.weights[0] > 0, principal=principal).choice
-    settings, are_classes = search.settings(choice), search.target == "classes"
-    cells = data.samples * (len(data.y[0].values) if are_classes else 1)
+    choice = tune(
+        data, sampling, inner, seed, among=folds.weights[0] > 0, principal=principal
+    ).choice
+    params, are_classes = search.params(choice), search.target == "classes"
+    cells = data.samples * (data.widths[1] if are_classes else 1)
     runs = chunks(len(folds.weights), cells, LARGE_CELLS)
-    return reduce(np.add, (_figures(data, settings, folds.take(run), are_classes) for run in runs))
+    return reduce(np.add, (_figures(data, params, folds.take(run), are_classes) for run in runs))
 
 
-def _figures(data: Data, settings: Settings, folds: Folds, are_classes: bool) -> Array:
-    pairs = data.pairs(folds.weights, settings)
-    orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
+def _figures(data: Data, params: Hyperparameters, folds: Folds, are_classes: bool) -> Array:
+    pairs = data.pairs(folds.weights, params)
+    orthogonal, found = params.method.fit(pairs, params, ROUGH, overwrite=True)
     components = list(found)
 
     first, parts = components[0], []
     signs = covariance_signs(first, pairs)[:, 0]
     for study, pair in enumerate(pairs):
-        scores = np.hstack([component.x_scores[study] for component in components])
-        filtered = pair.y.deflated(orthogonal.y_scores)
+        scores = np.hstack([component.scores[0][study] for component in components])
+        filtered = pair.y.deflated(orthogonal[1].scores)
         rows = [
-            first.x_scores[study][:, 0] * signs[:, study, None],
-            first.y_scores[study][:, 0],
+            first.scores[0][study][:, 0] * signs[:, study, None],
+            first.scores[1][study][:, 0],
             pair.y.sample_squares(),
             explained_squares(pair.y, filtered, scores),
         ]
@@ -82,17 +86,18 @@ def _figures(data: Data, settings: Settings, folds: Folds, are_classes: bool) ->
     return np.sum(figures * folds.tests[:, None], axis=0)
 
 
-def performance(figures: Array, layout: Layout) -> Performance:
+def performance(figures: Array, sampling: SamplingDesign) -> HeldOutMetrics:
+    """From the sum (rows, N) of what `held_out` gives for every fold."""
     t, u = figures[_T], figures[_U]
-    result = Performance(
+    result = HeldOutMetrics(
         q2=float(figures[_EXPLAINED].sum() * reciprocal(figures[_SQUARES].sum())),
         correlation=float(t @ u * reciprocal(lengths(t) * lengths(u))),
     )
     if len(figures) <= _GUESS:
         return result
-    classes = layout.classes
+    classes = sampling.classes
     wrong = figures[_GUESS] != classes
-    commonest = layout.class_counts(layout.studies).max(axis=1)
+    commonest = sampling.class_counts(sampling.studies).max(axis=1)
     return result._replace(
         error_rate=float(wrong.mean()),
         baseline_error=float(1 - commonest.sum() / classes.size),

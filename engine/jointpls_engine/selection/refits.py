@@ -8,11 +8,10 @@ import numpy as np
 from jointpls_engine.data.pairs import Pair, held_cells
 from jointpls_engine.linalg.algebra import Array, Indices
 from jointpls_engine.linalg.passes import batch_room, chunks, each
-from jointpls_engine.methods.components import ROUGH, Component
-from jointpls_engine.methods.fitting import Data, Settings, fit_batch
-from jointpls_engine.methods.o2pls import Orthogonal
+from jointpls_engine.methods.components import ROUGH, JointComponent
+from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.method import Hyperparameters, Orthogonal
 from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.shrinkage import Direction
 
 WORTH_A_PASS = 10
 
@@ -22,59 +21,59 @@ Digest = TypeVar("Digest")
 class Refits(NamedTuple):
     members: slice
     pairs: Sequence[Pair]  # only their views can still be used
-    orthogonal: Orthogonal
-    components: Sequence[Component]
+    orthogonal: Sequence[Orthogonal]
+    components: Sequence[JointComponent]
     places: tuple[Indices, Indices]  # index (B, K, …) into the order of the full fit
     signs: Array  # (B, K, S), in that order
 
 
 def refit(
     data: Data,
-    settings: Settings,
+    params: Hyperparameters,
     weights: Array,
-    loadings: tuple[Array, Array],
+    loadings: Sequence[Array],
     digest: Callable[[Refits], Digest],
 ) -> list[Digest]:
     """`digest` each batch of fits under `weights` (B, N).
 
-    `loadings` (K, S, width) are the full fit's.
+    `loadings` (K, S, width) are the full fit's, for each block.
     """
 
     def batch(members: slice) -> Digest:
-        pairs = data.pairs(weights[members], settings)
-        orthogonal, found = fit_batch(pairs, settings, ROUGH, overwrite=True)
+        pairs = data.pairs(weights[members], params)
+        orthogonal, found = params.method.fit(pairs, params, ROUGH, overwrite=True)
         components = list(found)
-        order, signs = _match(list(zip(*(own[:2] for own in components), strict=True)), loadings)
+        order, signs = _match(components, loadings)
         places = np.arange(len(order))[:, None], order
         return digest(Refits(members, pairs, orthogonal, components, places, signs))
 
-    return each(batch, _batches(data, settings, len(weights)))
+    return each(batch, _batches(data, params, len(weights)))
 
 
-def _batches(data: Data, settings: Settings, count: int) -> list[slice]:
+def _batches(data: Data, params: Hyperparameters, count: int) -> list[slice]:
     """Runs of `count` fits that can share their passes within a bounded memory."""
-    p, q = widths = len(data.x[0].values), len(data.y[0].values)
-    studies = len(data.x) if settings.per_study else 1
-    components = len(settings.penalties)
+    p, q = widths = data.widths
+    studies = len(data.study_sizes) if params.per_study else 1
+    components = len(params.penalties)
     cells = 4 * components * (studies * (p + q) + data.samples) + held_cells(data.samples, p, q)
-    cells += 8 * components * sum(map(Penalty.extra_memberships, settings.penalties[0], widths))
-    cells += 6 * len(data.x) * (data.covariates.shape[1] + 1) * data.samples
+    cells += 8 * components * sum(map(Penalty.extra_memberships, params.penalties[0], widths))
+    cells += 6 * len(data.study_sizes) * (data.covariates.shape[1] + 1) * data.samples
     # Two batches at least, for a second thread, unless the passes that they share would be thin.
     room = batch_room(data.samples * (p + q))
     return chunks(count, cells, min(room, cells * max(-(-count // 2), WORTH_A_PASS)))
 
 
 def _match(
-    sides: Sequence[Sequence[Direction]], loadings: Sequence[Array]
+    components: Sequence[JointComponent], loadings: Sequence[Array]
 ) -> tuple[Indices, Array]:
     """For each component of the full fit, its place (B, K) in the resample, and signs (B, K, S).
 
     The most similar pair is matched first.
     """
-    # (B, resampled, full, S): the cosines of X's and of Y's loadings, added.
+    # (B, resampled, full, S): the cosines of the blocks' loadings, added.
     cosines = sum(
-        np.stack([np.vecdot(direction.weights, full) for direction in side], axis=1)
-        for side, full in zip(sides, loadings, strict=True)
+        np.stack([np.vecdot(own.directions[block].loadings, full) for own in components], axis=1)
+        for block, full in enumerate(loadings)
     )
     assert isinstance(cosines, np.ndarray)
     similarity = np.abs(cosines).sum(axis=3)

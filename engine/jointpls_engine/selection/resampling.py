@@ -27,7 +27,7 @@ class Folds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class SamplingDesign:
     """Which samples belong together. Each field numbers the N samples from 0, without holes.
 
     Draws follow the numbers in `subjects` and `ranks`, not the rows, so numbering them by their
@@ -134,7 +134,7 @@ class Layout:
 class Permutations(NamedTuple):
     """Some numbered permutations. Number 0 is the data as observed."""
 
-    layout: Layout
+    sampling: SamplingDesign
     seed: int
     numbers: Sequence[int]
 

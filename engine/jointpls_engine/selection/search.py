@@ -1,45 +1,81 @@
 """What is to be tuned, and what tuning found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Literal, NamedTuple, Self
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
-from jointpls_engine.methods.fitting import Settings
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.penalties import Keep, Penalty
 from jointpls_engine.methods.starts import Starts
 
 Rule = Literal["one_se", "best", "stability"]
 Target = Literal["block", "numbers", "classes"]
 Candidates = Sequence[int] | None  # None: a grid that suits the data, extended as needed
+Count = TypeVar("Count")
 
 MOST_COMPONENTS = 6
 
 
-class Choice(NamedTuple):
-    x_orthogonal: int
-    y_orthogonal: int
+class TunedValues(NamedTuple):
+    # For each block, (K, 1 + outer levels): its groups or features, then each level's groups.
+    keeps: Sequence[Indices]
+    orthogonal: Sequence[int]
     alpha: float
-    keeps: Indices  # (K, axes): groups or features of X and of Y, then of their outer levels
     starts: Starts | None = None
+
+    @property
+    def components(self) -> int:
+        return len(self.keeps[0])
+
+
+class CountTrial(NamedTuple):
+    """One candidate for the numbers of components. `mean` is NaN if it cannot be fitted."""
+
+    components: int
+    orthogonal: Sequence[int]  # for each block
+    mean: float
+    se: float
+    chosen: bool
+
+
+class SparsityTrial(NamedTuple):
+    """One candidate for the sparsity of a component."""
+
+    component: int  # from 1
+    keeps: Sequence[Sequence[int]]  # for each block, a row of `TunedValues.keeps`
+    alpha: float
+    mean: float
+    se: float
+    chosen: bool
+    correlation: float  # of the held-out scores
+
+
+class Tuning(NamedTuple):
+    choice: TunedValues
+    components: Sequence[CountTrial] = ()
+    sparsity: Sequence[SparsityTrial] = ()
+
+
+class BlockSearch(NamedTuple):
+    """One block's candidates."""
+
+    keep: Sequence[Candidates] = (None,)  # for each component; the last serves all later ones
+    orthogonal: Candidates = (0,)
+    keep_outer: Sequence[Sequence[Candidates]] = ()  # like `keep`, for each outer level
 
 
 @dataclass(frozen=True)
 class Search:
     """A setting with one candidate is fixed."""
 
-    template: Settings  # its one pair of penalties gives the groups
+    template: Hyperparameters  # its one row of penalties gives the groups
     target: Target = "block"
     components: Candidates = None
-    x_orthogonal: Candidates = (0,)
-    y_orthogonal: Candidates = (0,)
-    # For each component; the last entry serves all later ones.
-    keep_x: Sequence[Candidates] = (None,)
-    keep_y: Sequence[Candidates] = (None,)
-    keep_outer: Sequence[Sequence[Candidates]] = ()  # the same for X's outer levels, then Y's
+    blocks: Sequence[BlockSearch] = (BlockSearch(), BlockSearch())
     alphas: Sequence[float] = (0.0,)
     rule: Rule = "one_se"
     folds: int = 5
@@ -53,7 +89,7 @@ class Search:
     @property
     def fewest_components(self) -> int:
         """One for each shared dimension: a dense score cannot see all that a sparse one can."""
-        return max(len(self.template.starts.x_scores), 1) if self.template.starts else 1
+        return max(self.template.starts.dimensions, 1) if self.template.starts else 1
 
     @property
     def count_is_tested(self) -> bool:
@@ -62,20 +98,32 @@ class Search:
 
     @property
     def axes(self) -> list[Sequence[Candidates]]:
-        return [self.keep_x, self.keep_y, *self.keep_outer]
+        """What `keep` is searched along: each block's own count, then the outer levels'."""
+        return [
+            *(own.keep for own in self.blocks),
+            *chain(*(own.keep_outer for own in self.blocks)),
+        ]
 
     def keeps(self, component: int) -> list[Candidates]:
         return [axis[min(component, len(axis) - 1)] for axis in self.axes]
 
-    def penalties(self, keeps: Sequence[Keep], alpha: float) -> tuple[Penalty, Penalty]:
-        """With a count, or an array of candidates, for each of the `axes`."""
-        x, y = (replace(each, alpha=alpha) for each in self.template.penalties[0])
-        x_outer, y_outer = keeps[2 : 2 + len(x.outer)], keeps[2 + len(x.outer) :]
-        return x.keeping(keeps[0], x_outer), y.keeping(keeps[1], y_outer)
+    def by_block(self, values: Sequence[Count]) -> list[list[Count]]:
+        """From a value for each of the `axes` to each block's, innermost first."""
+        outer = iter(values[len(self.blocks) :])
+        return [
+            [values[n], *islice(outer, len(own.keep_outer))] for n, own in enumerate(self.blocks)
+        ]
+
+    def penalties(self, keeps: Iterable[Sequence[Keep]], alpha: float) -> list[Penalty]:
+        """With a count, or an array of candidates, for each level of each block."""
+        return [
+            replace(penalty, alpha=alpha).keeping(keep, outer)
+            for penalty, (keep, *outer) in zip(self.template.penalties[0], keeps, strict=True)
+        ]
 
     @property
     def counts_are_fixed(self) -> bool:
-        return all(map(is_fixed, (self.components, self.x_orthogonal, self.y_orthogonal)))
+        return is_fixed(self.components) and all(is_fixed(own.orthogonal) for own in self.blocks)
 
     @property
     def sparsity_is_fixed(self) -> bool:
@@ -86,23 +134,25 @@ class Search:
         """Whether the model takes nothing from the data but its fit."""
         return self.counts_are_fixed and self.sparsity_is_fixed and not self.sparse_starts
 
-    def first_choice(self, components: int | None = None) -> Choice:
+    def first_choice(self, components: int | None = None) -> TunedValues:
         """Each setting's first candidate, which is the whole answer when all are fixed."""
 
         def first(candidates: Candidates, default: int) -> int:
             return candidates[0] if candidates else default
 
         count = components or first(self.components, 1)
-        keeps = [[first(each, 1) for each in self.keeps(index)] for index in range(count)]
-        orthogonal = first(self.x_orthogonal, 0), first(self.y_orthogonal, 0)
-        return Choice(*orthogonal, self.alphas[0], np.array(keeps), self.template.starts)
+        rows = [self.by_block([first(own, 1) for own in self.keeps(n)]) for n in range(count)]
+        keeps = [np.array(block) for block in zip(*rows, strict=True)]
+        orthogonal = [first(own.orthogonal, 0) for own in self.blocks]
+        return TunedValues(keeps, orthogonal, self.alphas[0], self.template.starts)
 
-    def settings(self, choice: Choice) -> Settings:
+    def params(self, choice: TunedValues) -> Hyperparameters:
+        """What to fit, once `choice` has been made."""
+        rows = zip(*(own.tolist() for own in choice.keeps), strict=True)
         return replace(
             self.template,
-            penalties=[self.penalties(keeps, choice.alpha) for keeps in choice.keeps.tolist()],
-            x_orthogonal=choice.x_orthogonal,
-            y_orthogonal=choice.y_orthogonal,
+            penalties=[self.penalties(keeps, choice.alpha) for keeps in rows],
+            orthogonal=choice.orthogonal,
             starts=choice.starts,
         )
 
@@ -110,7 +160,7 @@ class Search:
 class Trials(NamedTuple):
     """Candidates, one a row, and their losses in each fold. NaN marks one that cannot be fitted."""
 
-    candidates: Array  # (n, settings)
+    candidates: Array | Indices  # (n, settings)
     losses: Array  # (n, B)
     folds: int  # in one repeat
     least_error: float = 0.0  # as a share of the mean
@@ -150,32 +200,23 @@ class Trials(NamedTuple):
         """Without those of under `fewest` joint components, unless no more could be fitted."""
         return self.only(joint >= min(fewest, joint.max(where=np.isfinite(self.means), initial=0)))
 
-    def table(self, chosen: int, *, gains: bool) -> Array:
+    def rows(self, chosen: int, *, gains: bool) -> Iterator[tuple[list[Any], float, float, bool]]:
         """Each candidate with its mean, standard error and whether it was chosen."""
         is_chosen = np.arange(len(self.losses)) == chosen
-        means = -self.means if gains else self.means
-        return np.column_stack([self.candidates, means, self.errors, is_chosen])
+        columns = self.candidates, -self.means if gains else self.means, self.errors, is_chosen
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def count_table(self, chosen: int, *, gains: bool) -> list[CountTrial]:
+        """For candidates that are a number of joint components, then each block's orthogonal."""
+        rows = self.rows(chosen, gains=gains)
+        return [
+            CountTrial(joint, orthogonal, mean, se, is_chosen)
+            for (joint, *orthogonal), mean, se, is_chosen in rows
+        ]
 
     def _standard_errors(self, losses: Array) -> Array:
         # Repeats reuse the same samples, so they do not add to the count.
         return losses.std(axis=1, ddof=1) / np.sqrt(self.folds)
-
-
-class Tuning(NamedTuple):
-    choice: Choice
-    components: Array  # rows of COMPONENT_COLUMNS
-    sparsity: Array  # rows of SPARSITY_COLUMNS, with the outer levels' counts after keep_y
-
-
-COMPONENT_COLUMNS = (
-    "components",
-    "x_orthogonal",
-    "y_orthogonal",
-    "mean",
-    "se",
-    "chosen",
-)
-SPARSITY_COLUMNS = ("component", "keep_x", "keep_y", "alpha", "mean", "se", "chosen", "correlation")
 
 
 def is_fixed(candidates: Sequence[float] | None) -> bool:

@@ -8,16 +8,16 @@ import numpy as np
 
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
 from jointpls_engine.linalg.passes import chunks, each
-from jointpls_engine.methods.components import ROUGH, Path
+from jointpls_engine.methods.components import ROUGH, Deflation
 from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.working_set import MANY_FEATURES, Penalties, shortlisted
+from jointpls_engine.methods.working_set import MANY_FEATURES, Penalties, uses_working_set
 from jointpls_engine.selection.criteria import (
     Covariance,
     OutcomeError,
     held_out_products,
     instability,
 )
-from jointpls_engine.selection.search import Search, Trials
+from jointpls_engine.selection.search import Search, SparsityTrial, Trials
 
 Criterion = Covariance | OutcomeError
 Candidate = tuple[tuple[int, ...], float]  # a count for each of the search's axes, and alpha
@@ -31,24 +31,27 @@ FINEST = 1.12
 # drifted to them has under this share of the best held-out correlation, and is passed over.
 FAITHFUL = 0.85
 BATCH_CELLS = 1 << 18
-SHORTLISTED_CELLS = 1 << 20
+WORKING_SET_CELLS = 1 << 20
 FEWEST_TOGETHER, SAMPLES_A_CANDIDATE = 3, 150
 
 
 def tune_sparsity(
-    path: Path, criterion: Criterion, search: Search, component: int, alphas: Sequence[float]
-) -> tuple[Trials, int, Array]:
-    """Every candidate tried, the place of the chosen one, and their held-out correlations.
+    deflation: Deflation,
+    criterion: Criterion,
+    search: Search,
+    component: int,
+    alphas: Sequence[float],
+) -> list[SparsityTrial]:
+    """Every candidate tried for `component` (from 0), the next of `deflation`. One is chosen.
 
     X's and Y's counts are searched together, with every outer group kept. Then each outer level's
     count is searched together with its own block's. Refining goes through the same planes.
     """
-    x, y = search.template.penalties[0]
-    widths = criterion.pairs[0].x.width, criterion.pairs[0].y.width
-    limits = [x.available(widths[0]), y.available(widths[1])]
-    limits += [len(level.groups) for level in (*x.outer, *y.outer)]
-    blocks = [0] * len(x.outer) + [1] * len(y.outer)
-    planes = [(0, 1), *((block, axis) for axis, block in enumerate(blocks, start=2))]
+    penalties, widths = search.template.penalties[0], criterion.pairs[0].widths
+    limits = list(map(Penalty.available, penalties, widths))
+    limits += [len(level.groups) for penalty in penalties for level in penalty.outer]
+    places = search.by_block(range(len(limits)))
+    planes = [(0, 1), *((block, axis) for block, *outer in places for axis in outer)]
     given = search.keeps(component)
     grids = [own or _coarse(limit) for own, limit in zip(given, limits, strict=True)]
     ratios = [
@@ -58,14 +61,16 @@ def tune_sparsity(
     least_error = 0 if search.rule == "stability" else criterion.least_error
     results: dict[Candidate, Array] = {}
     starts = search.template.starts
-    is_guarded = search.target == "block" and component < len(starts.x_scores if starts else ())
+    is_guarded = search.target == "block" and component < (starts.dimensions if starts else 0)
 
     def add(wanted: Iterable[Candidate]) -> tuple[Trials, Candidate, Candidate]:
         """All trials so far, with the best and the chosen."""
         untried = set(wanted) - results.keys()
         for alpha in alphas:
             if fresh := sorted(each for each in untried if each[1] == alpha):
-                results.update(zip(fresh, _losses(path, criterion, search, fresh), strict=True))
+                results.update(
+                    zip(fresh, _losses(deflation, criterion, search, fresh), strict=True)
+                )
         tried = sorted(results)
         rows = np.array([(*keeps, alpha) for keeps, alpha in tried])
         losses, *products = np.stack([results[each] for each in tried], axis=1)
@@ -95,7 +100,22 @@ def tune_sparsity(
         # The best only sets the bar for the choice. In a wide block it is often dense, and slow.
         centres = [chosen] if max(widths) > MANY_FEATURES else [best, chosen]
     _, *products = np.stack([results[each] for each in sorted(results)], axis=1)
-    return trials, sorted(results).index(chosen), _correlations(*products)
+    gains = search.target == "block" or search.rule == "stability"
+    rows = trials.rows(sorted(results).index(chosen), gains=gains)
+    return [
+        SparsityTrial(
+            component + 1,
+            search.by_block(list(map(int, keeps))),
+            float(alpha),
+            mean,
+            se,
+            is_chosen,
+            r,
+        )
+        for (keeps, alpha), (_, mean, se, is_chosen), r in zip(
+            sorted(results), rows, _correlations(*products).tolist(), strict=True
+        )
+    ]
 
 
 def _correlations(tu: Array, tt: Array, uu: Array) -> Array:
@@ -122,12 +142,14 @@ def _across(
     return product(*(grid if axis in plane else [centre[axis]] for axis, grid in enumerate(grids)))
 
 
-def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[Candidate]) -> Array:
+def _losses(
+    deflation: Deflation, criterion: Criterion, search: Search, candidates: list[Candidate]
+) -> Array:
     """(C, 4, B): the loss, then the `held_out_products`, of candidates that share their alpha."""
     keeps = np.array([own for own, _ in candidates]).T
-    x_penalty, y_penalty = penalties = search.penalties(list(keeps), candidates[0][1])
+    penalties = search.penalties(search.by_block(list(keeps)), candidates[0][1])
     pairs, (batch, samples) = criterion.pairs, criterion.folds.weights.shape
-    widths = pairs[0].x.width, pairs[0].y.width
+    widths = pairs[0].widths
     cells = len(pairs) * sum(widths) + samples * min(widths[1], 4)
     cells += sum(map(Penalty.extra_memberships, penalties, widths))
     cells += criterion.observed[0].size if isinstance(criterion, OutcomeError) else 0
@@ -139,14 +161,16 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
 
     def evaluate(part: tuple[slice, Indices]) -> None:
         members, own = part
-        found = path.take(members).component(x_penalty.only(own), y_penalty.only(own), ROUGH)
+        found = deflation.take(members).component(
+            [penalty.only(own) for penalty in penalties], ROUGH
+        )
         products = held_out_products(found, criterion.pairs, criterion.folds, members)
         results[1:, members, own] = products
         losses[part] = (
             -products[0] if isinstance(criterion, Covariance) else criterion.losses(found, members)
         )
-        for selected, direction in zip(selections, found[:2], strict=False):
-            selected[part] = direction.weights.any(axis=2)
+        for selected, direction in zip(selections, found.directions, strict=False):
+            selected[part] = direction.loadings.any(axis=2)
 
     each(evaluate, list(_batches(penalties, widths, batch, samples, cells)))
     if selections:
@@ -161,8 +185,8 @@ def _losses(path: Path, criterion: Criterion, search: Search, candidates: list[C
 def _batches(
     penalties: Penalties, widths: tuple[int, int], members: int, samples: int, cells: int
 ) -> Iterator[tuple[slice, Indices]]:
-    """Members and candidates to fit together. Those that can share a shortlist stay apart."""
-    short = shortlisted(penalties, widths)
+    """Members and candidates to fit together. Those that can share a working set stay apart."""
+    short = uses_working_set(penalties, widths)
     # The others share each pass over the data, which is worth more the more samples it has.
     room = max(BATCH_CELLS, cells * max(FEWEST_TOGETHER, samples // SAMPLES_A_CANDIDATE))
     if (own := np.flatnonzero(~short)).size:
@@ -171,5 +195,5 @@ def _batches(
             chunks(members, cells * columns[0].stop, room), (own[n] for n in columns)
         )
     own = np.flatnonzero(short)
-    columns = chunks(own.size, cells, max(SHORTLISTED_CELLS, room))
+    columns = chunks(own.size, cells, max(WORKING_SET_CELLS, room))
     yield from product(chunks(members, 1, 1), (own[part] for part in columns))

@@ -12,14 +12,13 @@ from jointpls_engine.inference.dimensions import Principal, find_principal, shar
 from jointpls_engine.linalg.algebra import Array, Mask
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.components import ROUGH
-from jointpls_engine.methods.fitting import Data, start_path
+from jointpls_engine.methods.fitting import Data
 from jointpls_engine.selection.counts import tune_counts
 from jointpls_engine.selection.criteria import Covariance, OutcomeError
-from jointpls_engine.selection.resampling import Folds, Layout
+from jointpls_engine.selection.resampling import Folds, SamplingDesign
 from jointpls_engine.selection.search import (
-    COMPONENT_COLUMNS,
     MOST_COMPONENTS,
-    SPARSITY_COLUMNS,
+    CountTrial,
     Search,
     Trials,
     Tuning,
@@ -36,63 +35,63 @@ FLATTERED_Z = 2.33
 @on_all_cores()
 def tune(
     data: Data,
-    layout: Layout,
+    sampling: SamplingDesign,
     search: Search,
     seed: int,
     *,
     among: Mask | None = None,
-    principal: Principal | None = None,
+    principal: Sequence[Principal] | None = None,
 ) -> Tuning:
-    """Choose the open settings from the samples `among`. All candidates share the same folds.
+    """Choose the open settings from the samples `among` (N,). All candidates share the folds.
 
     `principal` saves finding those scores again, which sparse starts need.
     """
     if search.sparse_starts:
         weights = np.ones((1, data.samples)) if among is None else among[None].astype(float)
         shared = shared_dimensions(
-            *(data, layout, search.template, weights, principal or find_principal(data, weights)),
-            genes=[penalty.groups for penalty in search.template.penalties[0]],
+            *(data, sampling, search.template, weights, principal or find_principal(data, weights)),
+            genes=search.template.groups,
             y_is_outcome=search.target != "block",
             most=MOST_COMPONENTS,
         )
         search = search.given(shared.starts)
-    tuning = Tuning(
-        search.first_choice(),
-        np.empty((0, len(COMPONENT_COLUMNS))),
-        np.empty((0, len(SPARSITY_COLUMNS) + len(search.keep_outer))),
-    )
+    tuning = Tuning(search.first_choice())
     if search.counts_are_fixed and search.sparsity_is_fixed:
         return tuning
-    subjects = np.unique(layout.subjects if among is None else layout.subjects[among]).size
+    subjects = np.unique(sampling.subjects if among is None else sampling.subjects[among]).size
     search = replace(search, folds=min(search.folds, subjects))
-    folds = layout.folds(seed, search.folds, search.repeats, among=among)
+    folds = sampling.folds(seed, search.folds, search.repeats, among=among)
     is_open = search.count_is_tested and search.components is None
     least = FLATTERED_Z * math.sqrt(FOLD_INFLATION / subjects) if is_open else -math.inf
 
     def attempt(search: Search, tuning: Tuning, least: float) -> Tuning:
         pairs = data.pairs(folds.weights, search.template)
-        if search.template.family == "o2pls" and not search.counts_are_fixed:
-            counts, table = tune_counts(pairs[0], folds, search)
-            joint, x_counts, y_counts = counts[:, None].tolist()
-            search = replace(search, components=joint, x_orthogonal=x_counts, y_orthogonal=y_counts)
+        if search.template.method.has_filter and not search.counts_are_fixed:
+            table = tune_counts(pairs[0], folds, search)
+            best = next(row for row in table if row.chosen)
+            counts = zip(search.blocks, best.orthogonal, strict=True)
+            blocks = [own._replace(orthogonal=[count]) for own, count in counts]
+            search = replace(search, components=[best.components], blocks=blocks)
             tuning = tuning._replace(choice=search.first_choice(), components=table)
         if search.counts_are_fixed and search.sparsity_is_fixed:
             return tuning
-        criterion = _criterion(pairs, folds, layout, search)
+        criterion = _criterion(pairs, folds, sampling, search)
         return _component_by_component(pairs, criterion, search, tuning, least)
 
     tuned = attempt(search, tuning, least)
-    count = len(tuned.choice.keeps)
-    if is_open and search.template.family == "o2pls" and count < search.fewest_components:
+    count = tuned.choice.components
+    if is_open and search.template.method.has_filter and count < search.fewest_components:
         # The filter depends on the number of joint components.
         return attempt(replace(search, components=[count]), tuning, -math.inf)
     return tuned
 
 
-def _criterion(pairs: Sequence[Pair], folds: Folds, layout: Layout, search: Search) -> Criterion:
+def _criterion(
+    pairs: Sequence[Pair], folds: Folds, sampling: SamplingDesign, search: Search
+) -> Criterion:
     if search.target == "block":
-        return Covariance(pairs, folds, both_ways=search.template.family == "canonical")
-    return OutcomeError.of(pairs, folds, layout.classes if search.target == "classes" else None)
+        return Covariance(pairs, folds, both_ways=search.template.method.is_symmetric)
+    return OutcomeError.of(pairs, folds, sampling.classes if search.target == "classes" else None)
 
 
 def _component_by_component(
@@ -107,27 +106,25 @@ def _component_by_component(
         or [search.fewest_components if search.count_is_tested else MOST_COMPONENTS]
     )
     choice = search.first_choice(most)
-    _, path = start_path(pairs, search.settings(choice), overwrite=True)
-    alphas, rows, losses, count = search.alphas, [tuning.sparsity], [], most
+    deflation = search.template.method.start(pairs, search.params(choice), overwrite=True)
+    alphas, rows, losses, count = search.alphas, list(tuning.sparsity), [], most
     for index in range(most):
         if not all(map(is_fixed, (*search.keeps(index), alphas))):
-            trials, chosen, correlations = tune_sparsity(path, criterion, search, index, alphas)
-            *choice.keeps[index], alpha = trials.candidates[chosen]
+            rows += (tried := tune_sparsity(deflation, criterion, search, index, alphas))
+            best = next(row for row in tried if row.chosen)
+            for keeps, own in zip(choice.keeps, best.keeps, strict=True):
+                keeps[index] = own
             # The model has one alpha, which its first component settles.
-            choice, alphas = choice._replace(alpha=float(alpha)), [float(alpha)]
-            table = trials.table(
-                chosen, gains=search.target == "block" or search.rule == "stability"
-            )
-            rows.append(np.column_stack([np.full(len(table), index + 1), table, correlations]))
-            if index and correlations[chosen] < least:
+            choice, alphas = choice._replace(alpha=best.alpha), [best.alpha]
+            if index and best.correlation < least:
                 count = index
                 break
         if is_fixed(search.components) and index + 1 == most:
             break
-        component = path.component(*search.settings(choice).penalties[index], ROUGH)
+        component = deflation.component(search.params(choice).penalties[index], ROUGH)
         criterion = criterion.after(component)
         if not is_fixed(search.components):
-            vanished = not component.x.weights.any(axis=(1, 2, 3)).all()
+            vanished = not component.directions[0].loadings.any(axis=(1, 2, 3)).all()
             losses.append(criterion.model_losses() + (np.nan if vanished else 0))
             count, table = _choose_count(np.array(losses), search)
             tuning = tuning._replace(components=table)
@@ -135,18 +132,18 @@ def _component_by_component(
             if search.components is None and count <= index:
                 break
         if index + 1 < most:
-            path = path.after(component)
-    choice = choice._replace(keeps=choice.keeps[:count])
-    return tuning._replace(choice=choice, sparsity=np.vstack(rows))
+            deflation = deflation.after(component)
+    choice = choice._replace(keeps=[own[:count] for own in choice.keeps])
+    return tuning._replace(choice=choice, sparsity=rows)
 
 
-def _choose_count(losses: Array, search: Search) -> tuple[int, Array]:
+def _choose_count(losses: Array, search: Search) -> tuple[int, list[CountTrial]]:
     counts = np.arange(1, len(losses) + 1)
     if search.components and (listed := np.isin(counts, search.components)).any():
         counts, losses = counts[listed], losses[listed]
-    trials = Trials(np.outer(counts, [1.0, 0, 0]), losses, search.folds)
+    trials = Trials(np.outer(counts, [1] + [0] * len(search.blocks)), losses, search.folds)
     enough = trials.with_enough(counts, search.fewest_components)
     # A component's loss is flattered if it is the least of many candidates'.
     errors, share = (1, 0.0) if search.sparsity_is_fixed else (2, CLEAR_GAIN)
-    chosen = enough.choose(trials.candidates[:, 0], paired_errors=errors, share=share)
-    return int(counts[chosen]), trials.table(chosen, gains=False)
+    chosen = enough.choose(1.0 * counts, paired_errors=errors, share=share)
+    return int(counts[chosen]), trials.count_table(chosen, gains=False)

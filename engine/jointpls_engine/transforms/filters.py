@@ -76,9 +76,9 @@ def _prune(cells: Array, features: Indices, r2: float, reach: int) -> Mask:
         return kept
 
     def repeats(ours: Indices, theirs: Indices) -> Mask:
-        gaps = ours[:, None] - theirs
+        distances = ours[:, None] - theirs
         alike = _squared_correlations(cells[features[ours]], cells[features[theirs]])
-        return (alike >= r2 - NEGLIGIBLE) & (gaps > 0) & (gaps <= reach)
+        return (alike >= r2 - NEGLIGIBLE) & (distances > 0) & (distances <= reach)
 
     def compare(run: slice) -> tuple[Indices, Indices, Mask]:
         ours, first = np.arange(run.start, run.stop), max(run.start - reach, 0)
@@ -111,13 +111,13 @@ def _squared_correlations(ours: Array, theirs: Array) -> Array:
 def _centred(part: Array) -> tuple[Array, Mask, Indices, Array]:
     """Deviations (0 where missing), which cells are measured and how many, and the means."""
     measured = ~np.isnan(part)
-    gaps = np.flatnonzero(~measured)
+    missing = np.flatnonzero(~measured)
     # From a measured value first, so that a constant feature comes out as exactly zero.
     origins = part[np.arange(len(part)), measured.argmax(axis=1)]
     deviations = part - origins[:, None]
-    np.put(deviations, gaps, 0)
-    counts = part.shape[1] - np.bincount(gaps // part.shape[1], minlength=len(part))
+    np.put(deviations, missing, 0)
+    counts = part.shape[1] - np.bincount(missing // part.shape[1], minlength=len(part))
     shifts = deviations.sum(axis=1) / np.maximum(counts, 1)
     deviations -= shifts[:, None]
-    np.put(deviations, gaps, 0)
+    np.put(deviations, missing, 0)
     return deviations, measured, counts, origins + shifts

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls_engine.association import MAX_STUDIES, associate, inflation, q_values
+from jointpls_engine.association import associate, inflation, q_values
 from jointpls_engine.association.asset import meta_analyse
-from jointpls_engine.association.errors import TooManyStudiesError
 from jointpls_engine.association.significance import SMALLEST_P
+from jointpls_engine.constants import MAX_STUDIES
+from jointpls_engine.errors import TooManyStudiesError
 from tests.engine.association import oracle
 
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from jointpls_engine.association import associate, newton
-from jointpls_engine.association.errors import OutcomeExplainedError
+from jointpls_engine.errors import OutcomeExplainedError
 from tests.engine.association import oracle
 
 

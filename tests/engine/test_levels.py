@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.methods.penalties import OuterLevel, Penalty
-from jointpls_engine.methods.shrinkage import shrink
+from jointpls_engine.methods.penalties import OuterLevel, Penalty, shrink
 
 GENES = np.repeat(np.arange(12), [1, 2, 3, 4, 5, 6] * 2)
 PATHWAYS = np.array([0, 1, 2, 3, 4, 5] * 2)

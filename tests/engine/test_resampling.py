@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls_engine.inference.shuffles import Shuffler
+from jointpls_engine.inference.permutation import Shuffler
 from jointpls_engine.selection.resampling import SamplingDesign
 
 # Two studies of 12 subjects with 1, 2 or 3 samples each. The class is the subject's.

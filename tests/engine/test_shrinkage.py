@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.shrinkage import shrink
+from jointpls_engine.methods.penalties import Penalty, shrink
 
 
 def shrunk(values, keep, labels=None, alpha=0.0):

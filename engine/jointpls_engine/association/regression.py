@@ -42,6 +42,8 @@ class FeatureFits(NamedTuple):
 
 @on_all_cores()
 def fit_features(read: Reader, features: Indices, nulls: Sequence[NullFit]) -> FeatureFits:
+    """Regress each study's outcome on each of `features` (p,), given its null fit."""
+
     def work(part: slice) -> Array:
         values = read(features[part])
         return np.stack([_fit_study(values[:, null.samples], null) for null in nulls], axis=2)

@@ -42,6 +42,7 @@ class LowRank(NamedTuple):
 
 
 def low_rank_fills(block: RawBlock, weights: Array) -> Fills | None:
+    """What each member imputes, learnt under its `weights` (B, N)."""
     if block.missing is None:
         return None
     fills = each(lambda own: learn_low_rank(block, own).fills(block), list(weights))

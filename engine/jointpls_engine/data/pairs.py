@@ -213,6 +213,7 @@ def block_views(pairs: Sequence[Pair]) -> list[Sequence[View]]:
 
 
 def cross_pays(samples: int, p: int, q: int, batch: int = 1) -> bool:
+    """Whether to form X'Y (p, q) for each member of a batch."""
     fits = batch == 1 or batch * p * q <= _room(samples, p, q)
     return fits and p * q <= max(SMALL_CROSS, CROSS_SHARE * samples * (p + q))
 

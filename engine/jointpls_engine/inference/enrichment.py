@@ -1,18 +1,30 @@
-"""Over-representation of selected genes in gene sets, allowing for the genes' sizes.
+"""Gene sets: over-representation allowing for genes' sizes, and ranks allowing for correlation.
 
 The chance that a gene is selected is taken for a step function of its number of features, of any
 shape. Given how many genes were selected on each step, that function drops out, and a set's
 overlap is a sum of independent hypergeometric counts, whose tail is computed exactly.
+
+Ranks get the competitive test of Wu and Smyth (2012): a rank sum whose variance is inflated by the
+correlation among the set's residuals. Here what all genes share is first taken out of those, since
+it moves the other genes' ranks as much.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jointpls_engine.association.significance import SMALLEST_P
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.linalg.algebra import Array, Indices, Mask
+from jointpls_engine.data.views import View
+from jointpls_engine.inference.genes import feature_values, in_strata
+from jointpls_engine.inference.strata import NullModel
+from jointpls_engine.linalg.algebra import Array, Indices, Mask, unit
+from jointpls_engine.linalg.passes import chunks, on_all_cores
 
 STRATUM_RATIO = 1.25
 MIN_STRATUM = 10
+PART_CELLS = 1 << 22
 
 
 def size_strata(sizes: Indices) -> Indices:
@@ -55,6 +67,7 @@ def over_representation(sets: Groups, selected: Mask, strata: Indices) -> Array:
 
 
 def benjamini_hochberg(p: Array) -> Array:
+    """The q-values of `p` (n,)."""
     order, q = np.argsort(p)[::-1], np.empty_like(p)
     q[order] = np.minimum.accumulate(p[order] * (p.size / np.arange(p.size, 0, -1)))
     return q
@@ -78,3 +91,48 @@ def _hypergeometric(marked: Indices, drawn: int, total: int, log_factorials: Arr
     logs = np.where((cells >= 0).all(axis=0), -log_factorials[cells.clip(0, total)].sum(0), -np.inf)
     chances = np.exp(logs - logs.max(axis=1, keepdims=True))
     return chances / chances.sum(axis=1, keepdims=True)
+
+
+class SetRanks(NamedTuple):
+    directions: Array  # (sets,): 1 above the others, -1 below
+    p: Array  # two-sided
+
+
+@on_all_cores()
+def rank_sets(
+    view: View, null: NullModel, score: Array, statistics: Array, leads: Indices, sets: Groups
+) -> SetRanks:
+    """From each gene's signed `statistics` (G,) against `score` (N,), and its lead feature."""
+    from scipy.sparse import csr_array
+    from scipy.special import stdtr
+
+    genes, sizes = statistics.size, sets.sizes
+    if not (null.pooled and score.any()) or genes < 3:
+        return SetRanks(*np.ones((2, len(sets))))
+    # The variance of a sum over a random set, in units of one gene's. A set of all has no excess.
+    draws = sizes * (genes - sizes).clip(1) / (genes - 1)
+    scores, shares = in_strata(null.pooled, score[None])
+    weights = unit(shares[:, 0])
+    owners = np.repeat(np.arange(len(sets)), sizes)
+
+    sums = total = np.zeros(1)
+    for run in chunks(genes, view.samples, PART_CELLS):
+        parts, _ = in_strata(null.pooled, feature_values(view, leads[run]))
+        by_stratum = zip(weights, parts, scores, strict=True)
+        residuals = unit(np.hstack([w * unit(x - x @ u.T @ u) for w, x, u in by_stratum]))
+        inside = (sets.members >= run.start) & (sets.members < run.stop)
+        places = owners[inside], sets.members[inside] - run.start
+        members = csr_array((np.ones(inside.sum()), places), (len(sets), len(residuals)))
+        sums, total = sums + members @ residuals, total + residuals.sum(axis=0)
+    sums -= sizes[:, None] * total / genes
+    independent = draws * max(1 - total @ total / genes**2, 1e-9)
+    inflation = np.maximum(np.vecdot(sums, sums) / independent, 1)
+
+    ordered = np.sort(statistics)
+    ranks = np.mean([np.searchsorted(ordered, statistics, end) for end in ("left", "right")], 0)
+    excess = sets.sums(sets.gather(ranks - ranks.mean()))
+    variances = draws * max(ranks.var(), 1e-9) * inflation
+    # Satterthwaite's, for a variance that is estimated in each stratum.
+    free = 1 / np.sum(weights**4 / [stratum.free - 1 for stratum in null.pooled])
+    p = 2 * stdtr(max(min(free, genes - 2), 1), -np.abs(excess) / np.sqrt(variances))
+    return SetRanks(np.where(excess < 0, -1.0, 1.0), p.clip(SMALLEST_P))

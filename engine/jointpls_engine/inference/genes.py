@@ -9,10 +9,10 @@ from jointpls_engine.association.significance import normal_p, normal_z
 from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import View
-from jointpls_engine.inference.inflation import Ratios
 from jointpls_engine.inference.strata import ABSENT, NullModel, Strata
 from jointpls_engine.inference.tails import (
     Cumulants,
+    Ratios,
     across_studies,
     cauchy,
     normal_deviates,

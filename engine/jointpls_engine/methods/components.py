@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from jointpls_engine.data.pairs import Pair, block_views
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, Members, lengths
-from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.shrinkage import Direction, shrink
+from jointpls_engine.methods.penalties import Direction, Penalty, shrink
 
 
 class Precision(NamedTuple):
@@ -150,6 +149,7 @@ class _Ended:
 
 
 def by_study(products: Sequence[Callable[[Array], Array]], loadings: Array) -> Array:
+    """Each study's product with its own `loadings` (B, C, S, width)."""
     parts = [product(loadings[:, :, study]) for study, product in enumerate(products)]
     return parts[0][:, :, None] if len(parts) == 1 else np.stack(parts, axis=2)
 

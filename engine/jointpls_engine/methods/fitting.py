@@ -16,9 +16,7 @@ from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.model import Model, describe
-from jointpls_engine.methods.o2pls import (
-    find_orthogonal,
-)
+from jointpls_engine.methods.o2pls import find_orthogonal
 from jointpls_engine.methods.signs import oriented
 
 

@@ -11,7 +11,7 @@ from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal, unit
 from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.method import Orthogonal
-from jointpls_engine.methods.shrinkage import Direction
+from jointpls_engine.methods.penalties import Direction
 from jointpls_engine.methods.signs import largest_sign
 
 

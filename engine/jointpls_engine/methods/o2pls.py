@@ -20,8 +20,7 @@ from jointpls_engine.linalg.algebra import (
 )
 from jointpls_engine.methods.components import EXACT, JointComponent, Precision, Solution, extract
 from jointpls_engine.methods.method import BatchFit, Hyperparameters, Orthogonal
-from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.shrinkage import Direction, shrink
+from jointpls_engine.methods.penalties import Direction, Penalty, shrink
 from jointpls_engine.methods.working_set import solve
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jointpls_engine.data.pairs import Pair
 from jointpls_engine.linalg.algebra import Array, Indices
 from jointpls_engine.methods.components import JointComponent
-from jointpls_engine.methods.shrinkage import TIE, Direction
+from jointpls_engine.methods.penalties import TIE, Direction
 
 
 def oriented(component: JointComponent, pairs: Sequence[Pair]) -> JointComponent:

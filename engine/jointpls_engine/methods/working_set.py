@@ -16,8 +16,7 @@ from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.pairs import Pair
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.methods.components import Precision, Solution, alternate, by_study
-from jointpls_engine.methods.penalties import Penalty
-from jointpls_engine.methods.shrinkage import Direction, shrink, sizes_and_importance
+from jointpls_engine.methods.penalties import Direction, Penalty, shrink, sizes_and_importance
 
 NEARLY_SETTLED = 0.03
 # The working set holds this many times the groups that are kept, and some to spare.

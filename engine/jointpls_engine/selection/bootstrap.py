@@ -10,7 +10,7 @@ from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.linalg.passes import LARGE_CELLS, chunks, on_all_cores
 from jointpls_engine.methods.fitting import Data
 from jointpls_engine.methods.method import Hyperparameters
-from jointpls_engine.methods.shrinkage import Direction
+from jointpls_engine.methods.penalties import Direction
 from jointpls_engine.selection.refits import Refits, refit
 
 

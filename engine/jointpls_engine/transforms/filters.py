@@ -21,6 +21,8 @@ class Moments(NamedTuple):
 
 
 def moments(cells: Array) -> Moments:
+    """Of each feature: (p,)."""
+
     def work(rows: slice) -> Array:
         deviations, _, counts, means = _centred(cells[rows])
         variances = np.vecdot(deviations, deviations) / np.maximum(counts - 1, 1)

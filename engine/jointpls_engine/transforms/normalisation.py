@@ -32,6 +32,7 @@ def find_cells(cells: Array, test: Callable[[Array], Mask]) -> tuple[int, int, i
 
 
 def sample_totals(cells: Array) -> Array:
+    """(N,), over the measured cells."""
     return _sum_over_features(cells, lambda part: np.nansum(part, axis=0))
 
 
@@ -91,6 +92,8 @@ def per_million(counts: Array, sizes: Array, priors: Array, lengths: Array | Non
 
 
 def feature_medians(cells: Array) -> Array:
+    """(p,), over the measured cells."""
+
     def medians(part: Array) -> Array:
         # Several times faster than nanmedian. NaN sorts last.
         ordered, rows = np.sort(part), np.arange(len(part))
@@ -113,14 +116,17 @@ def median_quotients(cells: Array, reference: Array) -> Array:
 
 
 def divide_samples(cells: Array, divisors: Array) -> None:
+    """By `divisors` (N,)."""
     _update(cells, lambda part: np.divide(part, divisors, out=part))
 
 
 def log2(cells: Array, offset: float = 0) -> None:
+    """Of each cell plus `offset`."""
     _update(cells, lambda part: np.log2(np.add(part, offset, out=part), out=part))
 
 
 def centred_log_ratio(cells: Array, offset: float) -> None:
+    """The log of each cell plus `offset`, less its sample's mean of those."""
     _update(cells, lambda part: np.log(np.add(part, offset, out=part), out=part))
     measured = _sum_over_features(cells, lambda part: np.sum(~np.isnan(part), axis=0))
     means = sample_totals(cells) / np.maximum(measured, 1)
@@ -138,6 +144,8 @@ def logit_margin(cells: Array) -> float:
 
 
 def logit2(cells: Array, margin: float) -> None:
+    """Proportions as M-values, with 0 and 1 moved in by `margin`."""
+
     def transform(part: Array) -> None:
         part[part == 0], part[part == 1] = margin, 1 - margin
         np.log2(np.divide(part, 1 - part, out=part), out=part)

@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special, stats
 
 from jointpls_engine.association import associate
-from jointpls_engine.association.mixtures import Mixtures
-from jointpls_engine.association.optimal import Spectrum, p_values
+from jointpls_engine.association.optimal import Mixtures, Spectrum, p_values
 from jointpls_engine.association.significance import SMALLEST_P
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.errors import NotGenotypesError

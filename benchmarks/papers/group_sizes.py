@@ -24,9 +24,8 @@ def measure(rng: np.random.Generator, noise: float) -> Array:
     """The importance of each weak group, and the threshold that a selected group exceeds."""
     x, y = gu_scenario_1(rng, noise=noise)
     penalties = Penalty(RELEVANT_GROUPS_1, Groups.from_labels(x.labels)), Penalty()
-    side = fit(
-        Data.of([x.values, y.values]), Hyperparameters(O2plsMethod(), [penalties], scale=False)
-    ).model.blocks[0]
+    params = Hyperparameters(O2plsMethod(), [penalties], scale=False)
+    side = fit(Data.of([x.values, y.values]), params).model.blocks[0]
     return np.append(side.importance[0, : len(WEAK_GROUP_SIZES)], side.importance[~side.kept].max())
 
 

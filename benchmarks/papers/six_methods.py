@@ -15,7 +15,7 @@ from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.o2pls import O2plsMethod, find_orthogonal
 from jointpls_engine.methods.penalties import Penalty
 from jointpls_engine.methods.pls import PlsMethod
-from jointpls_engine.simulation.blocks import SimulatedBlock, joint_scores
+from jointpls_engine.simulation.generators import SimulatedBlock, joint_scores
 from jointpls_engine.simulation.papers import RELEVANT_GROUPS_2, gu_scenario_2
 
 # By the number of samples: a run at 600 costs as much as 30 at 30, and varies far less.

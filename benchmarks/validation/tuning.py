@@ -18,10 +18,9 @@ from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
 from jointpls_engine.methods.pls import PlsMethod
-from jointpls_engine.selection.performance import HeldOutMetrics, held_out, performance
 from jointpls_engine.selection.resampling import SamplingDesign
 from jointpls_engine.selection.search import BlockSearch, Search
-from jointpls_engine.selection.tune import tune
+from jointpls_engine.selection.tune import HeldOutMetrics, held_out, performance, tune
 from jointpls_engine.simulation import BlockDesign, simulate
 
 DENSE = Hyperparameters(PlsMethod(), [(Penalty(), Penalty())])
@@ -151,9 +150,8 @@ class Null(NamedTuple):
     def p_value(self, seed: int, permutations: int = 199) -> float:
         data, sampling, settings = self.draw(seed)
         orders = sampling.permutations(seed, range(permutations + 1))
-        return permutation_test(
-            permutation_statistics(data, settings, permutation_scores(data, settings), orders)
-        ).p_value
+        scores = permutation_scores(data, settings)
+        return permutation_test(permutation_statistics(data, settings, scores, orders)).p_value
 
     def performance(self, seed: int) -> HeldOutMetrics:
         data, sampling, settings = self.draw(seed)

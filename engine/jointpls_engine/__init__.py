@@ -10,4 +10,5 @@ resample is one member of a batch, and a single fit is a batch of one. Shapes ar
 
 and vectors lie along the last axis: loadings are (B, k, p), scores are (B, k, N). "Weights" are
 those of samples. Whatever each block has of its own is a sequence in the order of the blocks.
+SciPy is imported where it is used, so that workers start sooner.
 """

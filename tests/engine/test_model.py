@@ -139,9 +139,7 @@ def test_under_the_null_every_feature_is_selected_equally_often():
     settings = Hyperparameters(PlsMethod(), [(Penalty(5), Penalty())])
     for _ in range(400):
         x = rng.standard_normal((30, 20)) * np.arange(1, 21) + np.arange(20) * 10
-        counts += (
-            fit(Data.of([x, rng.standard_normal((30, 1))]), settings).model.blocks[0].kept[0]
-        )
+        counts += fit(Data.of([x, rng.standard_normal((30, 1))]), settings).model.blocks[0].kept[0]
     assert counts.sum() == 2000
     assert np.abs(counts - 100).max() < 4 * np.sqrt(400 * 0.25 * 0.75)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from jointpls_engine.association.significance import benjamini_hochberg
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.inference.enrichment import (
-    benjamini_hochberg,
     over_representation,
     size_strata,
 )

@@ -11,10 +11,9 @@ from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import Penalty
 from jointpls_engine.methods.pls import PlsMethod
-from jointpls_engine.selection.performance import held_out, performance
 from jointpls_engine.selection.resampling import SamplingDesign
 from jointpls_engine.selection.search import BlockSearch, Search, Trials
-from jointpls_engine.selection.tune import tune
+from jointpls_engine.selection.tune import held_out, performance, tune
 from jointpls_engine.simulation import BlockDesign, simulate, simulate_cohort
 from tests.engine import oracle
 from tests.engine.cases import numbers

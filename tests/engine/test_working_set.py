@@ -36,6 +36,7 @@ def study(q, seed=0):
 def both_ways(monkeypatch, work):
     """With every feature, then with working sets, which must really have been made."""
     plain, made, make = work(), [], working_set._WorkingSet.of
+    # In this module alone, so that tuning tries the same candidates both ways.
     monkeypatch.setattr(working_set, "MANY_FEATURES", 0)
     monkeypatch.setattr(working_set._WorkingSet, "of", lambda *each: made.append(1) or make(*each))
     screened = work()

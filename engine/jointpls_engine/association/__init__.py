@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jointpls_engine.association.asset import MetaAnalysis, across_studies
-from jointpls_engine.association.nulls import fit_nulls
-from jointpls_engine.association.regression import FeatureFits, fit_features
+from jointpls_engine.association.regression import FeatureFits, fit_features, fit_nulls
 from jointpls_engine.association.significance import inflation, q_values
 from jointpls_engine.association.skat import GroupTests, score_groups
 from jointpls_engine.data.groups import Groups

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from jointpls_engine.association.interpolation import chebyshev, gauss_legendre, interpolate
-from jointpls_engine.association.nulls import NullFit
-from jointpls_engine.association.regression import FeatureFits
+from jointpls_engine.association.regression import FeatureFits, NullFit
 from jointpls_engine.association.significance import normal_p, normal_z, p_from_log
 from jointpls_engine.constants import MAX_STUDIES
 from jointpls_engine.errors import TooManyStudiesError

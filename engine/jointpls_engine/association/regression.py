@@ -1,9 +1,11 @@
 """The regression of the outcome on each feature, within each study.
 
-A sample with a missing call is left out of that feature's fit, and of no other.
+A sample with a missing call is left out of that feature's fit, and of no other. Every test starts
+from the null fit of each study's outcome on its covariates alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +14,99 @@ from jointpls_engine.association.newton import (
     COLLINEAR,
     Basis,
     Logistic,
+    chances,
     fit_logistic,
     newton_step,
     predictor,
 )
-from jointpls_engine.association.nulls import NullFit, Reader
 from jointpls_engine.association.significance import SMALLEST_P, normal_p
-from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
+from jointpls_engine.data.views import runs
+from jointpls_engine.errors import LARGEST_VALUE, OutcomeExplainedError, ValuesTooLargeError
+from jointpls_engine.linalg.algebra import (
+    NEGLIGIBLE,
+    Array,
+    Indices,
+    Mask,
+    orthonormal_basis,
+    reciprocal,
+)
 from jointpls_engine.linalg.passes import CACHED_CELLS, chunks, each, on_all_cores
 
+# Gives the values (len(features), N) of some features. They are not written to.
+Reader = Callable[[Indices], Array]
+
+# A sample whose class the covariates give with this certainty says nothing about any feature.
+CERTAIN = 1e-10
 READ_CELLS = 1 << 21
 CALLS = np.arange(3.0)
 # Wald's test has collapsed where the likelihood ratio's chi-square is larger by both of these. The
 # first is a factor of about ten in p. The second spares strong signals whose effect is modest.
 COLLAPSE, COLLAPSE_FACTOR = 2 * np.log(10), 1.25
+
+
+@dataclass(frozen=True)
+class NullFit:
+    samples: slice | Indices  # among all N: the study's, less those whose class is certain
+    binary: bool
+    outcome: Array  # (n,)
+    basis: Basis
+    coefficients: Array  # (k,)
+    residuals: Array  # (n,)
+    variances: Array  # (n,)
+
+    @property
+    def effective_size(self) -> float:
+        """Cases x controls / n. A measured trait counts as half cases and half controls."""
+        share = self.outcome.mean() if self.binary else 0.5
+        return float(self.outcome.size * share * (1 - share))
+
+
+def fit_nulls(
+    outcome: Array, study_sizes: Sequence[int], covariates: Array | None
+) -> list[NullFit]:
+    """Logistic for an `outcome` of 0 and 1, else linear. Dependent `covariates` are dropped."""
+    outcome = np.asarray(outcome, dtype=float)
+    covariates = np.empty((outcome.size, 0)) if covariates is None else covariates
+    fit = _logistic_null if np.isin(outcome, (0, 1)).all() else _linear_null
+    nulls = []
+    for study, run in enumerate(runs(study_sizes)):
+        null = fit(run, outcome, covariates)
+        # One degree of freedom is the feature's, and one must be left.
+        if null is None or null.outcome.size < len(null.basis.rows) + 2:
+            raise OutcomeExplainedError(study)
+        nulls.append(null)
+    return nulls
+
+
+def _basis(covariates: Array) -> Basis:
+    vectors = np.vstack([np.ones(len(covariates)), covariates.T])
+    rows = orthonormal_basis(vectors[None], np.ones((1, len(covariates))))[0]
+    return Basis(rows[rows.any(axis=1)])
+
+
+def _linear_null(samples: slice, outcome: Array, covariates: Array) -> NullFit | None:
+    values, basis = outcome[samples], _basis(covariates[samples])
+    centred = values - values.mean()
+    coefficients = basis.rows @ centred
+    residuals = centred - coefficients @ basis.rows
+    if residuals @ residuals <= NEGLIGIBLE**2 * (values @ values):
+        return None
+    variances = np.full(values.size, residuals @ residuals / (values.size - len(basis.rows)))
+    return NullFit(samples, False, values, basis, coefficients, residuals, variances)
+
+
+def _logistic_null(samples: slice | Indices, outcome: Array, covariates: Array) -> NullFit | None:
+    cases = outcome[samples]
+    if not 0 < cases.sum() < cases.size:
+        return None
+    basis = _basis(covariates[samples])
+    start = basis.rows.sum(axis=1) * np.log(cases.mean() / (1 - cases.mean()))
+    coefficients = fit_logistic(basis, np.zeros((1, cases.size)), cases, None, start)[0][0]
+    means = chances(coefficients @ basis.rows)
+    if (certain := np.abs(cases - means) < CERTAIN).any():
+        # Such as a batch with cases only, whose coefficient is infinite.
+        return _logistic_null(np.arange(outcome.size)[samples][~certain], outcome, covariates)
+    return NullFit(samples, True, cases, basis, coefficients, cases - means, means * (1 - means))
 
 
 class FeatureFits(NamedTuple):

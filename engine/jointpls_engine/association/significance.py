@@ -1,11 +1,7 @@
-"""p-values that never underflow to 0, and what is made of many of them.
-
-scipy.special is imported where it is used, here and in the whole package: workers start sooner.
-"""
+"""p-values that never underflow to 0, and what is made of many of them."""
 
 import numpy as np
 
-from jointpls_engine.inference.enrichment import benjamini_hochberg
 from jointpls_engine.linalg.algebra import Array
 
 # A smaller p-value is reported as this one.
@@ -28,6 +24,13 @@ def normal_z(p: Array) -> Array:
     from scipy.special import ndtri
 
     return np.abs(ndtri(p / 2))
+
+
+def benjamini_hochberg(p: Array) -> Array:
+    """The q-values of `p` (n,)."""
+    order, q = np.argsort(p)[::-1], np.empty_like(p)
+    q[order] = np.minimum.accumulate(p[order] * (p.size / np.arange(p.size, 0, -1)))
+    return q
 
 
 def q_values(p: Array) -> Array:

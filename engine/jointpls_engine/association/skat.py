@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jointpls_engine.association.newton import COLLINEAR
-from jointpls_engine.association.nulls import NullFit, Reader
 from jointpls_engine.association.optimal import Spectrum, p_values
+from jointpls_engine.association.regression import NullFit, Reader
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import runs
 from jointpls_engine.errors import NotGenotypesError

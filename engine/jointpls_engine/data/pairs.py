@@ -106,9 +106,8 @@ class Pair:
             return self.x.covariances(scores)
         root, columns = np.sqrt(self.y.weights)[:, None], self.y.columns()
         factors = reciprocal(lengths(columns * root))[:, None]
-        loadings = (
-            (scores * root) @ np.linalg.pinv(columns * root * factors.mT, rtol=1e-6) * factors
-        )
+        solver = np.linalg.pinv(columns * root * factors.mT, rtol=1e-6)
+        loadings = (scores * root) @ solver * factors
         residuals = lengths((scores - loadings @ columns) * root)
         outside = (residuals > 1e-13 * lengths(scores * root)).any(axis=0)
         if outside.all():
@@ -176,17 +175,13 @@ class Pair:
         pair = self
         if x_on.size:
             x = pair.x.deflated(x_on)
-            pair = type(self)(
-                x, pair.y, pair._cross_without(x.basis[:, -x_on.shape[1] :], overwrite)
-            )
+            cross = pair._cross_without(x.basis[:, -x_on.shape[1] :], overwrite)
+            pair = type(self)(x, pair.y, cross)
         if y_on.size:
             y = pair.y.deflated(y_on)
             # Scores that have left X have already left X'Y.
-            cross = (
-                pair.cross
-                if y_on is x_on
-                else pair._cross_without(y.basis[:, -y_on.shape[1] :], overwrite)
-            )
+            new = y.basis[:, -y_on.shape[1] :]
+            cross = pair.cross if y_on is x_on else pair._cross_without(new, overwrite)
             pair = type(self)(pair.x, y, cross)
         return replace(pair, compact=self.compact and self.compact.deflated(x_on, y_on))
 

@@ -170,10 +170,8 @@ class View:
         """Each sample's sum of squares, (B, N)."""
 
         def squares(part: Array, member: int) -> Array:
-            residuals = project_out(
-                part[None], self.basis[member, None], self.weights[member, None]
-            )
-            return np.square(residuals[0]).sum(axis=0)
+            basis, weights = self.basis[member, None], self.weights[member, None]
+            return np.square(project_out(part[None], basis, weights)[0]).sum(axis=0)
 
         return self._summed(squares)
 
@@ -202,19 +200,14 @@ class View:
 
     def take(self, members: Members) -> Self:
         """A smaller batch."""
-        return type(self)(
-            self.features.take(members),
-            self.weights[members],
-            self.basis[members],
-            self.squares[members],
-        )
+        rest = self.weights[members], self.basis[members], self.squares[members]
+        return type(self)(self.features.take(members), *rest)
 
     def _summed(self, term: Callable[[Array, int], Array]) -> Array:
         """For each member, the sum of `term(part, member)` over the parts of its features."""
         # Taller than wide, or summing their Gram matrices would cost as much as making them.
-        parts = chunks(
-            self.width, self.samples, max(CACHED_CELLS, min(2 * self.samples**2, 1 << 22))
-        )
+        cells = max(CACHED_CELLS, min(2 * self.samples**2, 1 << 22))
+        parts = chunks(self.width, self.samples, cells)
         lanes = min(len(parts), -(-GRAM_LANES // len(self.weights)))
 
         def total(place: int) -> Array:

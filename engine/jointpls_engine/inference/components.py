@@ -46,18 +46,15 @@ def held_out_scores(
 
         sides, studies = [], range(len(refits.pairs))
         for block, groups in enumerate(params.groups):
-            views = [
-                pair.views[block].deflated(refits.orthogonal[block].scores) for pair in refits.pairs
-            ]
+            orthogonal = refits.orthogonal[block].scores
+            views = [pair.views[block].deflated(orthogonal) for pair in refits.pairs]
             others = [each.scores[1 - block] for each in refits.components]
             targets = [matched([each[study] for each in others], study) for study in studies]
             loadings, _ = supported_loadings(views, targets, groups)
             fitted = [each.directions[block].loadings for each in refits.components]
             fitted_loadings = np.hstack(fitted)[refits.places] * refits.signs[..., None]
             loadings = sparse_or_dense(loadings, fitted_loadings)
-            sides.append(
-                np.dstack([views[study].scores(loadings[:, :, study]) for study in studies])
-            )
+            sides.append(np.dstack([views[n].scores(loadings[:, :, n]) for n in studies]))
         scores, own = np.stack(sides, axis=1), folds.take(refits.members)
         scores *= reciprocal(lengths(scores * own.weights[:, None, None]))[..., None]
         return np.sum(scores * own.tests[:, None, None], axis=0)

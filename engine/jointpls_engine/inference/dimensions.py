@@ -238,19 +238,14 @@ def _canonical(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
 
 def _regressors(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
     """Each block's regressors against the other's. Stronger ones are likelier to matter."""
-    samples = x.view.samples
-    view = standardise(
-        [RawBlock.of(x.regressors.T)], np.empty((samples, 0)), x.view.weights, scale=True
-    )
+    block, none = RawBlock.of(x.regressors.T), np.empty((x.view.samples, 0))
+    view = standardise([block], none, x.view.weights, scale=True)
     tests = related_genes(view, null, y.regressors, None)
     weights = np.outer(y.plausibility, x.plausibility)
     theirs, ours = np.unravel_index(np.argmin(tests.p / weights), weights.shape)
     p = cauchy(tests.p.ravel(), weights.ravel())
-    return _Lead(
-        float(p),
-        np.copysign(1, tests.effects[theirs, ours]) * x.regressors[ours],
-        y.regressors[theirs],
-    )
+    sign = np.copysign(1, tests.effects[theirs, ours])
+    return _Lead(float(p), sign * x.regressors[ours], y.regressors[theirs])
 
 
 def _genes(block: _Remainder, regressors: Array, null: NullModel) -> _Lead:
@@ -310,9 +305,8 @@ def _best_of(
     best = np.argmax(np.abs(tests.effects) * (tests.p == tests.p.min()))
     regressor, gene = np.unravel_index(best, tests.p.shape)
     feature = view.only(tests.leads[regressor, gene, None]).columns()[0, 0] * view.weights[0]
-    return _Lead(
-        float(p), np.copysign(1, tests.effects[regressor, gene]) * feature, regressors[regressor]
-    )
+    sign = np.copysign(1, tests.effects[regressor, gene])
+    return _Lead(float(p), sign * feature, regressors[regressor])
 
 
 def _shortlist(strengths: Array) -> Indices:

@@ -66,13 +66,6 @@ def over_representation(sets: Groups, selected: Mask, strata: Indices) -> Array:
     return p.clip(np.finfo(float).tiny, 1)
 
 
-def benjamini_hochberg(p: Array) -> Array:
-    """The q-values of `p` (n,)."""
-    order, q = np.argsort(p)[::-1], np.empty_like(p)
-    q[order] = np.minimum.accumulate(p[order] * (p.size / np.arange(p.size, 0, -1)))
-    return q
-
-
 def _add_count(tails: Array, chances: Array) -> Array:
     """P(sum > t) for t = 0, 1, …, once a count with these `chances` of 0, 1, … joins the sum.
 

@@ -171,12 +171,8 @@ def permutation_statistics(
             sum(np.linalg.svdvals(each[:, :rank, :rank])[:, 0] ** 2 for each in cosines)
             for rank in RANKS
         ]
-        statistics = [
-            *canonical,
-            *_top_sums(x_views, u, x_groups),
-            *_top_sums(y_views, t, y_groups),
-        ]
-        return np.column_stack(statistics)
+        sums = _top_sums(x_views, u, x_groups) + _top_sums(y_views, t, y_groups)
+        return np.column_stack(canonical + sums)
 
     cells = len(y_scores) * x_views[0].width + len(x_scores) * y_views[0].width + 20 * data.samples
     cells += len(RANKS) * sum(each.members.size for each in (x_groups, y_groups) if each)

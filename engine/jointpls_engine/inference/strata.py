@@ -5,7 +5,7 @@ the subjects' means, and the differences within subjects. Studies and covariates
 of each.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -79,8 +79,7 @@ class NullModel:
         used = view.weights[0] > 0
 
         def strata(samples: Indices) -> Strata:
-            found = (each.given(view.basis[0]) for each in _split(sampling, samples, scores))
-            return [each for each in found if each.free >= FEWEST_FREE]
+            return _given(_split(sampling, samples, scores), view.basis[0])
 
         pooled = strata(np.flatnonzero(used))
         if not per_study:
@@ -101,12 +100,13 @@ class NullModel:
 
     def given(self, vectors: Array) -> Self:
         """With `vectors` (k, N) as nuisance too."""
+        by_study = [_given(own, vectors) for own in self.by_study]
+        return replace(self, pooled=_given(self.pooled, vectors), by_study=by_study)
 
-        def strata(own: Strata) -> Strata:
-            found = (stratum.given(vectors) for stratum in own)
-            return [each for each in found if each.free >= FEWEST_FREE]
 
-        return replace(self, pooled=strata(self.pooled), by_study=list(map(strata, self.by_study)))
+def _given(strata: Iterable[Stratum], vectors: Array) -> Strata:
+    found = (stratum.given(vectors) for stratum in strata)
+    return [each for each in found if each.free >= FEWEST_FREE]
 
 
 def _split(sampling: SamplingDesign, samples: Indices, scores: Array) -> Iterator[Stratum]:

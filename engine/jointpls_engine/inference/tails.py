@@ -1,7 +1,5 @@
 """How far out a correlation, or a sum of squared ones, lies; and rules that join p-values.
 
-scipy.special is imported where it is used, so that workers start sooner.
-
 Samples are not exchangeable if a small class is the more variable, or if subjects respond each in
 their own way. A sandwich estimate allows for both, but costs much power where it is not needed. So
 it is used only where the features together show the need, and as far as they differ in it.

@@ -69,10 +69,7 @@ def extract(
 
 
 def alternate(
-    pairs: Sequence[Pair],
-    y_start: Array,
-    penalties: Sequence[Penalty],
-    precision: Precision,
+    pairs: Sequence[Pair], y_start: Array, penalties: Sequence[Penalty], precision: Precision
 ) -> Solution:
     """Repeat `w = shrink(X'Y c)`, then `c = shrink(Y'X w)`, from c = `y_start` (B, 1, S, q).
 
@@ -90,9 +87,8 @@ def alternate(
         moved = lengths(step).max(axis=2)
         converged = moved < 1e-13
         if w is not None and moved.min() < precision.tolerance:
-            converged |= (
-                np.maximum(moved, lengths(x.loadings - w).max(axis=2)) < precision.tolerance
-            )
+            x_moved = lengths(x.loadings - w).max(axis=2)
+            converged |= np.maximum(moved, x_moved) < precision.tolerance
         w, c = x.loadings, y.loadings
         if moved.size == 1 and moved < TAIL:
             c, last_step = _aitken_step(c, step, last_step)

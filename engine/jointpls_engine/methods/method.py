@@ -33,7 +33,7 @@ class Orthogonal(NamedTuple):
     """What varies in one block alone. Rows past its rank are zero."""
 
     scores: Array  # (B, count, N)
-    duals: Array  # likewise, or empty but for the predictor: X' times these gives their loadings
+    duals: Array  # likewise, for X alone: X' times these gives the loadings behind them
 
     @classmethod
     def none(cls, batch: int, samples: int) -> Self:

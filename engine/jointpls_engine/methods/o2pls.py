@@ -142,13 +142,9 @@ class O2plsDeflation:
         return replace(self, pair=pair, earlier=earlier)._started()
 
     def take(self, members: Members) -> Self:
-        return replace(
-            self,
-            pair=self.pair.take(members),
-            start=self.start[members],
-            dense=self.dense[members],
-            earlier=[own[members] for own in self.earlier],
-        )
+        pair, earlier = self.pair.take(members), [own[members] for own in self.earlier]
+        start, dense = self.start[members], self.dense[members]
+        return replace(self, pair=pair, start=start, dense=dense, earlier=earlier)
 
     def _started(self) -> Self:
         starts, taken = self.params.starts, self.earlier[0].shape[1]

@@ -80,13 +80,11 @@ def _counts(keep: Keep, available: int) -> Indices:
 class Direction(NamedTuple):
     """One block's half of a component."""
 
-    loadings: Array  # (B, C, S, p), of length 1 in each study: the loadings of the papers
+    loadings: Array  # (B, C, S, p), of length 1 in each study
     covariances: Array  # (B, C, S, p): what they were shrunk from
     importance: Array  # (B, C, G): the penalty at which each group would vanish
     cuts: Array  # (B, C, 1): the penalty. With outer levels (B, C, G): infinite where they drop it
-    outer_importance: (
-        Array  # (B, C, H): likewise for the groups of the outer levels, innermost first
-    )
+    outer_importance: Array  # (B, C, H): likewise for the outer levels' groups, innermost first
     outer_cuts: Array  # (B, C, H)
 
     @property
@@ -129,10 +127,8 @@ def sizes_and_importance(
 ) -> tuple[Array, Array]:
     """Each feature's length over the studies, and each group's importance."""
     sizes = np.abs(z[:, :, 0]) if z.shape[2] == 1 else np.sqrt(np.einsum("bcsp,bcsp->bcp", z, z))
-    groups = penalty.groups
-    return sizes, sizes if groups is None else group_importance(
-        sizes, groups, penalty.alpha, tolerance
-    )
+    groups, alpha = penalty.groups, penalty.alpha
+    return sizes, sizes if groups is None else group_importance(sizes, groups, alpha, tolerance)
 
 
 def group_importance(sizes: Array, groups: Groups, alpha: float, tolerance: float) -> Array:

@@ -90,22 +90,13 @@ def _for_study(
     x_weights = rotation * x.factors
     score_effects = np.zeros((len(solver), len(scores)))
     if covariates.size or params.low_rank:
-        raw = (
-            x.raw.combine(x_weights[None], slice(None), x.fills)[0] - (x_weights @ centre)[:, None]
-        )
-        score_effects = solver @ (raw - scores).T
+        raw = x.raw.combine(x_weights[None], slice(None), x.fills)[0]
+        score_effects = solver @ (raw - (x_weights @ centre)[:, None] - scores).T
     y_effects = y.raw.correlate(solver[None], y.fills)[0]
     y_effects[0] += y.raw.offsets
     y_weights = slopes * reciprocal(y.factors)
-    return StudyPredictor(
-        centre + x.raw.offsets,
-        x_weights,
-        covariate_means,
-        score_effects,
-        y_weights,
-        y_effects,
-        *fill,
-    )
+    learnt = x_weights, covariate_means, score_effects, y_weights, y_effects
+    return StudyPredictor(centre + x.raw.offsets, *learnt, *fill)
 
 
 def _solver(rows: Array) -> Array:

@@ -71,7 +71,5 @@ def _first_largest_sign(vectors: Array) -> Array:
 def _signed(direction: Direction, signs: Array) -> Direction:
     if np.all(signs == 1):
         return direction
-    return direction._replace(
-        loadings=direction.loadings * signs[..., None],
-        covariances=direction.covariances * signs[..., None],
-    )
+    turned = direction._replace(loadings=direction.loadings * signs[..., None])
+    return turned._replace(covariances=direction.covariances * signs[..., None])

@@ -80,10 +80,8 @@ def supported_score(views: Sequence[View], score: Array, groups: Groups | None) 
     """A batch of one's score (N,) from the features that follow `score`; zero if none does."""
     parts = [score[None, None, run] for run in runs([view.samples for view in views])]
     loadings, _ = supported_loadings(views, parts, groups)
-    scores = (
-        view.scores(loadings[:, :, n])[0, 0] * view.weights[0] for n, view in enumerate(views)
-    )
-    return np.concatenate(list(scores))
+    scores = [view.scores(loadings[:, :, n])[0] * view.weights for n, view in enumerate(views)]
+    return np.hstack(scores)[0]
 
 
 def sparse_or_dense(sparse: Array, dense: Array) -> Array:

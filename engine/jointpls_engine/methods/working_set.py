@@ -64,10 +64,8 @@ class _WorkingSet(NamedTuple):
             return narrow
         loadings = np.zeros((*narrow.loadings.shape[:3], covariances.shape[3]))
         importance = np.zeros((*narrow.importance.shape[:2], self.ranks.size))
-        loadings[..., self.features], importance[..., self.groups] = (
-            narrow.loadings,
-            narrow.importance,
-        )
+        loadings[..., self.features] = narrow.loadings
+        importance[..., self.groups] = narrow.importance
         return narrow._replace(loadings=loadings, covariances=covariances, importance=importance)
 
 
@@ -107,11 +105,8 @@ def _confirmed(
     left, settled = precision.iterations, NEARLY_SETTLED
     while settled > precision.tolerance and left > precision.iterations // 2:
         early = alternate(pairs, y_start, penalties, Precision(settled, left // 4))
-        left, settled, y_start = (
-            left - early.iterations.item(),
-            settled / 4,
-            early.directions[1].loadings,
-        )
+        left, settled = left - early.iterations.item(), settled / 4
+        y_start = early.directions[1].loadings
         x, y = (
             _WorkingSet.of(side.importance, penalty) if own else _WorkingSet.everything(penalty)
             for side, penalty, own in zip(early.directions, penalties, shorter, strict=True)
@@ -127,8 +122,7 @@ def _confirmed(
         if _worst_rank((x, y), final) < 2:
             left -= inner.iterations.item()
             return final._replace(
-                iterations=final.iterations + precision.iterations - left,
-                converged=inner.converged,
+                iterations=final.iterations + precision.iterations - left, converged=inner.converged
             )
     final = alternate(pairs, y_start, penalties, precision._replace(iterations=left))
     return final._replace(iterations=final.iterations + precision.iterations - left)
@@ -144,9 +138,8 @@ def _candidates(
     def working_set(z: Array, side: int) -> _WorkingSet:
         if not shorter[side]:
             return _WorkingSet.everything(penalties[side])
-        return _WorkingSet.of(
-            sizes_and_importance(z, penalties[side], FOR_RANKING)[1], penalties[side]
-        )
+        _, importance = sizes_and_importance(z, penalties[side], FOR_RANKING)
+        return _WorkingSet.of(importance, penalties[side])
 
     # From a common start, candidates that keep as much of X take the same first half round.
     first: Indices | slice
@@ -166,9 +159,8 @@ def _candidates(
             (x.penalty, y.penalty),
             precision._replace(iterations=precision.iterations - 1),
         )
-        found = inner._replace(
-            directions=list(map(_WorkingSet.widened, (x, y), inner.directions, (to_x, to_y)))
-        )
+        widened = map(_WorkingSet.widened, (x, y), inner.directions, (to_x, to_y))
+        found = inner._replace(directions=list(widened))
         if not _worst_rank((x, y), found):
             break
         y_start, first, same = found.directions[1].loadings, slice(None), slice(None)

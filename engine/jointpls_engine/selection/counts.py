@@ -59,9 +59,8 @@ def tune_counts(pair: Pair, folds: Folds, search: Search) -> list[CountTrial]:
     given = joint, *(own.orthogonal for own in search.blocks)
     axes = [list(own or default) for own, default in zip(given, FIRST_GRID, strict=True)]
     sparse = _sparse_scores(pair, search)
-    is_cheap = (
-        pair.x.samples <= CHEAP_GRAM_SAMPLES and folds.tests.size * pair.x.samples < GRAM_CELLS
-    )
+    samples = pair.x.samples
+    is_cheap = samples <= CHEAP_GRAM_SAMPLES and folds.tests.size * samples < GRAM_CELLS
     if is_cheap and not pair.compact:
         pair = Pair.explicit(pair.x.condensed(), pair.y.condensed())
     pair, small, reach = pair.compact or pair, list[_ReducedFolds](), 0
@@ -167,9 +166,7 @@ def _evaluate(reduced: _ReducedFolds, triples: Indices) -> Array:
     sizes = triples[:, 0] + triples[:, 1:].max(axis=1)
     loadings = pair.leading(int(sizes.max()))
     # Each block's orthogonal scores for each triple, padded with zeros: (n, B, most, N).
-    filters = [
-        np.zeros((len(triples), batch, most, samples)) for most in triples[:, 1:].max(axis=0)
-    ]
+    filters = [np.zeros((len(triples), batch, n, samples)) for n in triples[:, 1:].max(axis=0)]
     possible = np.isin(sizes, 1 + np.flatnonzero(loadings[0].any(axis=2).all(axis=0)))
     for view, joint, scores, counts in zip(
         pair.views, loadings, filters, triples.T[1:], strict=True
@@ -212,6 +209,5 @@ def _inner_fit(filtered: Pair, folds: Folds, joint: Indices) -> tuple[Array, Arr
     u = orthonormal_basis(filtered.y.scores(c * used), folds.weights)
     slopes = (t * folds.weights[:, None]) @ u.mT
     scores, predicted = np.hstack([t, u]), np.hstack([slopes @ u, slopes.mT @ t])
-    return folds.held_out_means(predicted * (2 * scores - predicted)), folds.held_out_means(
-        scores**2
-    )
+    explained = predicted * (2 * scores - predicted)
+    return folds.held_out_means(explained), folds.held_out_means(scores**2)

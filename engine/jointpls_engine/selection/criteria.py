@@ -103,9 +103,8 @@ class OutcomeError:
         return part + self.fitted[members, None]
 
     def _losses(self, fitted: Array, members: slice) -> Array:
-        errors = (fitted if self.spreads is None else fitted.clip(0, 1)) - self.observed[
-            members, None
-        ]
+        fitted = fitted if self.spreads is None else fitted.clip(0, 1)
+        errors = fitted - self.observed[members, None]
         return np.vecdot(np.square(errors, out=errors).sum(axis=2), self.shares[members, None])
 
 

@@ -99,20 +99,16 @@ class Search:
     @property
     def axes(self) -> list[Sequence[Candidates]]:
         """What `keep` is searched along: each block's own count, then the outer levels'."""
-        return [
-            *(own.keep for own in self.blocks),
-            *chain(*(own.keep_outer for own in self.blocks)),
-        ]
+        outer = (axis for own in self.blocks for axis in own.keep_outer)
+        return [*(own.keep for own in self.blocks), *outer]
 
     def keeps(self, component: int) -> list[Candidates]:
         return [axis[min(component, len(axis) - 1)] for axis in self.axes]
 
     def by_block(self, values: Sequence[Count]) -> list[list[Count]]:
         """From a value for each of the `axes` to each block's, innermost first."""
-        outer = iter(values[len(self.blocks) :])
-        return [
-            [values[n], *islice(outer, len(own.keep_outer))] for n, own in enumerate(self.blocks)
-        ]
+        outer, blocks = iter(values[len(self.blocks) :]), enumerate(self.blocks)
+        return [[values[n], *islice(outer, len(own.keep_outer))] for n, own in blocks]
 
     def penalties(self, keeps: Iterable[Sequence[Keep]], alpha: float) -> list[Penalty]:
         """With a count, or an array of candidates, for each level of each block."""
@@ -200,7 +196,7 @@ class Trials(NamedTuple):
         """Without those of under `fewest` joint components, unless no more could be fitted."""
         return self.only(joint >= min(fewest, joint.max(where=np.isfinite(self.means), initial=0)))
 
-    def rows(self, chosen: int, *, gains: bool) -> Iterator[tuple[list[Any], float, float, bool]]:
+    def rows(self, chosen: int, *, gains: bool) -> Iterator[tuple[Any, ...]]:
         """Each candidate with its mean, standard error and whether it was chosen."""
         is_chosen = np.arange(len(self.losses)) == chosen
         columns = self.candidates, -self.means if gains else self.means, self.errors, is_chosen
@@ -209,10 +205,7 @@ class Trials(NamedTuple):
     def count_table(self, chosen: int, *, gains: bool) -> list[CountTrial]:
         """For candidates that are a number of joint components, then each block's orthogonal."""
         rows = self.rows(chosen, gains=gains)
-        return [
-            CountTrial(joint, orthogonal, mean, se, is_chosen)
-            for (joint, *orthogonal), mean, se, is_chosen in rows
-        ]
+        return [CountTrial(joint, orthogonal, *rest) for (joint, *orthogonal), *rest in rows]
 
     def _standard_errors(self, losses: Array) -> Array:
         # Repeats reuse the same samples, so they do not add to the count.

@@ -68,9 +68,8 @@ def tune_sparsity(
         untried = set(wanted) - results.keys()
         for alpha in alphas:
             if fresh := sorted(each for each in untried if each[1] == alpha):
-                results.update(
-                    zip(fresh, _losses(deflation, criterion, search, fresh), strict=True)
-                )
+                found = _losses(deflation, criterion, search, fresh)
+                results.update(zip(fresh, found, strict=True))
         tried = sorted(results)
         rows = np.array([(*keeps, alpha) for keeps, alpha in tried])
         losses, *products = np.stack([results[each] for each in tried], axis=1)
@@ -99,23 +98,14 @@ def tune_sparsity(
         )
         # The best only sets the bar for the choice. In a wide block it is often dense, and slow.
         centres = [chosen] if max(widths) > MANY_FEATURES else [best, chosen]
-    _, *products = np.stack([results[each] for each in sorted(results)], axis=1)
+    tried, table = sorted(results), []
+    _, *products = np.stack([results[each] for each in tried], axis=1)
     gains = search.target == "block" or search.rule == "stability"
-    rows = trials.rows(sorted(results).index(chosen), gains=gains)
-    return [
-        SparsityTrial(
-            component + 1,
-            search.by_block(list(map(int, keeps))),
-            float(alpha),
-            mean,
-            se,
-            is_chosen,
-            r,
-        )
-        for (keeps, alpha), (_, mean, se, is_chosen), r in zip(
-            sorted(results), rows, _correlations(*products).tolist(), strict=True
-        )
-    ]
+    rows = trials.rows(tried.index(chosen), gains=gains)
+    for ((*keeps, alpha), *figures), r in zip(rows, _correlations(*products).tolist(), strict=True):
+        by_block = search.by_block(list(map(int, keeps)))
+        table.append(SparsityTrial._make([component + 1, by_block, alpha, *figures, r]))
+    return table
 
 
 def _correlations(tu: Array, tt: Array, uu: Array) -> Array:
@@ -148,9 +138,8 @@ def _losses(
     """(C, 4, B): the loss, then the `held_out_products`, of candidates that share their alpha."""
     keeps = np.array([own for own, _ in candidates]).T
     penalties = search.penalties(search.by_block(list(keeps)), candidates[0][1])
-    pairs, (batch, samples) = criterion.pairs, criterion.folds.weights.shape
-    widths = pairs[0].widths
-    cells = len(pairs) * sum(widths) + samples * min(widths[1], 4)
+    widths, (batch, samples) = criterion.pairs[0].widths, criterion.folds.weights.shape
+    cells = len(criterion.pairs) * sum(widths) + samples * min(widths[1], 4)
     cells += sum(map(Penalty.extra_memberships, penalties, widths))
     cells += criterion.observed[0].size if isinstance(criterion, OutcomeError) else 0
     results = np.empty((4, batch, len(candidates)))
@@ -161,9 +150,8 @@ def _losses(
 
     def evaluate(part: tuple[slice, Indices]) -> None:
         members, own = part
-        found = deflation.take(members).component(
-            [penalty.only(own) for penalty in penalties], ROUGH
-        )
+        narrowed = [penalty.only(own) for penalty in penalties]
+        found = deflation.take(members).component(narrowed, ROUGH)
         products = held_out_products(found, criterion.pairs, criterion.folds, members)
         results[1:, members, own] = products
         losses[part] = (
@@ -174,10 +162,7 @@ def _losses(
 
     each(evaluate, list(_batches(penalties, widths, batch, samples, cells)))
     if selections:
-        sizes = [
-            width / penalty.available(width)
-            for penalty, width in zip(penalties, widths, strict=True)
-        ]
+        sizes = np.divide(widths, list(map(Penalty.available, penalties, widths)))
         losses[:] = np.sum(list(map(instability, selections, sizes)), axis=0)
     return results.transpose(2, 0, 1)
 

@@ -9,8 +9,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jointpls_engine.linalg.algebra import unit
-from jointpls_engine.simulation.blocks import BlockDesign, SimulatedBlock, noisy_block, simulate
-from jointpls_engine.simulation.cohorts import SimulatedCohort, draw_genotypes, with_trait
+from jointpls_engine.simulation.generators import (
+    BlockDesign,
+    SimulatedBlock,
+    SimulatedCohort,
+    draw_genotypes,
+    noisy_block,
+    simulate,
+    with_trait,
+)
 
 # Gu's scenario 1: the first groups load 1, the next five load 5, and the rest do not load.
 WEAK_GROUP_SIZES = (100, 50, 20, 5, 1)

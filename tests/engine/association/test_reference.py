@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from jointpls_engine.association import associate
 from jointpls_engine.association.asset import meta_analyse
-from jointpls_engine.association.nulls import fit_nulls
+from jointpls_engine.association.regression import fit_nulls
 from jointpls_engine.association.skat import MODELS, score_groups
 from jointpls_engine.data.groups import Groups
 from tests.engine.association import oracle

@@ -160,7 +160,7 @@ def _batch(spectra: Sequence[Spectrum]) -> Array:
     values, burdens = np.zeros((2, len(spectra), max(each.values.size for each in spectra)))
     for row, (_, _, own, parts) in enumerate(spectra):
         values[row, -own.size :], burdens[row, -own.size :] = own, parts
-    squares, totals = np.array([spectrum[:2] for spectrum in spectra]).T
+    squares, totals = np.array([(own.squares, own.total) for own in spectra]).T
 
     diagonal, update = values[:, None] * (1 - RHO[:, None]), burdens[:, None] * RHO[:, None]
     mixtures = Mixtures.of(*(each.reshape(-1, values.shape[1]) for each in (diagonal, update)))

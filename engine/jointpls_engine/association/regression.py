@@ -1,9 +1,11 @@
 """The regression of the outcome on each feature, within each study.
 
-A sample with a missing call is left out of that feature's fit, and of no other.
+A sample with a missing call is left out of that feature's fit, and of no other. Every test starts
+from the null fit of each study's outcome on its covariates alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +14,29 @@ from jointpls_engine.association.newton import (
     COLLINEAR,
     Basis,
     Logistic,
+    chances,
     fit_logistic,
     newton_step,
     predictor,
 )
-from jointpls_engine.association.nulls import Null, Reader
 from jointpls_engine.association.significance import SMALLEST_P, normal_p
-from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
-from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
+from jointpls_engine.data.views import runs
+from jointpls_engine.errors import LARGEST_VALUE, OutcomeExplainedError, ValuesTooLargeError
+from jointpls_engine.linalg.algebra import (
+    NEGLIGIBLE,
+    Array,
+    Indices,
+    Mask,
+    orthonormal_basis,
+    reciprocal,
+)
 from jointpls_engine.linalg.passes import CACHED_CELLS, chunks, each, on_all_cores
 
+# Gives the values (len(features), N) of some features. They are not written to.
+Reader = Callable[[Indices], Array]
+
+# A sample whose class the covariates give with this certainty says nothing about any feature.
+CERTAIN = 1e-10
 READ_CELLS = 1 << 21
 CALLS = np.arange(3.0)
 # Wald's test has collapsed where the likelihood ratio's chi-square is larger by both of these. The
@@ -29,7 +44,72 @@ CALLS = np.arange(3.0)
 COLLAPSE, COLLAPSE_FACTOR = 2 * np.log(10), 1.25
 
 
-class Fits(NamedTuple):
+@dataclass(frozen=True)
+class NullFit:
+    samples: slice | Indices  # among all N: the study's, less those whose class is certain
+    binary: bool
+    outcome: Array  # (n,)
+    basis: Basis
+    coefficients: Array  # (k,)
+    residuals: Array  # (n,)
+    variances: Array  # (n,)
+
+    @property
+    def effective_size(self) -> float:
+        """Cases x controls / n. A measured trait counts as half cases and half controls."""
+        share = self.outcome.mean() if self.binary else 0.5
+        return float(self.outcome.size * share * (1 - share))
+
+
+def fit_nulls(
+    outcome: Array, study_sizes: Sequence[int], covariates: Array | None
+) -> list[NullFit]:
+    """Logistic for an `outcome` of 0 and 1, else linear. Dependent `covariates` are dropped."""
+    outcome = np.asarray(outcome, dtype=float)
+    covariates = np.empty((outcome.size, 0)) if covariates is None else covariates
+    fit = _logistic_null if np.isin(outcome, (0, 1)).all() else _linear_null
+    nulls = []
+    for study, run in enumerate(runs(study_sizes)):
+        null = fit(run, outcome, covariates)
+        # One degree of freedom is the feature's, and one must be left.
+        if null is None or null.outcome.size < len(null.basis.rows) + 2:
+            raise OutcomeExplainedError(study)
+        nulls.append(null)
+    return nulls
+
+
+def _basis(covariates: Array) -> Basis:
+    vectors = np.vstack([np.ones(len(covariates)), covariates.T])
+    rows = orthonormal_basis(vectors[None], np.ones((1, len(covariates))))[0]
+    return Basis(rows[rows.any(axis=1)])
+
+
+def _linear_null(samples: slice, outcome: Array, covariates: Array) -> NullFit | None:
+    values, basis = outcome[samples], _basis(covariates[samples])
+    centred = values - values.mean()
+    coefficients = basis.rows @ centred
+    residuals = centred - coefficients @ basis.rows
+    if residuals @ residuals <= NEGLIGIBLE**2 * (values @ values):
+        return None
+    variances = np.full(values.size, residuals @ residuals / (values.size - len(basis.rows)))
+    return NullFit(samples, False, values, basis, coefficients, residuals, variances)
+
+
+def _logistic_null(samples: slice | Indices, outcome: Array, covariates: Array) -> NullFit | None:
+    cases = outcome[samples]
+    if not 0 < cases.sum() < cases.size:
+        return None
+    basis = _basis(covariates[samples])
+    start = basis.rows.sum(axis=1) * np.log(cases.mean() / (1 - cases.mean()))
+    coefficients = fit_logistic(basis, np.zeros((1, cases.size)), cases, None, start)[0][0]
+    means = chances(coefficients @ basis.rows)
+    if (certain := np.abs(cases - means) < CERTAIN).any():
+        # Such as a batch with cases only, whose coefficient is infinite.
+        return _logistic_null(np.arange(outcome.size)[samples][~certain], outcome, covariates)
+    return NullFit(samples, True, cases, basis, coefficients, cases - means, means * (1 - means))
+
+
+class FeatureFits(NamedTuple):
     """All (p, K). Where a feature is constant in a study, its beta, se and p there are NaN."""
 
     beta: Array
@@ -41,19 +121,21 @@ class Fits(NamedTuple):
 
 
 @on_all_cores()
-def fit_features(read: Reader, features: Indices, nulls: Sequence[Null]) -> Fits:
+def fit_features(read: Reader, features: Indices, nulls: Sequence[NullFit]) -> FeatureFits:
+    """Regress each study's outcome on each of `features` (p,), given its null fit."""
+
     def work(part: slice) -> Array:
         values = read(features[part])
         return np.stack([_fit_study(values[:, null.samples], null) for null in nulls], axis=2)
 
     samples = sum(null.outcome.size for null in nulls)
     beta, se, p, n, *flags = np.hstack(each(work, chunks(features.size, samples, READ_CELLS)))
-    return Fits(beta, se, p, n.astype(np.intp), *(flag > 0 for flag in flags))
+    return FeatureFits(beta, se, p, n.astype(np.intp), *(flag > 0 for flag in flags))
 
 
-def _fit_study(values: Array, null: Null) -> Array:
-    """The fields of Fits, (6, p)."""
-    fits, left = np.empty((len(Fits._fields), len(values))), np.arange(len(values))
+def _fit_study(values: Array, null: NullFit) -> Array:
+    """The fields of FeatureFits, (6, p)."""
+    fits, left = np.empty((len(FeatureFits._fields), len(values))), np.arange(len(values))
     if null.binary and len(null.basis.rows) == 1:
         tables, called = _count_tables(values, null.outcome > 0)
         if called.any():
@@ -69,10 +151,10 @@ def _fit_study(values: Array, null: Null) -> Array:
 
 
 def _centred(values: Array) -> tuple[Array, Array | None]:
-    """In place, with 0 in the gaps; and, if there are gaps, 1 for each value and 0 for each gap."""
-    gaps, observed = np.isnan(values), None
-    if gaps.any():
-        values[gaps], observed = 0, (~gaps).astype(float)
+    """In place, with 0 where missing; and, if any value is missing, 1 where observed."""
+    missing, observed = np.isnan(values), None
+    if missing.any():
+        values[missing], observed = 0, (~missing).astype(float)
     if max(values.max(), -values.min()) > LARGEST_VALUE:
         raise ValuesTooLargeError
     if observed is None:
@@ -95,7 +177,7 @@ def _count_tables(values: Array, cases: Mask) -> tuple[Array, Mask]:
     return counts[..., :3], counts[:, 0].sum(axis=1) == cases.size
 
 
-def _from_tables(tables: Array, null: Null) -> Array:
+def _from_tables(tables: Array, null: NullFit) -> Array:
     """Without covariates, the samples with one call are alike, and three columns serve for all."""
     trials, cases = tables[:, 0], tables[:, 1]
     means = trials @ CALLS * reciprocal(trials.sum(axis=1))
@@ -104,7 +186,7 @@ def _from_tables(tables: Array, null: Null) -> Array:
     return _logistic(basis, features, cases * reciprocal(trials), trials, null.coefficients)
 
 
-def _linear(null: Null, features: Array, observed: Array | None) -> Array:
+def _linear(null: NullFit, features: Array, observed: Array | None) -> Array:
     from scipy.special import stdtr
 
     basis, weights = null.basis, np.ones(features.shape[1]) if observed is None else observed

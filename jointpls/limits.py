@@ -16,8 +16,6 @@ MAX_ID_BYTES = 10_000
 # Ids, sample sheets and maps stay in memory; the numbers of a matrix do not.
 MAX_HELD_BYTES = 512 << 20
 
-# The engine enforces this one. Neither may import the other, so a test keeps the two equal.
-MAX_STUDIES = 14
 
 # Of one column of a sample sheet.
 MAX_CLASSES = 1000

@@ -15,11 +15,11 @@ from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted, quoted
 from jointpls.request.analyses import DesignedRequest, FitRequest
 from jointpls.runner import Runner
-from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.principal import principal_scores
 from jointpls_engine.data.views import View, runs, standardise
 from jointpls_engine.errors import LARGEST_VALUE
-from jointpls_engine.inference.annotations import annotate
+from jointpls_engine.inference.scores import annotate
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.quality import accidents
@@ -55,7 +55,7 @@ def check_for_accidents(
     found = runner.once("accidents", search)
     ledger.extend(found.ledger)
     design = _mended(paired, request, found.kept, found.labels, ledger)
-    design = replace(design, layout=replace(design.layout, subjects=found.subjects))
+    design = replace(design, sampling=replace(design.sampling, subjects=found.subjects))
 
     def values(name: str) -> Array:
         block = loaded.pop(name) if name in loaded else paired.values[name]()
@@ -201,11 +201,11 @@ class _AccidentSearch:
         indicators, p_values = 1.0 * (codes == np.arange(codes.max() + 1)[:, None]), []
         for view in self._views().values():
             scores = np.tile(principal_scores(view, LABELS_SCORES), (2, 1, 1))
-            p_values.append(annotate(view, self._design.layout, scores, indicators, codes >= 0).p)
+            p_values.append(annotate(view, self._design.sampling, scores, indicators, codes >= 0).p)
         return bool(np.min(p_values) < LABELS_LEVEL)
 
     def _failed_specimens(self) -> None:
-        classes, ids = self._design.layout.classes, self._design.samples.ids
+        classes, ids = self._design.sampling.classes, self._design.samples.ids
         blocks = {name: _varying(view) for name, view in self._views().items()}
         failed = np.zeros(len(ids), dtype=bool)
 
@@ -239,7 +239,7 @@ class _AccidentSearch:
 
     def _copies(self) -> Indices:
         """Each sample's subject, with copies as one."""
-        design, subjects = self._design, self._design.layout.subjects
+        design, subjects = self._design, self._design.sampling.subjects
         sides = [
             np.where(
                 np.isnan(self._glances[name][self._kept].T[view.squares[0] > 0]),
@@ -256,13 +256,13 @@ class _AccidentSearch:
                 searches.append((np.vstack(sides), min(sides, key=len)))
         for features, other_side in searches:
             subjects = accidents.joined(
-                subjects, accidents.copies(features, other_side, design.layout)
+                subjects, accidents.copies(features, other_side, design.sampling)
             )
-        if subjects.max() == design.layout.subjects.max():
-            return design.layout.subjects
+        if subjects.max() == design.sampling.subjects.max():
+            return design.sampling.subjects
         merged = (
             np.bincount(subjects)[subjects]
-            > np.bincount(design.layout.subjects)[design.layout.subjects]
+            > np.bincount(design.sampling.subjects)[design.sampling.subjects]
         )
         first = design.samples.ids.filter(subjects == subjects[merged][0])
         is_mended = self._request.repair != "none"
@@ -276,7 +276,7 @@ class _AccidentSearch:
                 else "They were counted as independent, which overstates every test."
             ),
         )
-        return subjects if is_mended else design.layout.subjects
+        return subjects if is_mended else design.sampling.subjects
 
     def _warn(self, code: str, found: str, mended: str) -> None:
         self._ledger.warn(code, f"{found} {mended if self._mends else UNMENDED}")
@@ -294,8 +294,8 @@ class _AccidentSearch:
         return {name: self._view(glance[self._kept]) for name, glance in self._glances.items()}
 
     def _view(self, values: Array) -> View:
-        sizes = np.bincount(self._design.layout.studies).tolist()
-        blocks = [Block.of(values[run]) for run in runs(sizes)]
+        sizes = np.bincount(self._design.sampling.studies).tolist()
+        blocks = [RawBlock.of(values[run]) for run in runs(sizes)]
         return standardise(blocks, self._design.covariates, np.ones((1, len(values))), scale=True)
 
 

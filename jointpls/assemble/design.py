@@ -17,7 +17,7 @@ from jointpls.notices import InputError, counted, quoted
 from jointpls.request.analyses import DesignedRequest, FitRequest
 from jointpls_engine.data.views import runs
 from jointpls_engine.linalg.algebra import Array, Indices
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 MIN_SAMPLES = 3
 MOST_NUMBERED_CLASSES = 10
@@ -49,7 +49,7 @@ class Design:
     studies: Classes | None
     covariates: Array
     response: Response | None
-    layout: Layout
+    sampling: SamplingDesign
     study_column: str | None = None
     covariate_classes: ClassNames = field(default_factory=dict)
 
@@ -67,8 +67,8 @@ def read_design(
     """
     if sheet is None:
         _require_enough(len(samples), "The files have", ledger)
-        layout = Layout.of(len(samples), ranks=_ranks(samples))
-        return Design(samples, None, np.empty((len(samples), 0)), None, layout)
+        sampling = SamplingDesign.of(len(samples), ranks=_ranks(samples))
+        return Design(samples, None, np.empty((len(samples), 0)), None, sampling)
 
     outcomes = [sheet.column_name(column) for column in request.outcome]
     covariates = [sheet.column_name(column) for column in request.covariates]
@@ -96,7 +96,7 @@ def read_design(
     for column in measured:
         _note_numbered_outcome(sheet, column, rows, ledger)
     subject = request.subject if isinstance(request, FitRequest) else None
-    layout = Layout.of(
+    sampling = SamplingDesign.of(
         len(samples),
         studies=studies.codes if studies else None,
         classes=response.classes if response else None,
@@ -106,7 +106,13 @@ def read_design(
     class_names = sheet.class_names(covariates, rows)
     class_names |= {column: sheet.classes(column, rows).names for column in labels}
     return Design(
-        samples, studies, sheet.covariates(class_names, rows), response, layout, study, class_names
+        samples,
+        studies,
+        sheet.covariates(class_names, rows),
+        response,
+        sampling,
+        study,
+        class_names,
     )
 
 

@@ -25,7 +25,7 @@ from jointpls.request.datasets import Orientation
 from jointpls.request.steps import Clr, Counts
 from jointpls.runner import Runner
 from jointpls.summary import BlockUsage
-from jointpls_engine.data.blocks import Block
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.views import runs
 from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
@@ -88,12 +88,12 @@ class Experiment:
     sheet: Sheet | None
 
     @property
-    def x(self) -> NamedBlock:
-        return self.blocks["x"]
+    def predictor(self) -> NamedBlock:
+        return next(iter(self.blocks.values()))
 
     @property
-    def y(self) -> NamedBlock:
-        return self.blocks["y"]
+    def predicted(self) -> NamedBlock:
+        return list(self.blocks.values())[-1]
 
     @property
     def measured(self) -> list[NamedBlock]:
@@ -139,11 +139,11 @@ def build_experiment(paired: Paired, runner: Runner) -> Experiment:
     design = paired.design
     sizes = design.studies.sizes.tolist() if design.studies else [len(design.samples)]
 
-    def check() -> list[tuple[Array | None, list[Block]]]:
+    def check() -> list[tuple[Array | None, list[RawBlock]]]:
         """The values, unless they are still the dataset's own; and all else of each study."""
         values = [load() for load in paired.values.values()]
         try:
-            data = Data.of(*values, study_sizes=sizes, covariates=design.covariates, overwrite=True)
+            data = Data.of(values, study_sizes=sizes, covariates=design.covariates, overwrite=True)
         except ValuesTooLargeError:
             titles = " or ".join(block.title for block in paired.blocks.values())
             raise InputError(
@@ -152,8 +152,8 @@ def build_experiment(paired: Paired, runner: Runner) -> Experiment:
                 "missing values, empty those cells; if not, take their logarithm.",
             ) from None
         checked = []
-        for own, studies in zip(values, (data.x, data.y), strict=True):
-            is_changed = any(each.gaps is not None or each.offsets.any() for each in studies)
+        for own, studies in zip(values, data.blocks, strict=True):
+            is_changed = any(each.missing is not None or each.offsets.any() for each in studies)
             kept = np.asarray(own) if is_changed or not isinstance(own, np.memmap) else None
             checked.append((kept, [replace(each, values=np.empty(0)) for each in studies]))
         return checked
@@ -166,7 +166,7 @@ def build_experiment(paired: Paired, runner: Runner) -> Experiment:
         values = np.asarray(load()) if kept is None else kept
         by_study = zip(studies, runs(sizes), strict=True)
         blocks.append([replace(each, values=values[run].T) for each, run in by_study])
-    data = Data(*blocks, design.covariates, _log_depths(paired))
+    data = Data(blocks, design.covariates, _log_depths(paired))
     return Experiment(paired.blocks, design, data, paired.sheet)
 
 

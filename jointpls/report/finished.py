@@ -15,7 +15,7 @@ from jointpls.io.stored_results import SUMMARIES
 from jointpls.report.sheet import Colouring, colourings
 from jointpls.request.datasets import DatasetSpec
 from jointpls.request.places import BLOCKS
-from jointpls.summary import LEVEL
+from jointpls_engine.constants import SIGNIFICANCE
 
 WIDE_COLUMNS_SHOWN = 100
 
@@ -80,7 +80,7 @@ class Finished:
     def passes(self, component: str) -> bool:
         """Whether a component passed its own test."""
         p = self.component(component)["p_value"]
-        return p is not None and p <= LEVEL
+        return p is not None and p <= SIGNIFICANCE
 
     def block_title(self, block: str) -> str:
         if block not in self.measured:

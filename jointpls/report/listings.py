@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jointpls.report.finished import Finished
-from jointpls.summary import LEVEL
+from jointpls_engine.constants import SIGNIFICANCE
 
 
 class Listing(NamedTuple):
@@ -22,7 +22,7 @@ RATE = (
     "left out."
 )
 _Q = "q is the p-value adjusted for the many tests: up to {:g} counts as a finding."
-Q = _Q.format(LEVEL)
+Q = _Q.format(SIGNIFICANCE)
 
 
 def listings(job: Finished) -> list[Listing]:

@@ -9,6 +9,7 @@ from jointpls.limits import MAX_CLASSES
 from jointpls.notices import Notice
 from jointpls.request.places import BLOCKS
 from jointpls.request.spec import DENSE, FOLDS
+from jointpls_engine.constants import MAX_GRAM_SAMPLES, MOST_INTERVALS
 
 PROCESS_BYTES = 250_000_000
 # Working arrays, as a multiple of the data.
@@ -17,10 +18,10 @@ DATA_OVERHEAD = 1.3
 CHUNK_BYTES, RESULT_ROW_BYTES = 250_000_000, 500
 # What a fold holds for each feature and sample. All of a tuning's folds are held at once.
 FOLD_BYTES = 100
-# Between two wide blocks, five folds hold four N x N matrices each, up to this N.
-GRAM_BYTES, MOST_GRAM_SAMPLES = 5 * 4 * 8, 1500
-# For each feature and component; and in a dense model each bootstrap, up to so many features.
-LOADING_BYTES, RESAMPLED_LOADING_BYTES, MOST_INTERVALS = 200, 10, 20_000
+# Between two wide blocks, five folds hold four N x N matrices each.
+GRAM_BYTES = 5 * 4 * 8
+# For each feature and component; and in a dense model each bootstrap.
+LOADING_BYTES, RESAMPLED_LOADING_BYTES = 200, 10
 # For each sample, and each class or column of the outcome, the covariates and the study.
 DESIGN_BYTES = 130
 
@@ -72,7 +73,7 @@ def _tuning_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]])
         return 0
     folds = min(cv.get("folds") or FOLDS, min(map(max, shapes))) * (cv.get("repeats") or 1)
     side = min(map(min, shapes)) if len(shapes) > 1 else 0
-    grams = GRAM_BYTES * side**2 if side <= MOST_GRAM_SAMPLES else 0
+    grams = GRAM_BYTES * side**2 if side <= MAX_GRAM_SAMPLES else 0
     return FOLD_BYTES * folds * sum(map(sum, shapes)) + grams
 
 

@@ -11,8 +11,6 @@ from jointpls.request.spec import JobSpec
 Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 # A selection holds if this share of the resamples repeat it, and there are enough to tell.
 MOSTLY, FEWEST_BOOTSTRAPS = 0.5, 20
-# A test passes up to this p-value. The engine has the same level, and a test keeps them equal.
-LEVEL = 0.05
 # The tails of the tests are approximations, which nothing has checked farther out.
 SMALLEST_SHOWN = 1e-6
 

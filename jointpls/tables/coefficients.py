@@ -24,7 +24,7 @@ def coefficient_tables(
     An outcome has a formula for each of its columns. A block may have any number of features, so
     the formulas then give the scores, and a second table leads from those to the features.
     """
-    description, predicted = model.description, experiment.y
+    description, predicted = model.description, experiment.predicted
     covariates = [
         f"{column}={name}" if classes else column
         for column, classes in description.covariates.items()
@@ -40,7 +40,7 @@ def coefficient_tables(
         if predicted.is_outcome:
             coefficients = coefficients @ predictor.y_weights
             coefficients[: len(effects)] += predictor.y_effects
-        ids = experiment.x.features.ids.take(used)
+        ids = experiment.predictor.features.ids.take(used)
         kinds = {"intercept": 1, "covariate": len(covariates), "feature": used.size}
         terms = {
             "term": pa.concat_arrays([pa.array([INTERCEPT, *covariates]), ids]),

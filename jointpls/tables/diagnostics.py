@@ -1,4 +1,4 @@
-"""The tables behind the figures of samples: outliers, correlations with the scores, the sheet."""
+"""The tables behind the figures of samples: outliers, and correlations with the scores."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.assemble.experiment import NamedBlock
 from jointpls.assemble.pairing import Samples
-from jointpls.tables.blocks import by_component, strongest
+from jointpls.tables.blocks import FittedBlock, by_component, strongest
 from jointpls_engine.data.views import View, runs
-from jointpls_engine.methods.model import Model, Side
+from jointpls_engine.methods.model import BlockFit
 from jointpls_engine.quality.diagnostics import Distances, correlations, distances
 
 CORRELATED_FEATURES = 100  # of each component
@@ -20,19 +20,18 @@ Parts = Sequence[tuple[View, slice]]
 
 
 def diagnostic_tables(
-    experiment: Experiment, model: Model, *, outliers: bool
+    fitted: FittedBlock, design: Design, *, outliers: bool
 ) -> Iterator[tuple[str, pa.Table]]:
-    samples = runs([pair.x.samples for pair in model.pairs])
-    for block, side in ((experiment.x, model.x), (experiment.y, model.y)):
-        parts = list(zip([getattr(pair, block.name) for pair in model.pairs], samples, strict=True))
-        yield f"{block.name}_correlations.csv", _correlations(block, side, parts, experiment.design)
-        if outliers and not block.is_outcome:
-            yield f"{block.name}_outliers.csv", _outliers(side, parts, experiment.design.samples)
+    """Each table with its name after the block's."""
+    parts = list(zip(fitted.views, runs([view.samples for view in fitted.views]), strict=True))
+    yield "correlations.csv", _correlations(fitted.block, fitted.fit, parts, design)
+    if outliers and not fitted.block.is_outcome:
+        yield "outliers.csv", _outliers(fitted.fit, parts, design.samples)
 
 
-def _outliers(side: Side, parts: Parts, samples: Samples) -> pa.Table:
+def _outliers(fit: BlockFit, parts: Parts, samples: Samples) -> pa.Table:
     scores, order = (
-        np.vstack([side.scores, side.orthogonal_scores]),
+        np.vstack([fit.scores, fit.orthogonal_scores]),
         samples.order,
     )
     found = Distances(
@@ -42,12 +41,12 @@ def _outliers(side: Side, parts: Parts, samples: Samples) -> pa.Table:
     return pa.table({"sample": samples.ids.take(order), **found._asdict(), "outlier": beyond})
 
 
-def _correlations(block: NamedBlock, side: Side, parts: Parts, design: Design) -> pa.Table:
-    leading = [strongest(loadings, CORRELATED_FEATURES) for loadings in side.loadings]
+def _correlations(block: NamedBlock, fit: BlockFit, parts: Parts, design: Design) -> pa.Table:
+    leading = [strongest(loadings, CORRELATED_FEATURES) for loadings in fit.loadings]
     features, tables = np.unique(np.concatenate(leading)), []
     for study, (view, run) in enumerate(parts):
         labels = {"feature": block.features.ids.take(features)}
         if design.studies and len(parts) > 1:
             labels["study"] = pa.repeat(design.studies.names[study], features.size)
-        tables.append(by_component(labels, correlations(view, features, side.scores[:, run])))
+        tables.append(by_component(labels, correlations(view, features, fit.scores[:, run])))
     return pa.concat_tables(tables)

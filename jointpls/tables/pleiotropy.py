@@ -1,38 +1,38 @@
 """The pleiotropy table of joint-sgPLS: each selected gene and SNP, study by study."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.cases import evident_case
-from jointpls.assemble.design import Response
-from jointpls.assemble.experiment import Experiment
-from jointpls.tables.blocks import component_names, each_study, labelled
+from jointpls.assemble.design import Design, Response
+from jointpls.tables.blocks import FittedBlock, component_names, each_study, labelled
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.inference.pleiotropy import PATTERNS, Effects, effects, outcome_scores
 from jointpls_engine.linalg.algebra import Array, Indices
-from jointpls_engine.methods.model import Model
-from jointpls_engine.selection.bootstrap import Stability
 
 
-def pleiotropy_table(experiment: Experiment, model: Model, rates: Stability | None) -> pa.Table:
+def pleiotropy_table(blocks: Sequence[FittedBlock], design: Design) -> pa.Table:
     """For each component its groups, then its features; the strongest first."""
-    assert experiment.design.studies
-    studies, features, parts = pa.array(experiment.design.studies.names), experiment.x.features, []
-    for index, component in enumerate(component_names(len(model.correlations))):
-        loadings = model.x.loadings[index]
-        scores, leading = outcome_scores(model.pairs, model.y.loadings[index])
-        column = _cases_for_controls(experiment.design.response).get(leading, leading)
+    assert design.studies
+    (block, fit, views, rates), predicted = blocks
+    studies, features, parts = pa.array(design.studies.names), block.features, []
+    for index, component in enumerate(component_names(len(fit.loadings))):
+        loadings = fit.loadings[index]
+        scores, leading = outcome_scores(predicted.views, predicted.fit.loadings[index])
+        column = _cases_for_controls(design.response).get(leading, leading)
         scores = scores if column == leading else [-score for score in scores]
-        towards = experiment.y.features.ids[column]
+        towards = predicted.block.features.ids[column]
         sizes = np.linalg.norm(loadings, axis=0)
         selected = _descending(sizes, np.flatnonzero(sizes))
         own_groups, tables = pa.nulls(selected.size, pa.string()), {}
         if named := features.groups:
-            kept = _descending(model.x.importance[index], np.flatnonzero(model.x.kept[index]))
+            kept = _descending(fit.importance[index], np.flatnonzero(fit.kept[index]))
             owners, members = named.groups.expand(kept)
             owners, members = owners[sizes[members] > 0], members[sizes[members] > 0]
             names = named.names.take(kept)
-            found = effects(model.pairs, scores, Groups.from_pairs(members, owners), loadings)
+            found = effects(views, scores, Groups.from_pairs(members, owners), loadings)
             rate = rates.group_rates[index, kept] if rates else None
             tables["group"] = _rows(names, names, found, rate, studies)
             # A feature in several selected groups is shown with the strongest.
@@ -40,7 +40,7 @@ def pleiotropy_table(experiment: Experiment, model: Model, rates: Stability | No
             np.minimum.at(strongest, members, owners)
             own_groups = names.take(strongest[selected])
         alone = Groups.from_pairs(selected, np.arange(selected.size))
-        found = effects(model.pairs, scores, alone, loadings)
+        found = effects(views, scores, alone, loadings)
         rate = rates.feature_rates[index, selected] if rates else None
         tables["feature"] = _rows(features.ids.take(selected), own_groups, found, rate, studies)
         for kind, columns in tables.items():

@@ -22,6 +22,7 @@ from jointpls.request.spec import (
 )
 from jointpls.summary import CheckSummary, FitSummary, Progress, Summary
 from jointpls.summary.association import AssociationSummary
+from jointpls_engine.constants import MAX_STUDIES
 
 MAX_WAIT_SECONDS = 60
 MAX_PAGE_SIZE = 200
@@ -115,7 +116,7 @@ class Limits(BaseModel):
     max_candidates: int = MAX_CANDIDATES
     max_grid_size: int = MAX_GRID
     max_group_levels: int = MAX_LEVELS
-    max_studies: int = limits.MAX_STUDIES
+    max_studies: int = MAX_STUDIES
     max_folds: int = _most(CrossValidation, "folds")
     max_repeats: int = _most(CrossValidation, "repeats")
     max_bootstraps: int = _most(JobSpec, "bootstraps")

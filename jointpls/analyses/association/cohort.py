@@ -19,9 +19,9 @@ from jointpls.request.analyses import AssociationRequest, BlockRequest
 from jointpls.request.steps import Filter, Prune
 from jointpls.runner import Runner
 from jointpls.summary.association import Trait
-from jointpls_engine.association import MAX_STUDIES
-from jointpls_engine.association.errors import OutcomeExplainedError
-from jointpls_engine.association.nulls import Null, Reader, fit_nulls
+from jointpls_engine.association.regression import NullFit, Reader, fit_nulls
+from jointpls_engine.constants import MAX_STUDIES
+from jointpls_engine.errors import OutcomeExplainedError
 from jointpls_engine.linalg.algebra import Array, Indices
 
 ONLY_STUDY = "all"
@@ -40,7 +40,7 @@ class Cohort:
     outcome: Array
     study_names: list[str]
     study_sizes: list[int]
-    nulls: list[Null]
+    nulls: list[NullFit]
 
 
 def read_cohort(request: AssociationRequest, ledger: Ledger, runner: Runner) -> Cohort:
@@ -103,7 +103,7 @@ def _enforce_limits(design: Design, groups: NamedGroups | None, sheet: str) -> N
 
 def _fit_nulls(
     design: Design, outcome: Array, names: list[str], sizes: list[int], ledger: Ledger
-) -> list[Null]:
+) -> list[NullFit]:
     try:
         nulls = fit_nulls(outcome, sizes, design.covariates)
     except OutcomeExplainedError as error:

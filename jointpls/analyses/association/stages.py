@@ -9,11 +9,10 @@ import numpy as np
 from jointpls.analyses.association.cohort import Cohort
 from jointpls.notices import InputError, quoted
 from jointpls.runner import Runner
-from jointpls_engine.association.errors import NotGenotypesError
-from jointpls_engine.association.regression import Fits, fit_features
+from jointpls_engine.association.regression import FeatureFits, fit_features
 from jointpls_engine.association.skat import GroupTests, score_groups
 from jointpls_engine.data.groups import Groups
-from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
+from jointpls_engine.errors import LARGEST_VALUE, NotGenotypesError, ValuesTooLargeError
 from jointpls_engine.linalg.algebra import Array, Indices
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -21,10 +20,10 @@ GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 def gather_tests(
     cohort: Cohort, weights: Sequence[float], runner: Runner
-) -> tuple[Fits, GroupTests | None]:
+) -> tuple[FeatureFits, GroupTests | None]:
     """Groups go first, as it is they that refuse values which are not genotypes."""
 
-    def fit(run: range) -> Fits:
+    def fit(run: range) -> FeatureFits:
         return fit_features(cohort.read, np.array(run), cohort.nulls)
 
     with _explained(cohort):
@@ -32,7 +31,7 @@ def gather_tests(
         count = len(cohort.block.features.ids)
         fitted = runner.map_runs("features", count, _feature_seconds(cohort), fit)
         pieces = list(scored)
-        fits = Fits._make(_joined(fitted))
+        fits = FeatureFits._make(_joined(fitted))
     if not pieces:
         return fits, None
     order = np.argsort(np.concatenate([chosen for chosen, _ in pieces]))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from jointpls.analyses.association.cohort import Cohort
-from jointpls.analyses.association.tables import LEVEL, Findings
+from jointpls.analyses.association.tables import Findings
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import InputError, counted, quoted
 from jointpls.request.spec import JobSpec
@@ -19,6 +19,7 @@ from jointpls.summary.association import (
 )
 from jointpls_engine.association.significance import SMALLEST_P, inflation
 from jointpls_engine.association.skat import MODELS
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.linalg.algebra import Array
 
 HIGH_INFLATION = 1.1
@@ -95,7 +96,7 @@ def note_caveats(cohort: Cohort, findings: Findings, ledger: Ledger) -> None:
 
 
 def _count(q: Array) -> int:
-    return int(np.count_nonzero(q <= LEVEL))
+    return int(np.count_nonzero(q <= SIGNIFICANCE))
 
 
 def _studies(cohort: Cohort, findings: Findings) -> list[Study]:
@@ -125,7 +126,7 @@ def _significant(findings: Findings) -> Significant:
             for column, model in enumerate(MODELS)
         }
         groups = SignificantGroups(burden=_count(q.burden[:, 0]), **counts)
-    return Significant(level=LEVEL, features=features, groups=groups)
+    return Significant(level=SIGNIFICANCE, features=features, groups=groups)
 
 
 def _high_inflation(studies: list[Study], overall: float | None, tested: int) -> str | None:
@@ -146,7 +147,7 @@ def _verdict(studies: list[Study], significant: Significant, high: str | None) -
     if significant.groups:
         counts["group"] = significant.groups.skato_het
     where = " in at least one study" if len(studies) > 1 else ""
-    claim = f"associated with the outcome{where} at a false discovery rate of {LEVEL:.0%}"
+    claim = f"associated with the outcome{where} at a false discovery rate of {SIGNIFICANCE:.0%}"
     inflated = f"the tests are inflated ({high})"
     if not any(counts.values()):
         ending = f", though {inflated}" if high else ", so the top of the tables may be noise"

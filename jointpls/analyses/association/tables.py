@@ -17,12 +17,12 @@ from jointpls.io.contents import Tables
 from jointpls.request.analyses import BlockRequest
 from jointpls.tables.blocks import each_study
 from jointpls_engine.association.asset import MetaAnalysis
-from jointpls_engine.association.regression import Fits
+from jointpls_engine.association.regression import FeatureFits
 from jointpls_engine.association.significance import q_values
 from jointpls_engine.association.skat import MODELS, GroupTests
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
 
-LEVEL = 0.05
 HET = MODELS.index("het")
 
 
@@ -30,7 +30,7 @@ HET = MODELS.index("het")
 class Findings:
     """Each test, in each study or under each model, is a family of its own for the q-values."""
 
-    fits: Fits
+    fits: FeatureFits
     meta: MetaAnalysis
     groups: GroupTests | None
 
@@ -129,7 +129,7 @@ def _gene_lists(cohort: Cohort, findings: Findings) -> dict[str, pa.Table]:
     else:
         names, p, q = cohort.block.features.ids, meta.p_two_sided, findings.feature_q["two_sided"]
         scores = meta.beta / meta.se
-    significant = np.flatnonzero(q <= LEVEL)
+    significant = np.flatnonzero(q <= SIGNIFICANCE)
     significant = significant[np.argsort(p[significant], kind="stable")]
     return {
         "x_significant.txt": pa.table({"gene": names.take(significant)}),

@@ -13,13 +13,13 @@ from jointpls.assemble.sheet import Sheet
 from jointpls.limits import MAX_CLASSES
 from jointpls.request.analyses import FitRequest
 from jointpls.tables.blocks import component_names
-from jointpls_engine.inference import LEVEL
-from jointpls_engine.inference.annotations import Annotation, annotate
-from jointpls_engine.inference.enrichment import benjamini_hochberg
+from jointpls_engine.association.significance import benjamini_hochberg
+from jointpls_engine.constants import SIGNIFICANCE
+from jointpls_engine.inference.scores import Annotation, annotate
 from jointpls_engine.linalg.algebra import Array, Mask
 from jointpls_engine.linalg.passes import each, on_all_cores
 from jointpls_engine.methods.model import Model
-from jointpls_engine.selection.resampling import Layout
+from jointpls_engine.selection.resampling import SamplingDesign
 
 # Numbers with no more values are classes, such as doses.
 FEW_VALUES = 8
@@ -47,15 +47,15 @@ def annotations(
     """The table; and for each component that passes, the column or two that it follows most."""
     sheet = experiment.sheet
     assert sheet
-    design, scores = experiment.design, np.array([model.x.scores, model.y.scores])
+    design, scores = experiment.design, np.array([fit.scores for fit in model.blocks])
     subject = sheet.column_name(request.subject) if request.subject else None
     outcomes = design.response.columns if design.response else {}
 
     def tested(name: str) -> Annotation | None:
         if not (column := _read(sheet, name, experiment)):
             return None
-        layout = Layout.of(len(design.samples)) if name == subject else design.layout
-        found = annotate(components.y_view, layout, scores, *column)
+        sampling = SamplingDesign.of(len(design.samples)) if name == subject else design.sampling
+        found = annotate(components.predicted, sampling, scores, *column)
         # The scores were fitted to the outcome, which only the component's own test allows for.
         return (
             found._replace(p=np.maximum(found.p, components.p_values))
@@ -73,14 +73,14 @@ def annotations(
     q = np.apply_along_axis(benjamini_hochberg, 0, p) if columns else p
     block, component, column = np.indices((*shape[1:], shape[0])).reshape(3, -1)
     table = {
-        "block": pa.array(["x", "y"]).take(block),
+        "block": pa.array(list(experiment.blocks)).take(block),
         "component": pa.array(component_names(shape[2])).take(component),
         "column": pa.array(list(columns), pa.string()).take(column),
         **{name: own[column, block, component] for name, own in (("r2", r2), ("p", p), ("q", q))},
     }
     candidates = [
         followed
-        for (name, own), follows in zip(columns.items(), q <= LEVEL, strict=True)
+        for (name, own), follows in zip(columns.items(), q <= SIGNIFICANCE, strict=True)
         if name not in outcomes
         for followed in _followed(name, own, follows, len(experiment.measured), name != subject)
         if components.passes[followed.component]

@@ -7,20 +7,20 @@ from itertools import groupby
 import numpy as np
 
 from jointpls.analyses.fit.evidence import principal_scores
-from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.assemble.experiment import Experiment
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
 from jointpls.runner import Runner
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.views import View
-from jointpls_engine.inference import LEVEL
 from jointpls_engine.inference.components import TestedComponents, against_outcome, between_blocks
 from jointpls_engine.inference.dimensions import shared_dimensions
 from jointpls_engine.inference.genes import GeneTests, related_genes
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.linalg.algebra import Array, Mask
-from jointpls_engine.methods.fitting import Settings
-from jointpls_engine.methods.model import Model
+from jointpls_engine.methods.fitting import Fitted
+from jointpls_engine.methods.method import Hyperparameters
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Comparison:
 class ComponentTests:
     p_values: Array
     comparisons: dict[str, Comparison]  # by block
-    y_view: View
+    predicted: View  # the last block, as the tests see it
 
     @property
     def passes(self) -> Mask:
-        return self.p_values <= LEVEL
+        return self.p_values <= SIGNIFICANCE
 
 
 def needs_held_out_scores(experiment: Experiment) -> bool:
@@ -60,47 +60,46 @@ def needs_held_out_scores(experiment: Experiment) -> bool:
 
 def run_component_tests(
     experiment: Experiment,
-    settings: Settings,
-    model: Model,
+    params: Hyperparameters,
+    fitted: Fitted,
     held_out: Array | None,
     ledger: Ledger,
     runner: Runner,
 ) -> ComponentTests:
     """`held_out` (2, K, N) is given if `needs_held_out_scores`."""
-    data, layout, weights = (
+    data, sampling, weights = (
         experiment.data,
-        experiment.design.layout,
+        experiment.design.sampling,
         np.ones((1, experiment.data.samples)),
     )
-    x_view, y_view = data.standardised(weights)
-    genes = [
-        own.genes.groups if own.genes else None
-        for own in (experiment.x.features, experiment.y.features)
-    ]
+    views = data.standardised(weights)
+    predicted, features = views[-1], (block.features for block in experiment.blocks.values())
+    genes = [own.genes.groups if own.genes else None for own in features]
     dimensions = shared_dimensions(
-        *(data, layout, settings, weights, principal_scores(experiment, runner)),
+        *(data, sampling, params, weights, principal_scores(experiment, runner)),
         genes=genes,
-        y_is_outcome=experiment.y.is_outcome,
-        most=len(settings.penalties),
+        y_is_outcome=experiment.predicted.is_outcome,
+        most=len(params.penalties),
     ).p_values
     if held_out is None:
-        are_classes = bool(layout.classes.any())
-        tested = against_outcome(y_view, model, genes[0], dimensions, are_classes=are_classes)
+        are_classes = bool(sampling.classes.any())
+        tested = against_outcome(predicted, fitted, genes[0], dimensions, are_classes=are_classes)
     else:
-        null = NullModel.of(y_view, layout, held_out[1])
-        tested = between_blocks(y_view, null, held_out, dimensions)
+        null = NullModel.of(predicted, sampling, held_out[1])
+        tested = between_blocks(predicted, null, held_out, dimensions)
         _note_spikes(experiment, tested, ledger)
 
-    def comparison(block: NamedBlock) -> Comparison:
-        view, scores = (x_view, tested.y_scores) if block.name == "x" else (y_view, tested.x_scores)
-        nulls = [NullModel.of(view, layout, scores, per_study=settings.per_study)] * len(scores)
+    def comparison(view: View, scores: Array) -> Comparison:
+        nulls = [NullModel.of(view, sampling, scores, per_study=params.per_study)] * len(scores)
         # As in an analysis of variance, what earlier contrasts explain of a gene is not its noise.
         for index in np.flatnonzero(tested.contrasts)[1:]:
             nulls[index] = nulls[0].given(scores[:index][tested.contrasts[:index]])
         return Comparison(view, scores, nulls)
 
-    comparisons = {str(block.name): comparison(block) for block in experiment.measured}
-    return ComponentTests(tested.p_values, comparisons, y_view)
+    # Each block is tested against the other's scores.
+    sides = zip(experiment.measured, views, reversed(tested.scores), strict=False)
+    comparisons = {block.name: comparison(view, scores) for block, view, scores in sides}
+    return ComponentTests(tested.p_values, comparisons, predicted)
 
 
 def _note_spikes(experiment: Experiment, tested: TestedComponents, ledger: Ledger) -> None:

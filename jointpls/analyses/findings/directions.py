@@ -34,34 +34,38 @@ def directed(
     experiment: Experiment,
     model: Model,
     components: ComponentTests | None,
-    x: BlockGenes,
+    genes: BlockGenes,
 ) -> tuple[list[Ends], BlockGenes]:
-    """For each component, its two ends; and `x`, with no direction that is not so."""
-    response, weights = experiment.design.response, shared_direction(model.y.loadings)
+    """For each component, its two ends; and the first block's `genes`, with no direction that is not so."""
+    response, weights = experiment.design.response, shared_direction(model.blocks[-1].loadings)
     classes = response.class_names if response else []
     if not components or request.lists == "selected":
-        return [_between(classes, own) if classes else _with(experiment, own) for own in weights], x
+        return [
+            _between(classes, own) if classes else _with(experiment, own) for own in weights
+        ], genes
 
-    comparison = components.comparisons["x"]
+    comparison = components.comparisons[genes.block.name]
     if not classes:
-        view = components.y_view
+        view = components.predicted
         weights = view.covariances(comparison.scores[None])[0] * reciprocal(np.sqrt(view.squares))
         if view.width > 1:
-            weights *= _agrees_with_the_list(weights, view, comparison.view, x)
-        return [_with(experiment, own) for own in weights], x
+            weights *= _agrees_with_the_list(weights, view, comparison.view, genes)
+        return [_with(experiment, own) for own in weights], genes
 
     assert response
-    assert x.tests
-    means_of = _class_means(comparison.view, response.values, experiment.design.layout.studies)
-    means, directions = comparison.scores @ means_of[0].T, x.directions.copy()
+    assert genes.tests
+    means_of = _class_means(comparison.view, response.values, experiment.design.sampling.studies)
+    means, directions = comparison.scores @ means_of[0].T, genes.directions.copy()
     # A contrast of several classes can be positive while the two that it is named by say otherwise.
     for index, own in enumerate(means if len(classes) > 2 else ()):
         contrasts = means_of[:, own.argmax()] - means_of[:, own.argmin()]
-        listed = np.flatnonzero(x.listed[index])
-        for genes in (listed[run] for run in chunks(listed.size, comparison.view.samples)):
-            differences = contrasts @ feature_values(comparison.view, x.tests.leads[index, genes]).T
-            directions[index, genes] *= (directions[index, genes] * differences > 0).all(axis=0)
-    return [_between(classes, own) for own in means], replace(x, directions=directions)
+        listed = np.flatnonzero(genes.listed[index])
+        for part in (listed[run] for run in chunks(listed.size, comparison.view.samples)):
+            differences = (
+                contrasts @ feature_values(comparison.view, genes.tests.leads[index, part]).T
+            )
+            directions[index, part] *= (directions[index, part] * differences > 0).all(axis=0)
+    return [_between(classes, own) for own in means], replace(genes, directions=directions)
 
 
 def _agrees_with_the_list(weights: Array, y: View, x: View, genes: BlockGenes) -> Mask:
@@ -102,5 +106,5 @@ def _between(classes: list[str], weights: Array) -> Ends:
 def _with(experiment: Experiment, weights: Array) -> Ends:
     leading = np.argsort(-np.abs(weights), kind="stable")[:MOST_NAMED]
     leading = leading[np.abs(weights[leading]) > NAMED_SHARE * np.abs(weights).max()]
-    rises, ids = weights[leading] >= 0, experiment.y.features.ids
+    rises, ids = weights[leading] >= 0, experiment.predicted.features.ids
     return Ends(ids.take(leading[rises]).to_pylist(), ids.take(leading[~rises]).to_pylist())

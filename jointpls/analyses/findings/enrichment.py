@@ -17,13 +17,13 @@ from jointpls.data.dataset import Dataset
 from jointpls.notices import counted
 from jointpls.request.analyses import FitRequest
 from jointpls.tables.blocks import component_names
+from jointpls_engine.association.significance import benjamini_hochberg
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.inference.enrichment import (
-    benjamini_hochberg,
     over_representation,
+    rank_sets,
     size_strata,
 )
-from jointpls_engine.inference.set_ranks import rank_sets
 
 _LABELS = dict.fromkeys(["block", "component", "set"], pa.string())
 _TEST = dict.fromkeys(["p", "q"], pa.float64())

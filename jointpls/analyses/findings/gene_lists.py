@@ -10,7 +10,7 @@ from jointpls.assemble.experiment import NamedBlock
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
 from jointpls.tables.blocks import component_names, labelled
-from jointpls_engine.methods.model import Side
+from jointpls_engine.methods.model import BlockFit
 
 
 def gene_tables(blocks: Sequence[BlockGenes]) -> Iterator[tuple[str, pa.Table]]:
@@ -76,11 +76,11 @@ def _gene_sets(sets: Sequence[tuple[str, pa.Array]]) -> pa.Table:
     )
 
 
-def note_geneless(block: NamedBlock, side: Side, ledger: Ledger) -> None:
+def note_geneless(block: NamedBlock, fit: BlockFit, ledger: Ledger) -> None:
     if block.features.genes is None:
         return
     geneless = block.features.genes.ungrouped(len(block.features.ids))
-    selected = geneless[side.loadings[..., geneless].any(axis=(0, 1))]
+    selected = geneless[fit.loadings[..., geneless].any(axis=(0, 1))]
     if selected.size:
         ledger.warn(
             "features_without_gene",

@@ -10,10 +10,11 @@ from jointpls.analyses.findings.components import ComponentTests
 from jointpls.assemble.experiment import NamedBlock
 from jointpls.assemble.mapping.features import MappedFeatures, by_gene
 from jointpls.request.analyses import FitRequest
-from jointpls_engine.inference.enrichment import benjamini_hochberg
+from jointpls.tables.blocks import FittedBlock
+from jointpls_engine.association.significance import benjamini_hochberg
 from jointpls_engine.inference.genes import GeneTests
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
-from jointpls_engine.methods.model import Side
+from jointpls_engine.methods.model import BlockFit
 from jointpls_engine.selection.bootstrap import Stability
 
 
@@ -37,16 +38,15 @@ class BlockGenes:
     def of(
         cls,
         request: FitRequest,
-        block: NamedBlock,
-        side: Side,
-        stability: Stability | None,
+        fitted: FittedBlock,
         components: ComponentTests | None,
     ) -> Self:
+        block, fit, _, stability = fitted
         features = block.features
-        sizes = by_gene(features, side.varies.astype(float)).astype(np.intp)
+        sizes = by_gene(features, fit.varies.astype(float)).astype(np.intp)
         own = sizes > 0
         names = (features.genes.names if features.genes else features.ids).filter(own)
-        selected, directions, scores = _selection(features, side)
+        selected, directions, scores = _selection(features, fit)
         selected, directions, scores = selected[:, own], directions[:, own], scores[:, own]
         rates = _rates(features, stability)[:, own] if stability else None
         listed, tests, q, confirmed = selected, None, None, None
@@ -77,21 +77,21 @@ class BlockGenes:
         return places[np.lexsort([*ties, -np.abs(self.scores[component, places])])]
 
 
-def _selection(features: MappedFeatures, side: Side) -> tuple[Mask, Array, Array]:
+def _selection(features: MappedFeatures, fit: BlockFit) -> tuple[Mask, Array, Array]:
     """What the model selected, the signs of its loadings, and a score for every gene.
 
     A gene's score is the root mean square of its features' unshrunk associations. Its sign is that
     of their summed loadings or, if it is not selected, summed associations.
     """
-    selected = by_gene(features, np.abs(side.loadings).sum(axis=1)) > 0
+    selected = by_gene(features, np.abs(fit.loadings).sum(axis=1)) > 0
     if features.genes_are_groups:
         # A gene that only shares a feature with a selected gene is not itself selected.
-        selected &= side.kept[:, : selected.shape[1]]
-    effects = by_gene(features, side.loadings) * selected[:, None]
+        selected &= fit.kept[:, : selected.shape[1]]
+    effects = by_gene(features, fit.loadings) * selected[:, None]
     directions = np.sign(effects.max(axis=1).clip(0)) + np.sign(effects.min(axis=1).clip(None, 0))
-    unshrunk = by_gene(features, side.associations.sum(axis=1))
+    unshrunk = by_gene(features, fit.associations.sum(axis=1))
     sizes = features.genes.groups.sizes if features.genes else 1
-    strengths = np.sqrt(by_gene(features, np.square(side.associations).sum(axis=1)) / sizes)
+    strengths = np.sqrt(by_gene(features, np.square(fit.associations).sum(axis=1)) / sizes)
     leaning = np.where(selected, effects.sum(axis=1), unshrunk)
     return selected, directions, np.copysign(strengths, leaning)
 

@@ -16,9 +16,9 @@ from jointpls.assemble.ledger import Ledger
 from jointpls.notices import counted, quoted
 from jointpls.request.analyses import FitRequest
 from jointpls.summary import FEWEST_BOOTSTRAPS, MOSTLY, Trust, p_in_words
-from jointpls_engine.inference import LEVEL
+from jointpls.tables.blocks import FittedBlock
+from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.linalg.algebra import Array, Mask
-from jointpls_engine.methods.model import Model
 from jointpls_engine.quality.accidents import FEWEST_FEATURES
 from jointpls_engine.selection.bootstrap import final_selection
 
@@ -52,19 +52,19 @@ class FitFindings:
 def give_verdict(
     request: FitRequest,
     experiment: Experiment,
-    model: Model,
+    blocks: Sequence[FittedBlock],
     evidence: Evidence,
     findings: FitFindings,
     ledger: Ledger,
 ) -> tuple[Trust, str]:
     sentences = [_relation(request, experiment, evidence, findings)]
-    if findings.p_values is not None and (passes := findings.p_values <= LEVEL).any():
+    if findings.p_values is not None and (passes := findings.p_values <= SIGNIFICANCE).any():
         if request.lists == "tested":
             sentences += _tested_lists(request, findings, passes)
             sentences += _overall_levels(findings)
         else:
             sentences += _selections(request, findings)
-            sentences += _stability(request, experiment, model, evidence)
+            sentences += _stability(request, experiment, blocks)
         sentences += _failures(experiment, findings.p_values, request)
         sentences += _columns(findings.followed, passes)
         sentences += _prediction(experiment, evidence)
@@ -79,31 +79,33 @@ def give_verdict(
 def _relation(
     request: FitRequest, experiment: Experiment, evidence: Evidence, findings: FitFindings
 ) -> Sentence:
-    sides = "the data and the outcome" if experiment.y.is_outcome else "the two blocks"
-    layout, response = experiment.design.layout, experiment.design.response
-    if (least := layout.smallest_p(of_classes=bool(response and response.class_names))) > LEVEL:
-        size = counted(layout.subject_count, "subject" if request.subject else "sample")
+    sides = "the data and the outcome" if experiment.predicted.is_outcome else "the two blocks"
+    sampling, response = experiment.design.sampling, experiment.design.response
+    if (
+        least := sampling.smallest_p(of_classes=bool(response and response.class_names))
+    ) > SIGNIFICANCE:
+        size = counted(sampling.subject_count, "subject" if request.subject else "sample")
         return "untested", (
             f"This study is too small to tell whether {sides} are related: with {size} in this "
-            f"design, no shuffling can give a p below {least:.2g}, let alone {LEVEL}. Treat any "
+            f"design, no shuffling can give a p below {least:.2g}, let alone {SIGNIFICANCE}. Treat any "
             "gene as a lead, and add samples."
         )
     best = 1.0 if findings.p_values is None else float(findings.p_values.min())
     distrust = "the selection and its gene lists should not be trusted"
     if request.lists == "tested":
         distrust = "no gene is listed, and the model's selection should not be trusted"
-    if evidence.test is None or 1 / (request.permutations + 1) > LEVEL:
+    if evidence.test is None or 1 / (request.permutations + 1) > SIGNIFICANCE:
         untested = (
             f"Whether {sides} are related was not tested by shuffling, which takes at least 19 "
             "permutations"
         )
         if findings.p_values is None:
             return "untested", f"{untested}, so the gene lists may be noise."
-        failure = f" No component passes its test, so {distrust}." if best > LEVEL else ""
+        failure = f" No component passes its test, so {distrust}." if best > SIGNIFICANCE else ""
         return "untested", f"{untested}.{failure}"
     p = p_in_words(evidence.test.p_value, request.permutations)
     related = f"{sides.capitalize()} are related ({p})"
-    match evidence.test.p_value <= LEVEL, best <= LEVEL:
+    match evidence.test.p_value <= SIGNIFICANCE, best <= SIGNIFICANCE:
         case True, True:
             return "supported", f"{related}."
         case True, False:
@@ -173,12 +175,12 @@ def _selections(request: FitRequest, findings: FitFindings) -> Iterator[Sentence
 
 
 def _stability(
-    request: FitRequest, experiment: Experiment, model: Model, evidence: Evidence
+    request: FitRequest, experiment: Experiment, blocks: Sequence[FittedBlock]
 ) -> Iterator[Sentence]:
     if not any(block.shrinks for block in request.blocks.values()):
         return
     # Resamples of very few subjects repeat the data, and would pass any selection.
-    subjects = experiment.design.layout.subject_count
+    subjects = experiment.design.sampling.subject_count
     if request.bootstraps < FEWEST_BOOTSTRAPS or subjects < FEWEST_SUBJECTS:
         yield (
             "partly_supported",
@@ -188,13 +190,11 @@ def _stability(
             ),
         )
         return
-    for block, side, rates in zip(
-        experiment.measured, (model.x, model.y), evidence.stability, strict=False
-    ):
+    for block, fit, _, rates in blocks[: len(experiment.measured)]:
         assert rates is not None
         # Broc's rule only ranks the rates: of pure noise, it passes the luckiest.
-        firm = final_selection(side.kept, rates.group_rates) & (rates.group_rates >= MOSTLY)
-        if (unstable := firm.sum(axis=1) < MOSTLY * side.kept.sum(axis=1)).any():
+        firm = final_selection(fit.kept, rates.group_rates) & (rates.group_rates >= MOSTLY)
+        if (unstable := firm.sum(axis=1) < MOSTLY * fit.kept.sum(axis=1)).any():
             yield (
                 "partly_supported",
                 (
@@ -205,10 +205,10 @@ def _stability(
 
 
 def _failures(experiment: Experiment, p_values: Array, request: FitRequest) -> Iterator[Sentence]:
-    if not (fails := p_values > LEVEL).any():
+    if not (fails := p_values > SIGNIFICANCE).any():
         return
     one = int(fails.sum()) == 1
-    if experiment.y.is_outcome:
+    if experiment.predicted.is_outcome:
         why = f"find{'s' * one} nothing more in the outcome"
     else:
         why = f"do{'es' * one} not pass {'its' if one else 'their'} test"
@@ -264,7 +264,7 @@ def _prediction(experiment: Experiment, evidence: Evidence) -> Iterator[Sentence
     error, baseline, balanced = held.error_rate, held.baseline_error, held.balanced_error
     assert error is not None
     assert baseline is not None
-    sizes = np.bincount(design.layout.classes)
+    sizes = np.bincount(design.sampling.classes)
     guessed = 1 - 1 / sizes.size
     luck = ONE_SIDED_Z * math.sqrt(guessed * (1 - guessed) * np.sum(1 / sizes)) / sizes.size
     errs = f"misclassifies {error:.0%} of held-out samples, against {baseline:.0%} by guessing"

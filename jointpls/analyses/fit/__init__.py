@@ -1,9 +1,10 @@
 """A fit job from start to finish: prepare, tune, fit, resample, write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -22,15 +23,15 @@ from jointpls.analyses.findings.genes import BlockGenes
 from jointpls.analyses.findings.verdict import FitFindings
 from jointpls.analyses.fit.evidence import (
     Evidence,
+    Tallies,
     cross_fit,
     cross_validate,
-    judged,
     permute,
     resample,
     stability,
 )
 from jointpls.analyses.fit.fitted_model import fitted_model
-from jointpls.analyses.fit.search import can_cross_validate, plan_search, resolved
+from jointpls.analyses.fit.search import can_cross_validate, note_tuning, plan_search, resolved
 from jointpls.analyses.fit.summary import note_caveats, summarise
 from jointpls.assemble.accidents import check_for_accidents
 from jointpls.assemble.experiment import Experiment, Paired, build_experiment, pair_blocks
@@ -40,14 +41,18 @@ from jointpls.notices import InputError, counted
 from jointpls.request.analyses import FitRequest
 from jointpls.result import Result
 from jointpls.runner import Runner
-from jointpls.tables.blocks import block_tables, edges_table
+from jointpls.tables.blocks import FittedBlock, block_tables, edges_table
 from jointpls.tables.coefficients import coefficient_tables
 from jointpls.tables.diagnostics import diagnostic_tables
 from jointpls.tables.pleiotropy import pleiotropy_table
-from jointpls.tables.tuning import cv_tables, note_tuning
+from jointpls.tables.tuning import tuning_tables
 from jointpls_engine.errors import NoVariationError, TooManyComponentsError
-from jointpls_engine.methods.fitting import Settings, check_dimensions, fit
+from jointpls_engine.inference.permutation import permutation_test
+from jointpls_engine.methods.fitting import Fitted, check_dimensions, fit
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.model import Model
+from jointpls_engine.selection.search import Search, TunedValues
+from jointpls_engine.selection.tune import HeldOutMetrics
 
 # Beyond this, tests would take several times as long as a single fit that asks for none.
 ALWAYS_TESTED_CELLS = 10_000_000
@@ -66,61 +71,67 @@ def run_fit(request: FitRequest, runner: Runner) -> Result:
         experiment = build_experiment(paired, runner)
         search = plan_search(request, experiment, ledger)
 
-    choice, performance = search.first_choice(), None
-    if (
-        validates := can_cross_validate(request, experiment.design, ledger)
-    ) or search.sparse_starts:
-        # What even the simplest candidate cannot do fails now, not after the tuning.
-        with _explained(request, experiment, simplest := search.settings(choice)):
-            check_dimensions(experiment.data, simplest)
-        measure = bool(validates and request.cv and request.cv.performance)
-        tuning, performance = cross_validate(
-            experiment, search, request.seed, runner, measure=measure
-        )
-        choice = tuning.choice
-        tables.update(cv_tables(search, tuning))
-        note_tuning(request, experiment, search, tuning, ledger)
-    settings = search.settings(choice)
+    choice, performance = _tuned(request, experiment, search, tables, ledger, runner)
+    params, seed = search.params(choice), request.seed
 
     @cache
-    def model() -> Model:
-        with runner.stage("fit", repeated=True), _explained(request, experiment, settings):
-            return fit(experiment.data, settings)
+    def full_fit() -> Fitted:
+        with runner.stage("fit", repeated=True), _explained(request, experiment, params):
+            return fit(experiment.data, params)
 
-    full = runner.once("fit", lambda: {"x": model().x.loadings, "y": model().y.loadings})
-    loadings, seed = (full["x"], full["y"]), request.seed
-    pieces = (
-        resample(experiment, settings, loadings, request.bootstraps, seed, runner)
-        if request.bootstraps
-        else ()
-    )
-    shuffles = (
-        permute(experiment, settings, request.permutations, seed, runner)
-        if request.permutations
-        else None
-    )
-    held_out = None
+    loadings = runner.once("fit", lambda: [each.loadings for each in full_fit().model.blocks])
+    tallies: Iterable[Tallies] = ()
+    shuffles = held_out = None
+    if request.bootstraps:
+        tallies = resample(experiment, params, loadings, request.bootstraps, seed, runner)
+    if request.permutations:
+        shuffles = permute(experiment, params, request.permutations, seed, runner)
     if is_tested and needs_held_out_scores(experiment):
-        held_out = cross_fit(experiment, settings, loadings, seed, runner)
+        held_out = cross_fit(experiment, params, loadings, seed, runner)
 
-    fitted, complete = model(), resolved(request, experiment, search, choice)
-    evidence = Evidence(
-        performance, stability(pieces, loadings), judged(shuffles) if shuffles else None
-    )
-    note_caveats(complete, experiment, fitted, ledger)
+    # The pieces of the resampling stages are read only from here on, by a job's last task.
+    (model, views), complete = full_fit(), resolved(request, experiment, search, choice)
+    rates = stability(tallies, loadings)
+    blocks = list(map(FittedBlock, experiment.blocks.values(), model.blocks, views, rates))
+    evidence = Evidence(performance, permutation_test(np.vstack([*shuffles])) if shuffles else None)
+    note_caveats(complete, model, blocks, ledger)
     with runner.stage("tests"):
         components = None
         if is_tested:
-            components = run_component_tests(experiment, settings, fitted, held_out, ledger, runner)
-        findings, found = _findings(complete, experiment, fitted, evidence, components, ledger)
+            components = run_component_tests(
+                experiment, params, full_fit(), held_out, ledger, runner
+            )
+        findings, found = _findings(complete, experiment, model, blocks, components, ledger)
     with runner.stage("tables"):
-        tables |= found | _tables(experiment, fitted, evidence, per_study=settings.per_study)
-        learnt, scales = fitted_model(request, experiment, settings, fitted)
+        tables |= found | _tables(experiment, blocks, evidence, per_study=params.per_study)
+        learnt, scales = fitted_model(request, experiment, params, full_fit())
         tables.update(coefficient_tables(learnt, experiment, scales))
     summary = summarise(
-        complete, experiment, fitted, evidence, findings, ledger, provenance(request, runner)
+        complete, experiment, model, blocks, evidence, findings, ledger, provenance(request, runner)
     )
     return conclude(request, summary, tables, ledger, learnt)
+
+
+def _tuned(
+    request: FitRequest,
+    experiment: Experiment,
+    search: Search,
+    tables: Tables,
+    ledger: Ledger,
+    runner: Runner,
+) -> tuple[TunedValues, HeldOutMetrics | None]:
+    """What to fit, and how well that does on held-out samples. What was tried joins `tables`."""
+    validates = can_cross_validate(request, experiment.design, ledger)
+    if not (validates or search.sparse_starts):
+        return search.first_choice(), None
+    # What even the simplest candidate cannot do fails now, not after the tuning.
+    with _explained(request, experiment, simplest := search.params(search.first_choice())):
+        check_dimensions(experiment.data, simplest)
+    measure = bool(validates and request.cv and request.cv.performance)
+    tuning, performance = cross_validate(experiment, search, request.seed, runner, measure=measure)
+    tables.update(tuning_tables(list(experiment.blocks), search, tuning))
+    note_tuning(request, experiment, search, tuning, ledger)
+    return tuning.choice, performance
 
 
 def _is_tested(request: FitRequest, paired: Paired) -> bool:
@@ -137,16 +148,14 @@ def _findings(
     request: FitRequest,
     experiment: Experiment,
     model: Model,
-    evidence: Evidence,
+    blocks: Sequence[FittedBlock],
     components: ComponentTests | None,
     ledger: Ledger,
 ) -> tuple[FitFindings, Tables]:
     genes = []
-    for block, side, rates in zip(
-        experiment.measured, (model.x, model.y), evidence.stability, strict=False
-    ):
-        genes.append(BlockGenes.of(request, block, side, rates, components))
-        note_geneless(block, side, ledger)
+    for each in blocks[: len(experiment.measured)]:
+        genes.append(BlockGenes.of(request, each, components))
+        note_geneless(each.block, each.fit, ledger)
     ends, genes[0] = directed(request, experiment, model, components, genes[0])
     tables, followed, shifted = Tables(gene_tables(genes)), list[Followed](), 0
     if components and experiment.sheet:
@@ -161,24 +170,20 @@ def _findings(
 
 
 def _tables(
-    experiment: Experiment,
-    model: Model,
-    evidence: Evidence,
-    *,
-    per_study: bool,
+    experiment: Experiment, blocks: Sequence[FittedBlock], evidence: Evidence, *, per_study: bool
 ) -> Tables:
-    blocks = [(experiment.x, model.x), (experiment.y, model.y)]
-    tables: Tables = {
-        f"{block.name}_{name}": table
-        for (block, side), rates in zip(blocks, evidence.stability, strict=True)
-        for name, table in block_tables(block, side, rates, experiment.design, per_study=per_study)
-    }
-    tables["edges.csv"] = edges_table(experiment, model)
+    design, tables = experiment.design, Tables()
+    # Outliers take a pass over the data, which a request for one fit and nothing else is spared.
+    is_checked = any((*evidence, blocks[0].rates))
+    for each in blocks:
+        own = chain(
+            block_tables(each, design, per_study=per_study),
+            diagnostic_tables(each, design, outliers=is_checked),
+        )
+        tables |= {f"{each.block.name}_{name}": table for name, table in own}
+    tables["edges.csv"] = edges_table(blocks, design)
     if per_study:
-        tables["pleiotropy.csv"] = pleiotropy_table(experiment, model, evidence.stability[0])
-    # They take a pass over the data, which a request for one fit and nothing else is spared.
-    is_checked = any((evidence.performance, evidence.test, *evidence.stability))
-    tables.update(diagnostic_tables(experiment, model, outliers=is_checked))
+        tables["pleiotropy.csv"] = pleiotropy_table(blocks, design)
     if experiment.sheet:
         tables["samples.csv"] = experiment.sheet.rows_of(experiment.design.samples)
     if evidence.test:
@@ -189,9 +194,11 @@ def _tables(
 
 
 @contextmanager
-def _explained(request: FitRequest, experiment: Experiment, settings: Settings) -> Iterator[None]:
+def _explained(
+    request: FitRequest, experiment: Experiment, params: Hyperparameters
+) -> Iterator[None]:
     """Puts the engine's refusals in the researcher's words."""
-    x, y = experiment.x, experiment.y
+    first, second = blocks = list(experiment.blocks.values())
     try:
         yield
     except NoVariationError as error:
@@ -200,20 +207,24 @@ def _explained(request: FitRequest, experiment: Experiment, settings: Settings) 
             if request.covariates
             else "among the samples used. Check that it holds the measurements."
         )
-        title = (x if error.block == "x" else y).title
+        title = blocks[error.block].title
         raise InputError("no_variation", f"Nothing varies in {title} {cause}") from None
     except TooManyComponentsError as error:
-        part, most, joint = error.part, error.available, len(settings.penalties)
-        if part == "components" and not most:
-            message = f"{x.title} and {y.title} have no covariance at all. Check both files."
+        most, joint = error.available, len(params.penalties)
+        if error.block is None and not most:
+            message = (
+                f"{first.title} and {second.title} have no covariance at all. Check both files."
+            )
             raise InputError("no_variation", message) from None
-        asked = joint if part == "components" else getattr(settings, part)
+        part, asked, beside = "components", joint, ""
+        if error.block is not None:
+            part, asked = f"{blocks[error.block].name}_orthogonal", params.orthogonal[error.block]
+            beside = f" beside components = {joint}"
         raise InputError(
             "too_many_components",
-            f"{part} is {asked}, but the data allow at most {most}"
-            f"{'' if part == 'components' else f' beside components = {joint}'}: there are "
+            f"{part} is {asked}, but the data allow at most {most}{beside}: there are "
             f"{counted(len(experiment.design.samples), 'sample')}, "
-            f"{counted(len(x.features.ids), 'feature')} in {x.title} and {len(y.features.ids):,} "
-            f"in {y.title}, and each component needs a dimension of its own. "
+            f"{counted(len(first.features.ids), 'feature')} in {first.title} and {len(second.features.ids):,} "
+            f"in {second.title}, and each component needs a dimension of its own. "
             f"Set {part} to {most}{' or less' if most > 1 else ''}.",
         ) from None

@@ -1,6 +1,6 @@
 """The stages that resample: nested tuning, held-out scores, bootstraps and permutations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,32 +13,30 @@ from jointpls_engine.inference import permutation
 from jointpls_engine.inference.components import held_out_scores
 from jointpls_engine.inference.dimensions import Principal, find_principal
 from jointpls_engine.linalg.algebra import Array
-from jointpls_engine.methods.fitting import Settings
+from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.selection import bootstrap
-from jointpls_engine.selection.performance import Performance, held_out, performance
 from jointpls_engine.selection.search import Search, Tuning
-from jointpls_engine.selection.tune import tune
+from jointpls_engine.selection.tune import HeldOutMetrics, held_out, performance, tune
 
 SCORE_FOLDS, MOST_FITS, REPEATING_SECONDS = 10, 50, 0.15
 # Roughly how many candidates a search tries, over all components.
 TYPICAL_CANDIDATES = 60
 
-Rates = tuple[bootstrap.Stability | None, bootstrap.Stability | None]
+Tallies = Sequence[bootstrap.Tally]  # one for each block
 
 
 class Evidence(NamedTuple):
-    performance: Performance | None
-    stability: Rates
-    test: permutation.Verdict | None
+    performance: HeldOutMetrics | None
+    test: permutation.PermutationTest | None
 
 
 def cross_validate(
     experiment: Experiment, search: Search, seed: int, runner: Runner, *, measure: bool
-) -> tuple[Tuning, Performance | None]:
+) -> tuple[Tuning, HeldOutMetrics | None]:
     """Piece 0 tunes on all samples. Each further one does so without a fold, and tests on it."""
-    data, layout = experiment.data, experiment.design.layout
+    data, sampling = experiment.data, experiment.design.sampling
     repeated = replace(search, folds=outer_folds(search.folds))
-    outer = layout.folds(seed, repeated.folds)
+    outer = sampling.folds(seed, repeated.folds)
     count, inner = len(outer.weights), search.folds * search.repeats
     passes, rounds = _fit_seconds(experiment, 1)
     principal = principal_scores(experiment, runner) if search.sparse_starts else None
@@ -52,42 +50,40 @@ def cross_validate(
     def piece(number: int) -> Any:
         if number:
             own = outer.take(members[number - 1])
-            return held_out(data, layout, repeated, seed, own, principal)
-        return tune(data, layout, search, seed, principal=principal)
+            return held_out(data, sampling, repeated, seed, own, principal)
+        return tune(data, sampling, search, seed, principal=principal)
 
     tuning, *folds = runner.map("cv", sizes if measure else [inner], seconds, piece)
     if not folds:
         return tuning, None
-    return tuning, performance(np.sum(list(folds), axis=0), layout)
+    return tuning, performance(np.sum(folds, axis=0), sampling)
 
 
-def principal_scores(experiment: Experiment, runner: Runner) -> Principal:
+def principal_scores(experiment: Experiment, runner: Runner) -> list[Principal]:
     weights = np.ones((1, experiment.data.samples))
     return runner.once("principal", lambda: find_principal(experiment.data, weights))
 
 
 def cross_fit(
     experiment: Experiment,
-    settings: Settings,
-    loadings: tuple[Array, Array],
+    params: Hyperparameters,
+    loadings: Sequence[Array],
     seed: int,
     runner: Runner,
 ) -> Array:
     """(2, K, N): each sample's scores in X and in Y, from fits that did not see it."""
-    layout, seconds = (
-        experiment.design.layout,
-        sum(_fit_seconds(experiment, len(settings.penalties))),
-    )
+    sampling = experiment.design.sampling
+    seconds = sum(_fit_seconds(experiment, len(params.penalties)))
     # Where it is cheap, more splits make it matter less which were drawn; one for each, not at all.
     fits = int(np.clip(REPEATING_SECONDS / seconds, SCORE_FOLDS, MOST_FITS))
-    if layout.subject_count <= fits:
-        folds = layout.folds(seed, layout.subject_count)
+    if sampling.subject_count <= fits:
+        folds = sampling.folds(seed, sampling.subject_count)
     else:
-        folds = layout.folds(seed, SCORE_FOLDS, fits // SCORE_FOLDS)
+        folds = sampling.folds(seed, SCORE_FOLDS, fits // SCORE_FOLDS)
 
-    def piece(numbers: range) -> Any:
+    def piece(numbers: range) -> Array:
         own = folds.take(slice(numbers.start, numbers.stop))
-        return held_out_scores(experiment.data, settings, own, loadings)
+        return held_out_scores(experiment.data, params, own, loadings)
 
     pieces = runner.map_runs("scores", len(folds.weights), seconds, piece)
     return np.sum(list(pieces), axis=0)
@@ -95,63 +91,52 @@ def cross_fit(
 
 def resample(
     experiment: Experiment,
-    settings: Settings,
-    loadings: tuple[Array, Array],
+    params: Hyperparameters,
+    loadings: Sequence[Array],
     count: int,
     seed: int,
     runner: Runner,
-) -> Iterator[Any]:
-    def piece(numbers: range) -> Any:
-        weights = experiment.design.layout.bootstraps(seed, numbers)
-        return bootstrap.resample(experiment.data, settings, weights, loadings)
+) -> Iterator[Tallies]:
+    def piece(numbers: range) -> Tallies:
+        weights = experiment.design.sampling.bootstraps(seed, numbers)
+        return bootstrap.resample(experiment.data, params, weights, loadings)
 
-    seconds = sum(_fit_seconds(experiment, len(settings.penalties)))
+    seconds = sum(_fit_seconds(experiment, len(params.penalties)))
     return runner.map_runs("bootstrap", count, seconds, piece)
 
 
-def stability(pieces: Iterable[Any], loadings: tuple[Array, Array]) -> Rates:
-    """Pieces are pooled as they come: each holds a count for every feature."""
-    totals: dict[str, list[bootstrap.Tally]] = {"x": [], "y": []}
+def stability(
+    pieces: Iterable[Tallies], loadings: Sequence[Array]
+) -> Sequence[bootstrap.Stability | None]:
+    """For each block. Pieces are pooled as they come: each holds a count for every feature."""
+    totals: Tallies = ()
     for piece in pieces:
-        for own, total in zip(piece, totals.values(), strict=True):
-            total[:] = [bootstrap.pooled([*total, own])]
-    x, y = (
-        bootstrap.stability(total[0], own) if total else None
-        for total, own in zip(totals.values(), loadings, strict=True)
-    )
-    return x, y
+        totals = list(map(bootstrap.pooled, zip(totals, piece, strict=True))) if totals else piece
+    return list(map(bootstrap.stability, totals, loadings)) or [None] * len(loadings)
 
 
 def permute(
-    experiment: Experiment, settings: Settings, count: int, seed: int, runner: Runner
-) -> Iterator[Any]:
-    data, layout = experiment.data, experiment.design.layout
+    experiment: Experiment, params: Hyperparameters, count: int, seed: int, runner: Runner
+) -> Iterator[Array]:
+    data, sampling = experiment.data, experiment.design.sampling
     with runner.stage("permutation", repeated=True):
-        probes = runner.once("probes", lambda: permutation.find_probes(data, settings))
+        scores = runner.once("shuffled", lambda: permutation.permutation_scores(data, params))
 
-    def piece(numbers: range) -> Any:
+    def piece(numbers: range) -> Array:
         # The observed order, number 0, goes with the first piece.
-        orders = layout.permutations(
+        orders = sampling.permutations(
             seed, range(numbers.start + bool(numbers.start), numbers.stop + 1)
         )
-        return permutation.ladders(data, settings, probes, orders)
+        return permutation.permutation_statistics(data, params, scores, orders)
 
-    p, q = len(data.x[0].values), len(data.y[0].values)
+    p, q = data.widths
     seconds = 1e-4 + (p * min(q, 10) + q * min(p, 10)) * (4e-11 * data.samples + 4e-9)
     return runner.map_runs("permutation", count, seconds, piece)
 
 
-def judged(pieces: Iterable[Any]) -> permutation.Verdict:
-    return permutation.judge(np.vstack(list(pieces)))
-
-
 def _fit_seconds(experiment: Experiment, components: int) -> tuple[float, float]:
     """A rough cost of one fit in a batch, on one core: its passes, and its iterations."""
-    samples, p, q = (
-        experiment.data.samples,
-        len(experiment.x.features.ids),
-        len(experiment.y.features.ids),
-    )
+    samples, (p, q) = experiment.data.samples, experiment.data.widths
     passes = 1e-9 * samples * (p + q) * (0.5 + 0.04 * min(p, q, samples))
     rounds = components * (1e-4 + (p + q) * (2e-8 if q <= 2 else 1.5e-7))
     return passes, rounds

@@ -5,17 +5,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import Experiment
+from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger
 from jointpls.notices import InputError, counted, examples, quoted
 from jointpls.request.analyses import FitRequest, read_request
-from jointpls.request.spec import DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, Keep
-from jointpls_engine.methods.fitting import Settings
-from jointpls_engine.methods.penalties import Level, Penalty
-from jointpls_engine.selection.search import Candidates, Choice, Search, Target
+from jointpls.request.spec import DENSE, FOLDS, O2PLS_FAMILY, TUNED, CrossValidation, Keep
+from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.o2pls import O2plsMethod
+from jointpls_engine.methods.penalties import OuterLevel, Penalty
+from jointpls_engine.methods.pls import PlsMethod
+from jointpls_engine.selection.search import (
+    MOST_COMPONENTS,
+    BlockSearch,
+    Candidates,
+    Search,
+    Target,
+    TunedValues,
+    Tuning,
+)
 
 ALPHAS = (0.1, 0.5, 0.9)  # Broc et al.'s
 FEWEST_SUBJECTS = 6
+CANDIDATES_SHOWN = 5
 # With few samples the split would decide the model, and with few features more splits are cheap.
 # Each subject is then held out in turn, which draws nothing; or a given split is repeated.
 FEW_SAMPLES, FEW_FEATURES, REPEATS = 50, 5000, 3
@@ -30,52 +41,47 @@ class Axis(NamedTuple):
     described: str  # how many there are, for messages
 
 
-def axes(request: FitRequest, experiment: Experiment) -> list[Axis]:
-    """In the order of the engine's search."""
-    inner, outer = [], []
-    for name, block in experiment.blocks.items():
-        asked, groups = request.blocks.get(name), block.features.groups
-        count = len(groups.names if groups else block.features.ids)
-        has = f"{block.title} has {counted(count, 'group' if groups else 'feature')}"
-        inner.append(Axis(f"keep_{name}", asked and asked.keep, count, has))
-        for index, level in enumerate(block.features.outer):
-            fixed, count = asked.keep_outer if asked else (), len(level.names)
-            has = f"level {index + 2} of {name}_groups has {counted(count, 'group')}"
-            outer.append(Axis(f"keep_{name}_outer", fixed[index] if fixed else None, count, has))
-    return inner + outer
+def axes(request: FitRequest, block: NamedBlock) -> list[Axis]:
+    """The block's own, and then those of its outer levels."""
+    name, groups, asked = block.name, block.features.groups, request.blocks.get(block.name)
+    count = len(groups.names if groups else block.features.ids)
+    has = f"{block.title} has {counted(count, 'group' if groups else 'feature')}"
+    found = [Axis(f"keep_{name}", asked.keep if asked else None, count, has)]
+    for index, level in enumerate(block.features.outer):
+        fixed = asked.keep_outer[index] if asked and asked.keep_outer else None
+        has = f"level {index + 2} of {name}_groups has {counted(len(level.names), 'group')}"
+        found.append(Axis(f"keep_{name}_outer", fixed, len(level.names), has))
+    return found
 
 
 def plan_search(request: FitRequest, experiment: Experiment, ledger: Ledger) -> Search:
-    cv, method = request.cv or CrossValidation(), request.method
+    cv, tunable = request.cv or CrossValidation(), request.spec.tunable
     lists = [len(keep) for keep in request.spec.keeps if isinstance(keep, list)]
 
     def counts(field: str, fixed: int | None) -> Candidates:
-        return (
-            sorted(set(request.spec.listed(field) or [])) or None
-            if field in request.spec.tunable
-            else [fixed or 0]
-        )
+        listed = sorted(set(request.spec.listed(field) or []))
+        return listed or None if field in tunable else [fixed or 0]
 
-    x, y = (
-        Penalty(
-            groups=each.groups.groups if each.groups else None,
-            outer=[Level(level.groups) for level in each.outer],
-        )
-        for each in (experiment.x.features, experiment.y.features)
-    )
-    keep_x, keep_y, *keep_outer = (
-        _keeps(request, axis, ledger) for axis in axes(request, experiment)
-    )
-    template = Settings(
-        family="o2pls" if method in O2PLS_FAMILY else request.mode or "regression",
-        penalties=[(x, y)],
+    penalties, blocks = [], []
+    for name, block in experiment.blocks.items():
+        groups, outer = block.features.groups, block.features.outer
+        levels = [OuterLevel(level.groups) for level in outer]
+        penalties.append(Penalty(groups=groups.groups if groups else None, outer=levels))
+        keep, *keep_outer = (_keeps(request, axis, ledger) for axis in axes(request, block))
+        orthogonal = counts(f"{name}_orthogonal", getattr(request.spec, f"{name}_orthogonal"))
+        blocks.append(BlockSearch(keep, orthogonal, keep_outer))
+    template = Hyperparameters(
+        O2plsMethod()
+        if request.method in O2PLS_FAMILY
+        else PlsMethod(request.mode or "regression"),
+        penalties=[penalties],
         scale=request.scale,
-        per_study=method == "joint_sgpls",
+        per_study=request.method == "joint_sgpls",
         low_rank=request.missing == "low_rank",
     )
-    width = len(experiment.x.features.ids) + len(experiment.y.features.ids)
+    width = sum(experiment.data.widths)
     small = len(experiment.design.samples) < FEW_SAMPLES and width < FEW_FEATURES
-    subjects = experiment.design.layout.subject_count
+    subjects = experiment.design.sampling.subject_count
     # Folds that differ by one subject would all select alike.
     in_turn = small and not (cv.folds or cv.repeats or cv.rule == "stability")
     folds = max(subjects, 2) if in_turn else _folds(cv, subjects, ledger)
@@ -83,14 +89,8 @@ def plan_search(request: FitRequest, experiment: Experiment, ledger: Ledger) -> 
         template,
         target=_target(experiment.design),
         components=counts("components", lists[0] if lists else request.components),
-        x_orthogonal=counts("x_orthogonal", request.spec.x_orthogonal),
-        y_orthogonal=counts("y_orthogonal", request.spec.y_orthogonal),
-        keep_x=keep_x,
-        keep_y=keep_y,
-        keep_outer=keep_outer,
-        alphas=sorted(set(cv.alpha or ALPHAS))
-        if "alpha" in request.spec.tunable
-        else [request.alpha or 0.0],
+        blocks=blocks,
+        alphas=sorted(set(cv.alpha or ALPHAS)) if "alpha" in tunable else [request.alpha or 0.0],
         rule=cv.rule or ("best" if experiment.design.response else "one_se"),
         folds=folds,
         repeats=cv.repeats or (REPEATS if small and folds < subjects else 1),
@@ -112,34 +112,90 @@ def can_cross_validate(request: FitRequest, design: Design, ledger: Ledger) -> b
     return False
 
 
+def note_tuning(
+    request: FitRequest, experiment: Experiment, search: Search, tuning: Tuning, ledger: Ledger
+) -> None:
+    impossible = [trial for trial in tuning.components if np.isnan(trial.mean)]
+    if impossible and any(map(request.spec.listed, TUNED[:3])):
+        if len(impossible) == len(tuning.components):
+            raise _none_fits(request, experiment, search)
+        shown = ([each.components, *each.orthogonal] for each in impossible[:CANDIDATES_SHOWN])
+        listed = ", ".join("+".join(map(str, counts)) for counts in shown)
+        ledger.warn(
+            "candidates_skipped",
+            f"Skipped {counted(len(impossible), 'candidate')} with more components than the folds "
+            f"allow, such as {listed} (joint + x + y). They have no mean in cv_components.csv.",
+        )
+    choice, blocks = tuning.choice, experiment.blocks.values()
+    for field, chosen, least, most in (
+        ("components", [choice.components], 1, np.inf),
+        *(
+            (f"{block.name}_orthogonal", [count], 0, np.inf)
+            for block, count in zip(blocks, choice.orthogonal, strict=True)
+        ),
+        *(
+            (axis.field, kept, 1, axis.available)
+            for block, keeps in zip(blocks, choice.keeps, strict=True)
+            for axis, kept in zip(axes(request, block), keeps.T.tolist(), strict=True)
+        ),
+    ):
+        grid = {
+            min(most, np.inf if each == "all" else each)
+            for each in request.spec.listed(field) or []
+        }
+        if not grid and field in request.spec.tunable and most == np.inf:
+            grid = {least, MOST_COMPONENTS}
+        edges = {min(grid), max(grid)} - {least, most} if len(grid) > 1 else set()
+        if at_edge := sorted(edges.intersection(chosen)):
+            ledger.warn(
+                "choice_at_edge",
+                f"Tuning chose {field} = {at_edge[0]:g}, at the edge of its candidates, so a "
+                "better value may lie beyond. List more in cv.",
+            )
+
+
+def _none_fits(request: FitRequest, experiment: Experiment, search: Search) -> InputError:
+    design = experiment.design
+    learnt_from = int(design.sampling.folds(request.seed, search.folds).weights.sum(axis=1).min())
+    fitted = (design.sampling.studies.max() + 1) * (1 + design.covariates.shape[1])
+    most = min(learnt_from - fitted, *(len(own.features.ids) for own in experiment.measured))
+    return InputError(
+        "too_many_components",
+        f"No candidate in cv fits in the folds. One of the {search.folds} learns from "
+        f"{counted(learnt_from, 'sample')}, which allow at most {max(most, 0)} components, "
+        "joint and orthogonal together. List fewer components, or use more folds.",
+    )
+
+
 def resolved(
-    request: FitRequest, experiment: Experiment, search: Search, choice: Choice
+    request: FitRequest, experiment: Experiment, search: Search, choice: TunedValues
 ) -> FitRequest:
     """The request with every setting filled in."""
-
-    keeps: dict[str, Any] = {}
-    for axis, counts in zip(axes(request, experiment), choice.keeps.T.tolist(), strict=True):
-        kept = [count if count < axis.available else "all" for count in counts]
-        keep = "all" if set(kept) == {"all"} else kept
-        is_outer = axis.field.endswith("_outer")
-        keeps[axis.field] = [*keeps.get(axis.field, []), keep] if is_outer else keep
+    chosen: dict[str, Any] = {}
+    for block, keeps, orthogonal in zip(
+        experiment.blocks.values(), choice.keeps, choice.orthogonal, strict=True
+    ):
+        chosen[f"{block.name}_orthogonal"] = orthogonal
+        for level, (axis, counts) in enumerate(
+            zip(axes(request, block), keeps.T.tolist(), strict=True)
+        ):
+            kept = [count if count < axis.available else "all" for count in counts]
+            keep = "all" if set(kept) == {"all"} else kept
+            chosen[axis.field] = [*chosen.get(axis.field, []), keep] if level else keep
     cv = request.cv and CrossValidation(
         folds=search.folds,
         repeats=search.repeats,
         rule=search.rule,
         performance=request.cv.performance,
     )
-    family = search.template.family
     spec = request.spec.model_copy(
         update={
             "method": request.method,
-            "mode": None if family == "o2pls" else family,
-            "components": len(choice.keeps),
-            "x_orthogonal": choice.x_orthogonal,
-            "y_orthogonal": choice.y_orthogonal,
-            **keeps,
+            "mode": getattr(search.template.method, "mode", None),
+            "components": choice.components,
+            **chosen,
             "alpha": choice.alpha,
-            "start": "sparse" if choice.starts and len(choice.starts.x_scores) else "dense",
+            "start": "sparse" if choice.starts and choice.starts.dimensions else "dense",
             "lists": request.lists,
             "repair": request.repair,
             "cv": cv,
@@ -190,15 +246,15 @@ def _folds(cv: CrossValidation, subjects: int, ledger: Ledger) -> int:
 
 
 def _cross_validation_fault(request: FitRequest, design: Design) -> str | None:
-    layout, noun = design.layout, "subject" if request.subject else "sample"
-    if layout.subject_count < FEWEST_SUBJECTS:
-        found = counted(layout.subject_count, noun)
+    sampling, noun = design.sampling, "subject" if request.subject else "sample"
+    if sampling.subject_count < FEWEST_SUBJECTS:
+        found = counted(sampling.subject_count, noun)
         return f"Cross-validation needs {FEWEST_SUBJECTS} {noun}s, and the data have {found}."
-    parts = [("study", layout.studies)]
+    parts = [("study", sampling.studies)]
     if _target(design) == "classes":
-        parts.append(("class", layout.classes))
+        parts.append(("class", sampling.classes))
     for part, labels in parts:
-        subjects = np.bincount(np.unique([labels, layout.subjects], axis=1)[0])
+        subjects = np.bincount(np.unique([labels, sampling.subjects], axis=1)[0])
         if subjects.min() == 1:
             members = design.samples.ids.filter(labels == subjects.argmin()).to_pylist()
             return (

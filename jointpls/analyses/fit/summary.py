@@ -1,5 +1,6 @@
 """The summary of a fit, and what the researcher should be told about it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
 from jointpls.request.analyses import FitRequest
 from jointpls.summary import Component, Features, FitSummary, Performance, Provenance, Variance
-from jointpls.tables.blocks import component_names
+from jointpls.tables.blocks import FittedBlock, component_names
+from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Mask
-from jointpls_engine.methods.model import Model, Side
+from jointpls_engine.methods.model import BlockFit, Model
 from jointpls_engine.selection.bootstrap import Stability, final_selection
 
 FILLED_BY = {"mean": "with the feature's mean.", "low_rank": "from the sample's other features."}
@@ -23,26 +25,27 @@ def summarise(
     request: FitRequest,
     experiment: Experiment,
     model: Model,
+    blocks: Sequence[FittedBlock],
     evidence: Evidence,
     findings: FitFindings,
     ledger: Ledger,
     provenance: Provenance,
 ) -> FitSummary:
     shares: dict[str, float] = {}
-    counts: dict[str, Any] = dict.fromkeys(["y_listed", "y_signature"])
+    counts: dict[str, Any] = {
+        f"{name}_{what}": None for name in experiment.blocks for what in ("listed", "signature")
+    }
     for genes in findings.genes:
         for what, chosen in (("listed", genes.listed), ("signature", genes.signature)):
             counts[f"{genes.block.name}_{what}"] = (
                 None if chosen is None else chosen.sum(1).tolist()
             )
     usage = {}
-    for block, side, rates in zip(
-        (experiment.x, experiment.y), (model.x, model.y), evidence.stability, strict=True
-    ):
-        shares |= {f"{block.name}_{part}": share for part, share in side.shares._asdict().items()}
-        usage[block.name] = block.usage(ledger, side.varies, _missing_cells(experiment, block))
+    for block, fit, views, rates in blocks:
+        shares |= {f"{block.name}_{part}": share for part, share in fit.shares._asdict().items()}
+        usage[block.name] = block.usage(ledger, fit.varies, _missing_cells(views))
         counts |= {
-            f"{block.name}_{what}": each for what, each in _counts(block, side, rates).items()
+            f"{block.name}_{what}": each for what, each in _counts(block, fit, rates).items()
         }
     components = [
         Component(
@@ -56,7 +59,7 @@ def summarise(
         )
         for index, name in enumerate(component_names(len(model.correlations)))
     ]
-    trust, verdict = give_verdict(request, experiment, model, evidence, findings, ledger)
+    trust, verdict = give_verdict(request, experiment, blocks, evidence, findings, ledger)
     return FitSummary(
         settings=request.spec,
         samples=ledger.sample_usage(len(experiment.design.samples)),
@@ -71,28 +74,26 @@ def summarise(
     )
 
 
-def _counts(block: NamedBlock, side: Side, rates: Stability | None) -> dict[str, Any]:
+def _counts(block: NamedBlock, fit: BlockFit, rates: Stability | None) -> dict[str, Any]:
     """Lists with one count for each component, or None."""
-    stable = final_selection(side.kept, rates.group_rates) if rates else None
+    stable = final_selection(fit.kept, rates.group_rates) if rates else None
     return {
-        "selected": side.loadings.any(axis=1).sum(axis=1).tolist(),
-        "groups_selected": side.kept.sum(axis=1).tolist() if block.features.groups else None,
+        "selected": fit.loadings.any(axis=1).sum(axis=1).tolist(),
+        "groups_selected": fit.kept.sum(axis=1).tolist() if block.features.groups else None,
         "stable": None if stable is None else stable.sum(axis=1).tolist(),
     }
 
 
-def note_caveats(request: FitRequest, experiment: Experiment, model: Model, ledger: Ledger) -> None:
+def note_caveats(
+    request: FitRequest, model: Model, blocks: Sequence[FittedBlock], ledger: Ledger
+) -> None:
     names = component_names(len(model.correlations))
-    for block, side, keep in (
-        (experiment.x, model.x, request.spec.keep_x),
-        (experiment.y, model.y, request.spec.keep_y),
-    ):
-        note_constants(block, side.varies, ledger)
-        note_missing(
-            request, block, _missing_cells(experiment, block), experiment.data.samples, ledger
-        )
+    for block, fit, views, _ in blocks:
+        note_constants(block, fit.varies, ledger)
+        note_missing(request, block, _missing_cells(views), fit.scores.shape[1], ledger)
+        keep = None if block.is_outcome else request.blocks[block.name].keep
         counts = keep if isinstance(keep, list) else []
-        for name, asked, kept in zip(names, counts, side.kept.sum(axis=1), strict=False):
+        for name, asked, kept in zip(names, counts, fit.kept.sum(axis=1), strict=False):
             # Outer levels are meant to drop some.
             if isinstance(asked, int) and (kept > asked if block.features.outer else kept != asked):
                 ledger.warn(
@@ -131,6 +132,6 @@ def note_missing(
         )
 
 
-def _missing_cells(experiment: Experiment, block: NamedBlock) -> int:
-    studies = experiment.data.x if block.name == "x" else experiment.data.y
-    return sum(int(np.count_nonzero(each.gaps)) for each in studies if each.gaps is not None)
+def _missing_cells(views: Sequence[View]) -> int:
+    masks = (study.raw.missing for view in views for study in view.studies)
+    return sum(int(np.count_nonzero(mask)) for mask in masks if mask is not None)

@@ -15,7 +15,7 @@ from jointpls.report.figures.definition import (
 from jointpls.report.figures.genome import ALWAYS_DRAWN, visible
 from jointpls.report.finished import Finished
 from jointpls.report.wording import component_title
-from jointpls.summary import LEVEL
+from jointpls_engine.constants import SIGNIFICANCE
 
 NAMED_GENES, MOST_COLUMNS = 8, 16
 
@@ -85,7 +85,7 @@ def _annotations(job: Finished, chosen: Chosen) -> Drawing:
         "colorbar": style.colour_bar("R²"),
         "xgap": 2,
         "ygap": 2,
-        "text": np.where(q <= LEVEL, np.char.mod("%.2f", r2), "").tolist(),
+        "text": np.where(q <= SIGNIFICANCE, np.char.mod("%.2f", r2), "").tolist(),
         "texttemplate": "%{text}",
         "hovertext": [
             [f"{name}<br>{title}<br>q = {own:.2g}" for title, own in zip(titles, row, strict=True)]

@@ -11,7 +11,7 @@ from jointpls.report.figures import style
 from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option, Plotly
 from jointpls.report.finished import Finished
 from jointpls.report.sheet import natural_order
-from jointpls.summary import LEVEL
+from jointpls_engine.constants import SIGNIFICANCE
 
 Numbers = NDArray[np.float64]
 
@@ -56,7 +56,7 @@ def _manhattan(job: Finished, chosen: Chosen) -> Drawing:
     heights = style.minus_log(table["p"].to_numpy())
     rows = visible(x, heights)
     table, x, bands, heights = table.take(rows), x[rows], bands[rows], heights[rows]
-    limit, names = -np.log10(LEVEL / total), table[0].to_pylist()
+    limit, names = -np.log10(SIGNIFICANCE / total), table[0].to_pylist()
     passes = heights >= limit
     traces = [
         style.points(

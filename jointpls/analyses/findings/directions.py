@@ -36,7 +36,7 @@ def directed(
     components: ComponentTests | None,
     genes: BlockGenes,
 ) -> tuple[list[Ends], BlockGenes]:
-    """For each component, its two ends; and the first block's `genes`, with no direction that is not so."""
+    """Each component's two ends; and the first block's `genes`, less directions that are not so."""
     response, weights = experiment.design.response, shared_direction(model.blocks[-1].loadings)
     classes = response.class_names if response else []
     if not components or request.lists == "selected":

@@ -87,8 +87,8 @@ def _relation(
         size = counted(sampling.subject_count, "subject" if request.subject else "sample")
         return "untested", (
             f"This study is too small to tell whether {sides} are related: with {size} in this "
-            f"design, no shuffling can give a p below {least:.2g}, let alone {SIGNIFICANCE}. Treat any "
-            "gene as a lead, and add samples."
+            f"design, no shuffling can give a p below {least:.2g}, let alone {SIGNIFICANCE}. "
+            "Treat any gene as a lead, and add samples."
         )
     best = 1.0 if findings.p_values is None else float(findings.p_values.min())
     distrust = "the selection and its gene lists should not be trusted"

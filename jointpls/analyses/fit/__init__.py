@@ -224,7 +224,7 @@ def _explained(
             "too_many_components",
             f"{part} is {asked}, but the data allow at most {most}{beside}: there are "
             f"{counted(len(experiment.design.samples), 'sample')}, "
-            f"{counted(len(first.features.ids), 'feature')} in {first.title} and {len(second.features.ids):,} "
-            f"in {second.title}, and each component needs a dimension of its own. "
-            f"Set {part} to {most}{' or less' if most > 1 else ''}.",
+            f"{counted(len(first.features.ids), 'feature')} in {first.title} and "
+            f"{len(second.features.ids):,} in {second.title}, and each component needs a "
+            f"dimension of its own. Set {part} to {most}{' or less' if most > 1 else ''}.",
         ) from None

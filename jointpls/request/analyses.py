@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from jointpls.request.places import BLOCKS
-from jointpls.request.spec import CrossValidation, JobSpec, Keep, Method, Repair, shrinks
+from jointpls.request.spec import BlockSpec, CrossValidation, JobSpec, Keep, Method, Repair, shrinks
 from jointpls.request.steps import Counts, Step, Window
 
 if TYPE_CHECKING:
@@ -47,12 +46,14 @@ class BaseRequest:
 
     @classmethod
     def flat_fields(cls) -> set[str]:
-        return {*(field.name for field in fields(cls)), *cls.ALSO_TAKES}
+        return {field.name for field in fields(cls)} - {"blocks"} | set(cls.ALSO_TAKES)
 
 
 @dataclass(frozen=True)
 class PredictRequest(BaseRequest):
     model: "FittedModel"
+
+    ALSO_TAKES = (*BaseRequest.ALSO_TAKES, "blocks")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class FitRequest(DesignedRequest):
     mode: Literal["regression", "canonical"] | None
     components: int | None
     alpha: float | None
+    link: float | None
     start: Literal["dense", "sparse"] | None
     cv: CrossValidation | Literal[False]
     bootstraps: int
@@ -108,7 +110,9 @@ def read_request(
     given: dict[str, Any] = dict(spec) | {
         "spec": spec,
         "datasets": datasets,
-        "blocks": {name: _block(name, spec, datasets) for name in BLOCKS if name in datasets},
+        "blocks": {
+            name: _block(name, own, spec, datasets) for name, own in spec.named_blocks.items()
+        },
         "samples": datasets.get("samples"),
         "gene_sets": datasets.get("gene_sets"),
         "model": model,
@@ -121,24 +125,27 @@ def read_request(
     return kind(**{field.name: given[field.name] for field in fields(kind)})
 
 
-def _block(name: str, spec: JobSpec, datasets: Mapping[str, "Dataset"]) -> BlockRequest:
-    steps = getattr(spec, f"{name}_prepare")
+def _block(
+    name: str, block: BlockSpec, spec: JobSpec, datasets: Mapping[str, "Dataset"]
+) -> BlockRequest:
     return BlockRequest(
         name,
         datasets[name],
-        groups=[each for place, each in datasets.items() if place.startswith(f"{name}_groups")],
+        groups=[
+            each for place, each in datasets.items() if place.partition(".")[0] == f"{name}_groups"
+        ],
         genes=datasets.get(f"{name}_genes"),
-        window=getattr(spec, f"{name}_window"),
+        window=block.window,
         positions=datasets.get(f"{name}_window.positions"),
         # A feature in no group is still tested on its own.
         keeps_ungrouped=spec.ungrouped == "keep" or spec.kind == "association",
-        steps=steps,
+        steps=block.prepare,
         lengths={
             step.lengths: datasets[f"{name}_prepare.{number}.lengths"]
-            for number, step in enumerate(steps)
+            for number, step in enumerate(block.prepare)
             if isinstance(step, Counts) and step.lengths
         },
-        orthogonal=getattr(spec, f"{name}_orthogonal"),
-        keep=getattr(spec, f"keep_{name}"),
-        keep_outer=getattr(spec, f"keep_{name}_outer") or [],
+        orthogonal=block.orthogonal,
+        keep=block.keep,
+        keep_outer=block.keep_outer or [],
     )

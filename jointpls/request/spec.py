@@ -1,9 +1,13 @@
 """The request for an analysis."""
 
 import math
+import re
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -14,26 +18,39 @@ from pydantic import (
 )
 
 from jointpls.request.datasets import DatasetKind
-from jointpls.request.places import dataset_places
+from jointpls.request.places import BLOCK_FIELDS, BLOCKS, dataset_places, flat_options
 from jointpls.request.steps import DatasetId, Step, Window
 
 MAX_COMPONENTS = 50
 MAX_CANDIDATES = 100
 MAX_GRID = 2500
 MAX_LEVELS = 4
+MAX_BLOCKS = 16
 FOLDS, MAX_OUTER_FOLDS = 5, 10
 TUNED = (
     *("components", "x_orthogonal", "y_orthogonal"),
     *("keep_x", "keep_y", "keep_x_outer", "keep_y_outer", "alpha"),
 )
 
-Method = Literal["pls", "spls", "gpls", "sgpls", "joint_sgpls", "o2pls", "so2pls", "go2pls"]
+Method = Literal[
+    "pls",
+    "spls",
+    "gpls",
+    "sgpls",
+    "joint_sgpls",
+    "o2pls",
+    "so2pls",
+    "go2pls",
+    "block_spls",
+    "block_o2pls",
+]
 Repair = Literal["all", "copies", "none"]
-O2PLS_FAMILY = frozenset({"o2pls", "so2pls", "go2pls"})
+O2PLS_FAMILY = frozenset({"o2pls", "so2pls", "go2pls", "block_o2pls"})
+ANY_BLOCKS = frozenset({"block_spls", "block_o2pls"})
 DENSE = frozenset({"pls", "o2pls"})
 NEEDS_GROUPS = frozenset({"gpls", "sgpls", "go2pls"})
-TAKES_GROUPS = NEEDS_GROUPS | {"joint_sgpls"}
-TAKES_ALPHA = frozenset({"sgpls", "joint_sgpls", "go2pls"})
+TAKES_GROUPS = NEEDS_GROUPS | ANY_BLOCKS | {"joint_sgpls"}
+TAKES_ALPHA = ANY_BLOCKS | frozenset({"sgpls", "joint_sgpls", "go2pls"})
 
 
 def _expecting(form: str) -> WrapValidator:
@@ -83,6 +100,51 @@ Item = TypeVar("Item")
 Candidates = Annotated[list[Item], Field(min_length=1, max_length=MAX_CANDIDATES)]
 
 
+# A field that a request without it never shows.
+Added = partial(Field, exclude_if=lambda value: value is None)
+
+
+def _safe_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", name):
+        raise ValueError(
+            "A block's name becomes part of file names. Use up to 32 letters, digits, _ and -, "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+BlockName = Annotated[str, AfterValidator(_safe_name)]
+Link = Annotated[float, Field(ge=0, le=1)]
+
+
+class BlockSpec(BaseModel):
+    """One matrix, with all that is said of it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    data: DatasetId = Field(description="The matrix.")
+    groups: GroupMaps | None = Field(
+        None, description="A map, gene sets or regions; or levels of them, innermost first."
+    )
+    genes: DatasetId | None = Field(
+        None, description="The genes that its features stand for: a map or regions."
+    )
+    window: Window | None = Field(None, description="With regions: how its features meet them.")
+    prepare: Steps = Field([], description="Steps that normalise and filter it, in order.")
+    orthogonal: Count | None = Field(None, description="O2PLS family: components of it alone.")
+    keep: Keep | None = Field(
+        None, description='Groups kept (features, without a map): a number, a list, or "all".'
+    )
+    keep_outer: OuterKeeps | None = Field(
+        None, description="For each outer level of groups, such as pathways: the groups kept."
+    )
+
+    @property
+    def levels(self) -> list[str]:
+        """Its group maps, innermost first."""
+        return [self.groups] if isinstance(self.groups, str) else self.groups or []
+
+
 class CrossValidation(BaseModel):
     """How the settings that the request leaves out are tuned."""
 
@@ -108,6 +170,12 @@ class CrossValidation(BaseModel):
     keep_x_outer: Candidates[Kept] | None = Field(None, description="Candidates, for every level.")
     keep_y_outer: Candidates[Kept] | None = Field(None, description="Candidates, for every level.")
     alpha: Candidates[Alpha] | None = Field(None, description="Candidates.")
+    link: Candidates[Link] | None = Added(None, description="Candidates.")
+    keep: dict[BlockName, Candidates[Kept]] | None = Added(
+        None, description="With blocks: candidates for each, by its name."
+    )
+    keep_outer: dict[BlockName, Candidates[Kept]] | None = Added(None, description="The same.")
+    orthogonal: dict[BlockName, Candidates[Count]] | None = Added(None, description="The same.")
 
     @model_validator(mode="after")
     def _grid_is_within_the_limit(self) -> Self:
@@ -140,11 +208,17 @@ class JobSpec(BaseModel):
     model: DatasetId | None = Field(
         None, description="To predict: the id of a fit job, or for the command its folder."
     )
-    x: DatasetId = Field(description="The first matrix.")
+    x: DatasetId | None = Field(None, description="The first matrix.")
     y: DatasetId | None = Field(None, description="The second matrix.")
+    blocks: dict[BlockName, BlockSpec] | None = Added(
+        None,
+        min_length=1,
+        max_length=MAX_BLOCKS,
+        description="In place of x and y: any matrices, by name.",
+    )
     samples: DatasetId | None = Field(None, description="A sample sheet.")
     outcome: OutcomeColumns | None = Field(
-        None, description="In place of y: columns of the sheet. Text or two values are classes."
+        None, description="Columns of the sheet. Text or two values are classes."
     )
     study: Column | None = Field(None, description="The sheet's column that names the study.")
     subject: Column | None = Field(
@@ -200,6 +274,10 @@ class JobSpec(BaseModel):
     )
     keep_y_outer: OuterKeeps | None = Field(None, description="The same for y.")
     alpha: Alpha | None = Field(None, description="Sparsity inside groups.")
+    link: Link | None = Added(
+        None,
+        description="Several blocks and an outcome: the weight of two blocks' covariance, where a block's with the outcome has 1.",
+    )
     start: Literal["dense", "sparse"] | None = Field(
         None,
         description="Where components start. Left out: sparse if anything is tuned, else dense.",
@@ -220,15 +298,30 @@ class JobSpec(BaseModel):
         places = dataset_places(self.model_dump())
         return {place.path: (place.holder[place.key], place.kinds) for place in places}
 
-    def levels(self, block: str) -> list[str]:
-        """A block's group maps, innermost first."""
-        given = getattr(self, f"{block}_groups")
-        return [given] if isinstance(given, str) else given or []
+    @property
+    def named_blocks(self) -> dict[str, BlockSpec]:
+        """`blocks`, or the flat fields of x and y in that form."""
+        flat = {name: flat_options(vars(self), name) for name in BLOCKS if getattr(self, name)}
+        return self.blocks or {name: BlockSpec.model_construct(**own) for name, own in flat.items()}
+
+    def spelled(self, block: str, option: str) -> str:
+        """The field that holds one of a block's options."""
+        return f"blocks.{block}.{option}" if self.blocks else BLOCK_FIELDS[option].format(block)
+
+    @property
+    def sides(self) -> int:
+        """The blocks that are related to each other, an outcome among them."""
+        return len(self.named_blocks) + bool(self.outcome)
 
     @property
     def keeps(self) -> list[Keep | None]:
         """What the request fixes for each level of each block."""
-        return [self.keep_x, self.keep_y, *(self.keep_x_outer or []), *(self.keep_y_outer or [])]
+        blocks = self.named_blocks.values()
+        return [keep for block in blocks for keep in (block.keep, *(block.keep_outer or []))]
+
+    @property
+    def is_grouped(self) -> bool:
+        return any(block.groups for block in self.named_blocks.values())
 
     @property
     def outcomes(self) -> list[str]:
@@ -238,11 +331,13 @@ class JobSpec(BaseModel):
     def chosen_method(self) -> Method:
         if self.method:
             return self.method
-        if self.y:
-            return "go2pls" if self.x_groups or self.y_groups else "so2pls"
+        if self.sides > 2:
+            return "block_spls"
+        if len(self.named_blocks) == 2:
+            return "go2pls" if self.is_grouped else "so2pls"
         if self.study:
             return "joint_sgpls"
-        return "sgpls" if self.x_groups else "spls"
+        return "sgpls" if self.is_grouped else "spls"
 
     @property
     def chosen_lists(self) -> Literal["tested", "selected"]:
@@ -250,29 +345,44 @@ class JobSpec(BaseModel):
 
     @property
     def chosen_repair(self) -> Repair:
-        return self.repair or ("all" if self.tunable and (self.y or self.outcome) else "copies")
+        return self.repair or ("all" if self.tunable and self.sides > 1 else "copies")
 
     @property
     def tunable(self) -> list[str]:
         """The fields that its method has, and that the request leaves open."""
-        method, grouped = self.chosen_method, bool(self.x_groups or self.y_groups)
-        applies = {
-            "components": not any(isinstance(keep, list) for keep in self.keeps),
-            "x_orthogonal": method in O2PLS_FAMILY,
-            "y_orthogonal": method in O2PLS_FAMILY and bool(self.y),
-            "keep_x": method not in DENSE,
-            "keep_y": method not in DENSE and bool(self.y),
-            "keep_x_outer": len(self.levels("x")) > 1,
-            "keep_y_outer": len(self.levels("y")) > 1,
-            "alpha": method in TAKES_ALPHA
-            and grouped
-            and (method != "go2pls" or bool(self.listed("alpha"))),
-        }
-        return [field for field in TUNED if applies[field] and getattr(self, field) is None]
+        method, blocks = self.chosen_method, self.named_blocks
+
+        def of_blocks(option: str, applies: Callable[[BlockSpec], bool]) -> list[str]:
+            left = (name for name, own in blocks.items() if getattr(own, option) is None)
+            return [self.spelled(name, option) for name in left if applies(blocks[name])]
+
+        tunes_alpha = method in ("sgpls", "joint_sgpls") or (
+            method in TAKES_ALPHA and self.listed("alpha")
+        )
+        counted = self.components or any(isinstance(keep, list) for keep in self.keeps)
+        return [
+            *["components"] * (not counted),
+            *of_blocks("orthogonal", lambda _: method in O2PLS_FAMILY),
+            *of_blocks("keep", lambda _: method not in DENSE),
+            *of_blocks("keep_outer", lambda own: len(own.levels) > 1),
+            *["alpha"] * bool(tunes_alpha and self.is_grouped and self.alpha is None),
+            # Where nothing may be tuned, it has a default.
+            *["link"] * bool(self.outcome and self.sides > 2 and self.link is None and self.cv),
+        ]
+
+    @property
+    def candidates(self) -> dict[str, list[Any]]:
+        """Those that `cv` lists, by the field that they are for."""
+        given = vars(self.cv) if self.cv else {}
+        found = {field: given[field] for field in (*TUNED, "link") if given.get(field)}
+        for option in ("orthogonal", "keep", "keep_outer"):
+            found |= {
+                f"blocks.{name}.{option}": own for name, own in (given.get(option) or {}).items()
+            }
+        return found
 
     def listed(self, field: str) -> list[Any] | None:
-        """The candidates that `cv` lists for a field."""
-        return getattr(self.cv, field) if self.cv else None
+        return self.candidates.get(field)
 
     @model_validator(mode="after")
     def _fields_fit_together(self) -> Self:

@@ -7,12 +7,13 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from jointpls.notices import quoted
-from jointpls.request.spec import CrossValidation
+from jointpls.request.spec import BlockSpec, CrossValidation
 from jointpls.request.steps import Step, Window
 
 # The objects inside a request, by the last name in an error's path. A step goes by its own.
 NESTED: dict[str, type[BaseModel]] = {
     "cv": CrossValidation,
+    "window": Window,
     "x_window": Window,
     "y_window": Window,
     **{
@@ -24,7 +25,7 @@ NESTED: dict[str, type[BaseModel]] = {
 
 def field_of(error: Mapping[str, Any]) -> str:
     """The field at fault; empty when the fault lies in a combination of fields."""
-    return ".".join(str(part)[:100] for part in error["loc"])
+    return ".".join(str(part)[:100] for part in error["loc"] if part != "[key]")
 
 
 def explain(
@@ -36,6 +37,8 @@ def explain(
         *parents, name = map(str, error["loc"])
         if parents and parents[-1] in NESTED:
             known = NESTED[parents[-1]].model_fields
+        elif len(parents) == 2 and parents[0] == "blocks":
+            known = BlockSpec.model_fields
         nearest = get_close_matches(name[:100].lower(), sorted(set(known) - {name}), n=1)
         advice = f'Did you mean "{nearest[0]}"?' if nearest else "Leave it out."
         return f"{quoted(field)} is not a known field. {advice}"

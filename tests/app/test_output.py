@@ -5,8 +5,8 @@ import shutil
 from zipfile import ZipFile
 
 import pytest
-
 from jointpls_app.cli.output import MANIFEST, unpack
+
 from jointpls_app.cli.terminal import CommandError
 
 

@@ -27,6 +27,9 @@ class Data:
     blocks: Sequence[Sequence[RawBlock]]  # by block, then by study
     covariates: Array  # (N, c)
     nuisance: Array | None = None  # (N, d): what the tests also adjust for, but not the model
+    # (J, N): 1 where a sample has a block. Elsewhere the block holds any finite values.
+    present: Array | None = None
+    has_outcome: bool = False  # the last block is one
 
     @classmethod
     @on_all_cores()

@@ -276,7 +276,7 @@ class JobSpec(BaseModel):
     alpha: Alpha | None = Field(None, description="Sparsity inside groups.")
     link: Link | None = Added(
         None,
-        description="Several blocks and an outcome: the weight of two blocks' covariance, where a block's with the outcome has 1.",
+        description="With several blocks and an outcome: how much two blocks' covariance counts.",
     )
     start: Literal["dense", "sparse"] | None = Field(
         None,

@@ -14,8 +14,10 @@ from jointpls_engine.inference.scores import overlap_p, span, spikes
 from jointpls_engine.inference.strata import ABSENT, NullModel
 from jointpls_engine.linalg.algebra import Array, Mask, lengths, reciprocal, unit
 from jointpls_engine.linalg.passes import on_all_cores
+from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.fitting import Data, Fitted
 from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.multiblock import of_the_others
 from jointpls_engine.methods.signs import shared_direction
 from jointpls_engine.methods.starts import sparse_or_dense, supported_loadings, supported_score
 from jointpls_engine.selection.refits import Refits, refit
@@ -34,7 +36,7 @@ class TestedComponents(NamedTuple):
 def held_out_scores(
     data: Data, params: Hyperparameters, folds: Folds, loadings: Sequence[Array]
 ) -> Array:
-    """(2, K, N): each sample's scores in X and in Y, summed over the folds that hold it out.
+    """(J, K, N): each sample's scores in each block, summed over the folds that hold it out.
 
     A fold's loadings go to all features that follow the other side's score there. How many the
     model keeps is the noisiest thing that tuning decides, and the lists should not depend on it.
@@ -44,22 +46,34 @@ def held_out_scores(
         def matched(by_component: Sequence[Array], study: int) -> Array:
             return np.hstack(by_component)[refits.places] * refits.signs[..., study, None]
 
-        sides, studies = [], range(len(refits.pairs))
+        own = folds.take(refits.members)
+        sides, studies = [], range(len(refits.views[0]))
         for block, groups in enumerate(params.groups):
             orthogonal = refits.orthogonal[block].scores
-            views = [pair.views[block].deflated(orthogonal) for pair in refits.pairs]
-            others = [each.scores[1 - block] for each in refits.components]
+            views = [view.deflated(orthogonal) for view in refits.views[block]]
+            others = [_other_side(data, each, block, own.weights) for each in refits.components]
             targets = [matched([each[study] for each in others], study) for study in studies]
             loadings, _ = supported_loadings(views, targets, groups)
             fitted = [each.directions[block].loadings for each in refits.components]
             fitted_loadings = np.hstack(fitted)[refits.places] * refits.signs[..., None]
             loadings = sparse_or_dense(loadings, fitted_loadings)
             sides.append(np.dstack([views[n].scores(loadings[:, :, n]) for n in studies]))
-        scores, own = np.stack(sides, axis=1), folds.take(refits.members)
+        scores = np.stack(sides, axis=1) * data.presence[:, None]
         scores *= reciprocal(lengths(scores * own.weights[:, None, None]))[..., None]
         return np.sum(scores * own.tests[:, None, None], axis=0)
 
     return np.sum(refit(data, params, folds.weights, loadings, digest), axis=0)
+
+
+def _other_side(
+    data: Data, component: JointComponent, block: int, weights: Array
+) -> Sequence[Array]:
+    """By study, the scores (B, 1, N) that a block is to follow."""
+    if not data.is_multiblock:
+        return component.scores[1 - block]
+    if data.has_outcome and block < data.measured:
+        return component.scores[-1]
+    return [of_the_others(np.array(component.scores)[:, 0], weights)[block]]
 
 
 def between_blocks(
@@ -78,9 +92,9 @@ def between_blocks(
         found, scores[:, index] = spikes(pair, used)
         # From both scores: a sample that is a spike in one may lie nearly as far out in the other.
         left_out = 1.0 * (np.flatnonzero(found.any(axis=0))[:, None] == np.arange(used.size))
-        own = _held_out_p(pooled.given(left_out) if left_out.size else pooled, pair)
-        resting.append(found.any(axis=0) & (_held_out_p(pooled, pair) <= SIGNIFICANCE < own))
-        p_values[index] = max(own, _next(dimensions, p_values))
+        own = held_out_p(pooled.given(left_out) if left_out.size else pooled, pair)
+        resting.append(found.any(axis=0) & (held_out_p(pooled, pair) <= SIGNIFICANCE < own))
+        p_values[index] = max(own, next_dimension(dimensions, p_values))
         if p_values[index] <= SIGNIFICANCE:
             earlier = [one.deflated(t[None, None]) for one, t in zip(earlier, pair, strict=True)]
             pooled = pooled.given(pair)
@@ -88,16 +102,21 @@ def between_blocks(
 
 
 def against_outcome(
-    outcome: View, fitted: Fitted, genes: Groups | None, dimensions: Array, *, are_classes: bool
+    outcome: View,
+    fitted: Fitted,
+    genes: Sequence[Groups | None],
+    dimensions: Array,
+    *,
+    are_classes: bool,
 ) -> TestedComponents:
-    """For one measurement or for classes. `outcome` is standardised, and `genes` are X's.
+    """For one measurement or for classes. `outcome` is standardised, and `genes` are each block's.
 
     A component's score is its contrast of the outcome, less the earlier ones, as all features that
     follow it would draw it. One that has no contrast left only sharpens the prediction, and fails.
     """
-    x_views, y_views = fitted.views
+    *blocks, y_views = fitted.views
     spreads = np.sqrt(sum(view.squares[0] for view in y_views))
-    loadings = fitted.model.blocks[1].loadings
+    loadings = fitted.model.blocks[-1].loadings
     scores = unit(outcome.scores(shared_direction(loadings * spreads)[None])[0])
     p_values, columns = np.ones(len(scores)), outcome.columns()[0]
     distinct = np.zeros(len(scores), dtype=bool)
@@ -106,9 +125,16 @@ def against_outcome(
             continue
         contrasts = span(NullModel.independent(outcome).pooled, columns)
         if len(contrasts) > 1:
-            follower = supported_score(x_views, left, genes)
+            followers = [
+                supported_score(views, left, own) for views, own in zip(blocks, genes, strict=False)
+            ]
+            follower = unit(np.array(followers)).sum(axis=0) if followers[1:] else followers[0]
             left = unit(follower @ contrasts.T @ contrasts) if follower.any() else left
-        scores[index], p_values[index], distinct[index] = left, _next(dimensions, p_values), True
+        scores[index], p_values[index], distinct[index] = (
+            left,
+            next_dimension(dimensions, p_values),
+            True,
+        )
         outcome = outcome.deflated(left[None, None])
     if not are_classes:
         scores = spikes(scores, outcome.weights[0] > 0)[1]
@@ -119,12 +145,12 @@ def _residual(view: View, score: Array) -> Array:
     return score - (view.basis[0] @ score) @ view.basis[0]
 
 
-def _next(dimensions: Array, p_values: Array) -> float:
+def next_dimension(dimensions: Array, p_values: Array) -> float:
     """The p-value for one more dimension than there are components that pass."""
     return float(dimensions[min(int(np.sum(p_values <= SIGNIFICANCE)), dimensions.size - 1)])
 
 
-def _held_out_p(null: NullModel, pair: Array) -> float:
+def held_out_p(null: NullModel, pair: Array) -> float:
     """One-sided: the scores (2, N) were learnt to rise together."""
     z = normal_z(np.array(overlap_p(null, pair[:1], pair[1:]))) / np.sqrt(FOLD_INFLATION)
     covariance = sum(np.vecdot(*stratum.coordinates(pair)) for stratum in null.pooled)

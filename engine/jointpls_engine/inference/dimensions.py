@@ -63,7 +63,7 @@ class Principal(NamedTuple):
     sparse: Array
 
 
-class _Lead(NamedTuple):
+class Lead(NamedTuple):
     p: float
     own: Array  # (N,): a score of the block that was searched
     other: Array
@@ -73,7 +73,7 @@ class _Lead(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Remainder:
+class Remainder:
     """What is left of one block."""
 
     view: View
@@ -179,12 +179,12 @@ def shared_dimensions(
     if params.per_study:
         parts = data.views(weights, replace(params, scale=True, low_rank=False))
     are_classes = False, y_is_outcome and bool(sampling.classes.any())
-    x, y = map(_Remainder, views, parts, genes, principal, are_classes)
+    x, y = map(Remainder, views, parts, genes, principal, are_classes)
     null = NullModel.of(y.view, sampling, y.directions, per_study=params.per_study)
 
     p_values, pairs = [], list[tuple[Array, Array]]()
     while len(pairs) < most:
-        p, t, u = _strongest_lead(x, y, null)
+        p, t, u = strongest_lead(x, y, null)
         p_values.append(p)
         if p > SIGNIFICANCE:
             break
@@ -201,18 +201,21 @@ def shared_dimensions(
     return Dimensions(np.maximum.accumulate(p_values), starts)
 
 
-def _strongest_lead(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
-    """The ways of looking share the level, by weight. The costly one is tried only if need be."""
+def strongest_lead(
+    x: Remainder, y: Remainder, null: NullModel, *, single_pairs: bool = True
+) -> Lead:
+    """The ways of looking share the level, by weight. `single_pairs` is costly, and comes last."""
     if not (null.pooled and len(x.directions) and len(y.directions)):
-        return _Lead(1.0, *np.zeros((2, x.view.samples)))
+        return Lead(1.0, *np.zeros((2, x.view.samples)))
     if x.view.width < y.view.width:
-        return _strongest_lead(y, x, null).swapped()
+        return strongest_lead(y, x, null, single_pairs=single_pairs).swapped()
     ways = [(1, _canonical(x, y, null)), (1, _regressors(x, y, null))]
     if y.is_narrow:
         ways.append((NARROW_WEIGHT, _genes(x, y.regressors, null)))
     else:
         ways += [(1, _genes(x, y.regressors, null)), (1, _genes(y, x.regressors, null).swapped())]
-    total = sum(weight for weight, _ in ways) + PAIRS_WEIGHT * (not y.is_narrow)
+    single_pairs &= not y.is_narrow
+    total = sum(weight for weight, _ in ways) + PAIRS_WEIGHT * single_pairs
 
     def joined() -> float:
         weights = [weight for weight, _ in ways]
@@ -220,23 +223,23 @@ def _strongest_lead(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
         p = cauchy([min(lead.p, 0.5) for _, lead in ways], weights)
         return min(float(p) * total / sum(weights), 1)
 
-    if joined() > SIGNIFICANCE and not y.is_narrow:
+    if joined() > SIGNIFICANCE and single_pairs:
         ways.append((PAIRS_WEIGHT, _pairs(x, y, null)))
     _, best = min(ways, key=lambda way: way[1].p / way[0])
-    return _Lead(joined(), *unit(np.array([best.own, best.other])) * np.sqrt(null.free))
+    return Lead(joined(), *unit(np.array([best.own, best.other])) * np.sqrt(null.free))
 
 
-def _canonical(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
+def _canonical(x: Remainder, y: Remainder, null: NullModel) -> Lead:
     """The leading principal scores of one block, all together, against the other's."""
     sets = [(x.leading(rank), y.leading(rank)) for rank in RANKS]
     p_values = np.array([overlap_p(null, *pair) for pair in sets])
     t, u = (orthonormal_basis(own[None], x.view.weights)[0] for own in sets[p_values.argmin()])
     left, _, right = np.linalg.svd(t @ u.T)
     p = cauchy(p_values)
-    return _Lead(float(p), left[:, 0] @ t, right[0] @ u)
+    return Lead(float(p), left[:, 0] @ t, right[0] @ u)
 
 
-def _regressors(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
+def _regressors(x: Remainder, y: Remainder, null: NullModel) -> Lead:
     """Each block's regressors against the other's. Stronger ones are likelier to matter."""
     block, none = RawBlock.of(x.regressors.T), np.empty((x.view.samples, 0))
     view = standardise([block], none, x.view.weights, scale=True)
@@ -245,10 +248,10 @@ def _regressors(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
     theirs, ours = np.unravel_index(np.argmin(tests.p / weights), weights.shape)
     p = cauchy(tests.p.ravel(), weights.ravel())
     sign = np.copysign(1, tests.effects[theirs, ours])
-    return _Lead(float(p), sign * x.regressors[ours], y.regressors[theirs])
+    return Lead(float(p), sign * x.regressors[ours], y.regressors[theirs])
 
 
-def _genes(block: _Remainder, regressors: Array, null: NullModel) -> _Lead:
+def _genes(block: Remainder, regressors: Array, null: NullModel) -> Lead:
     """One block's genes against the other's regressors."""
     scores = block.split(regressors)
     by_study = [part.covariances(own) for part, own in zip(block.parts, scores, strict=True)]
@@ -265,7 +268,7 @@ def _genes(block: _Remainder, regressors: Array, null: NullModel) -> _Lead:
     return _best_of(block.view.only(features), genes, regressors, null, count * len(regressors))
 
 
-def _pairs(x: _Remainder, y: _Remainder, null: NullModel) -> _Lead:
+def _pairs(x: Remainder, y: Remainder, null: NullModel) -> Lead:
     """X's features against Y's, once the strong factors of both are out of the way."""
     factors = [own[lengths(own) > 1.5 * lengths(own[-1])] for own in (x.directions, y.directions)]
     if len(strong := np.vstack(factors)):
@@ -298,7 +301,7 @@ def _clipped(view: View, features: Indices) -> Array:
 
 def _best_of(
     view: View, genes: Groups | None, regressors: Array, null: NullModel, count: int
-) -> _Lead:
+) -> Lead:
     """Simes's test of a shortlist from `count` tests."""
     tests = related_genes(view, null, regressors, genes)
     p = np.min(np.sort(tests.p, axis=None) * count / np.arange(1, tests.p.size + 1))
@@ -306,7 +309,7 @@ def _best_of(
     regressor, gene = np.unravel_index(best, tests.p.shape)
     feature = view.only(tests.leads[regressor, gene, None]).columns()[0, 0] * view.weights[0]
     sign = np.copysign(1, tests.effects[regressor, gene])
-    return _Lead(float(p), sign * feature, regressors[regressor])
+    return Lead(float(p), sign * feature, regressors[regressor])
 
 
 def _shortlist(strengths: Array) -> Indices:

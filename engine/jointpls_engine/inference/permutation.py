@@ -1,4 +1,4 @@
-"""A permutation test of whether X and Y are related at all.
+"""A permutation test of whether any two linked blocks, X and Y, are related at all.
 
 It uses nothing that was tuned, so tuning on the same data cannot bias it. A fixed set of
 statistics covers signals from one feature to all of them: how much of each block's features
@@ -21,7 +21,14 @@ import numpy as np
 from jointpls_engine.data.groups import Groups
 from jointpls_engine.data.principal import principal_scores
 from jointpls_engine.data.views import View, runs
-from jointpls_engine.linalg.algebra import Array, Indices, orthonormal_basis, reciprocal, unit
+from jointpls_engine.linalg.algebra import (
+    Array,
+    Indices,
+    orthonormal_basis,
+    project_out,
+    reciprocal,
+    unit,
+)
 from jointpls_engine.linalg.passes import batch_room, chunks, each, on_all_cores
 from jointpls_engine.methods.fitting import Data
 from jointpls_engine.methods.method import Hyperparameters
@@ -29,6 +36,7 @@ from jointpls_engine.selection.resampling import Permutations, SamplingDesign
 
 # How many principal scores of the other block a statistic uses.
 RANKS = (1, 3, 10)
+FEWEST_SHUFFLED = 3
 
 
 class _Exchangeable(NamedTuple):
@@ -156,17 +164,39 @@ def permutation_statistics(
     data: Data, params: Hyperparameters, scores: Sequence[Array], draws: Permutations
 ) -> Array:
     """The test statistics (B, m) under each of `draws`, given the `permutation_scores`."""
-    x_views, y_views = data.views(np.ones((1, data.samples)), params)
-    x_scores, y_scores = (own[: max(1, own.any(axis=1).sum())] for own in scores)
-    x_groups, y_groups = params.groups
-    studies = runs([view.samples for view in x_views])
-    shuffler = Shuffler(draws.sampling, data.covariates)
+    parts = (_of_pair(data, params, scores, draws, pair) for pair in data.linked)
+    return np.hstack([np.zeros((len(draws.numbers), 0)), *parts])
+
+
+def _of_pair(
+    data: Data,
+    params: Hyperparameters,
+    scores: Sequence[Array],
+    draws: Permutations,
+    pair: tuple[int, int],
+) -> Array:
+    """Only the samples that have both blocks change places."""
+    weights = data.presence[pair[0], None] * data.presence[pair[1]]
+    has = weights[0] > 0
+    if has.sum() < FEWEST_SHUFFLED:
+        return np.zeros((len(draws.numbers), 1))
+    studies = range(len(data.study_sizes)) if params.per_study else [None]
+    x_views, y_views = ([data.view(n, weights, params, study) for study in studies] for n in pair)
+    x_scores, y_scores = (scores[n][: max(1, scores[n].any(axis=1).sum())] for n in pair)
+    if not has.all():
+        draws = draws._replace(sampling=draws.sampling.among(has))
+        x_scores, y_scores = (_among(own, x_views[0]) for own in (x_scores, y_scores))
+    x_groups, y_groups = (params.groups[n] for n in pair)
+    parts = runs([view.samples for view in x_views])
+    shuffler = Shuffler(draws.sampling, data.covariates[has])
 
     def batch(members: slice) -> Array:
         own = draws._replace(numbers=draws.numbers[members])
-        shuffled = shuffler.shuffled(x_scores, y_scores, own)
-        t, u = ([scores[..., run] for run in studies] for scores in shuffled)
-        cosines = [x_scores[:, run] @ own.mT for run, own in zip(studies, u, strict=True)]
+        shuffled = [np.zeros((len(own.numbers), *each.shape)) for each in (x_scores, y_scores)]
+        moved = shuffler.shuffled(x_scores[:, has], y_scores[:, has], own)
+        shuffled[0][..., has], shuffled[1][..., has] = moved
+        t, u = ([scores[..., run] for run in parts] for scores in shuffled)
+        cosines = [x_scores[:, run] @ own.mT for run, own in zip(parts, u, strict=True)]
         canonical = [
             sum(np.linalg.svdvals(each[:, :rank, :rank])[:, 0] ** 2 for each in cosines)
             for rank in RANKS
@@ -179,6 +209,12 @@ def permutation_statistics(
     # The products have temporaries of nearly their own size.
     room = batch_room(data.samples * (x_views[0].width + y_views[0].width)) * 3 // 5
     return np.vstack(each(batch, chunks(len(draws.numbers), cells, room)))
+
+
+def _among(scores: Array, view: View) -> Array:
+    """`scores` (k, N) made orthonormal again on the samples of `view`, and zero elsewhere."""
+    left = project_out(scores[None, : max(1, view.free_samples // 3)], view.basis, view.weights)
+    return orthonormal_basis(left, view.weights)[0] * view.weights
 
 
 def permutation_test(statistics: Array) -> PermutationTest:

@@ -46,7 +46,7 @@ class JointComponent(NamedTuple):
         return cls(solution.directions, scores, solution.iterations, solution.converged)
 
 
-class Deflation(Protocol):
+class Extraction(Protocol):
     """A batch of fits part of the way through their components."""
 
     def component(self, penalties: Sequence[Penalty], precision: Precision) -> JointComponent:
@@ -55,11 +55,15 @@ class Deflation(Protocol):
     def after(self, component: JointComponent) -> Self:
         """What is left once a component (of one candidate) has been taken."""
 
+
+class Deflation(Extraction, Protocol):
+    """One whose members can go on apart, as the candidates of two blocks need."""
+
     def take(self, members: Members) -> Self: ...
 
 
 def extract(
-    deflation: Deflation, penalties: Sequence[Sequence[Penalty]], precision: Precision
+    deflation: Extraction, penalties: Sequence[Sequence[Penalty]], precision: Precision
 ) -> Iterator[JointComponent]:
     """A component for each row of `penalties` (K, J), worked out as it is asked for."""
     for number, own in enumerate(penalties, start=1):

@@ -23,6 +23,7 @@ class Hyperparameters:
     per_study: bool = False  # joint-sgPLS: each study has its own loadings
     low_rank: bool = False  # fill missing cells from a few components, not by the mean
     starts: Starts | None = None  # None: each component starts from the dense one, as in the papers
+    link: float = 1.0  # of two measured blocks among three or more, where one and an outcome have 1
 
     @property
     def groups(self) -> list[Groups | None]:

@@ -8,9 +8,18 @@ import numpy as np
 
 from jointpls_engine.data.pairs import Pair, block_views
 from jointpls_engine.data.views import View
-from jointpls_engine.linalg.algebra import Array, Indices, Mask, orthonormal_basis, reciprocal, unit
+from jointpls_engine.linalg.algebra import (
+    Array,
+    Indices,
+    Mask,
+    orthonormal_basis,
+    project_out,
+    reciprocal,
+    unit,
+)
 from jointpls_engine.methods.components import JointComponent
 from jointpls_engine.methods.method import Orthogonal
+from jointpls_engine.methods.multiblock import of_the_others
 from jointpls_engine.methods.penalties import Direction
 from jointpls_engine.methods.signs import largest_sign
 
@@ -41,6 +50,7 @@ class BlockFit:
     orthogonal_duals: Array  # (count, N), or empty: see `Orthogonal`
     varies: Mask  # (p,): false for a constant feature, whose loadings are zero
     shares: Shares
+    explained: Array  # (K,): what each component adds to `shares.explained`
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,7 @@ class _Regressions(NamedTuple):
     shares: Shares
     orthogonal_loadings: Array
     redundancy: Array  # (K, S): squared correlations of its features with each foreign score
+    explained: Array  # (K,)
 
 
 def describe(
@@ -78,28 +89,14 @@ def describe(
 
     def part(block: int, views: Sequence[View]) -> BlockFit:
         own, other = fits[block], scores[1 - block]
-        directions = (each.directions[block] for each in components)
-        joined = Direction._make(np.hstack(arrays)[0] for arrays in zip(*directions, strict=True))
+        joined = _joined(components, block)
         spreads = np.sqrt(np.vecdot(other, other) * (other.shape[1] - 1))
-        signs, shares = largest_sign(own.orthogonal_loadings)[:, None], own.shares
         if block and not is_symmetric:
             # Deflated on T, Y's own scores overlap, and |U|² could exceed |Y|².
-            shares = shares._replace(joint=shares.predicted)
-        return BlockFit(
-            loadings=joined.loadings,
-            scores=scores[block],
-            associations=joined.covariances * reciprocal(spreads)[:, None, None],
-            importance=joined.importance,
-            kept=joined.kept,
-            outer_importance=joined.outer_importance,
-            outer_kept=joined.outer_kept,
-            vip=_vip(joined.loadings, fits[1 - block].redundancy),
-            orthogonal_loadings=own.orthogonal_loadings * signs,
-            orthogonal_scores=orthogonal[block].scores[0] * signs,
-            orthogonal_duals=orthogonal[block].duals[0],
-            varies=np.any([view.squares[0] > 0 for view in views], axis=0),
-            shares=shares,
-        )
+            own = own._replace(shares=own.shares._replace(joint=own.shares.predicted))
+        associations = joined.covariances * reciprocal(spreads)[:, None, None]
+        credit = fits[1 - block].redundancy
+        return _part(joined, scores[block], associations, own, credit, orthogonal[block], views)
 
     return Model(
         blocks=[part(block, views) for block, views in enumerate(block_views(pairs))],
@@ -110,11 +107,86 @@ def describe(
     )
 
 
+def describe_blocks(
+    views: Sequence[View],
+    components: Sequence[JointComponent],
+    orthogonal: Sequence[Orthogonal],
+    link: float | None,
+) -> Model:
+    """`describe` for three blocks or more. With a `link`, the last is an outcome.
+
+    A block's other side is then the outcome's scores, and else the consensus of the other blocks'.
+    """
+    scores = np.concatenate([[own for (own,) in each.scores] for each in components], axis=2)
+    others = of_the_others(scores, np.ones((1, scores.shape[3])))
+    links = 1 - np.eye(len(views))
+    if link is not None:
+        others[:-1] = scores[-1] * (scores[:-1] != 0)
+        links[:-1, :-1] *= link
+    blocks, correlations = [], []
+    for block, (view, own, other) in enumerate(zip(views, scores, others, strict=True)):
+        other = project_out(other, view.basis, view.weights) * (other != 0)
+        fit = _regress([Pair(view, view)], [own], [other], orthogonal[block].scores)
+        if link is not None and block == len(views) - 1:
+            fit = fit._replace(shares=fit.shares._replace(joint=fit.shares.predicted))
+        correlations.append(np.vecdot(unit(own * (other != 0)), unit(other))[0])
+        associations = view.covariances(unit(other))[0, :, None] / np.sqrt(view.weights.sum() - 1)
+        credit = np.square(correlations[-1])[:, None]
+        joined = _joined(components, block)
+        blocks.append(_part(joined, own[0], associations, fit, credit, orthogonal[block], [view]))
+    measured = np.array(correlations[: None if link is None else -1])
+    return Model(
+        blocks,
+        objective=np.einsum("jl,jkn,lkn->k", links, scores[:, 0], scores[:, 0])
+        / (2 * (scores.shape[3] - 1)),
+        correlations=np.clip(
+            measured.sum(axis=0) / np.count_nonzero(measured, axis=0).clip(1), -1, 1
+        ),
+        iterations=np.hstack([each.iterations for each in components])[0],
+        converged=np.hstack([each.converged for each in components])[0],
+    )
+
+
+def _joined(components: Sequence[JointComponent], block: int) -> Direction:
+    directions = (each.directions[block] for each in components)
+    return Direction._make(np.hstack(arrays)[0] for arrays in zip(*directions, strict=True))
+
+
+def _part(
+    joined: Direction,
+    scores: Array,
+    associations: Array,
+    fit: _Regressions,
+    credit: Array,
+    orthogonal: Orthogonal,
+    views: Sequence[View],
+) -> BlockFit:
+    """`credit` (K, S) is what each component counts for in the VIP."""
+    signs = largest_sign(fit.orthogonal_loadings)[:, None]
+    return BlockFit(
+        loadings=joined.loadings,
+        scores=scores,
+        associations=associations,
+        importance=joined.importance,
+        kept=joined.kept,
+        outer_importance=joined.outer_importance,
+        outer_kept=joined.outer_kept,
+        vip=_vip(joined.loadings, credit),
+        orthogonal_loadings=fit.orthogonal_loadings * signs,
+        orthogonal_scores=orthogonal.scores[0] * signs,
+        orthogonal_duals=orthogonal.duals[0],
+        varies=np.any([view.squares[0] > 0 for view in views], axis=0),
+        shares=fit.shares,
+        explained=fit.explained,
+    )
+
+
 def _regress(
     pairs: Sequence[Pair], own: Sequence[Array], other: Sequence[Array], orthogonal: Array
 ) -> _Regressions:
     """Regress X on its own, the other block's and its orthogonal scores, in one pass."""
     sums, redundancy, loadings = np.zeros(4), [], np.empty((0, pairs[0].x.width))
+    gains = np.zeros(own[0].shape[1])
     for pair, own_scores, other_scores in zip(pairs, own, other, strict=True):
         view, count = pair.x, own_scores.shape[1]
         sets = [own_scores, other_scores] + ([orthogonal] if orthogonal.size else [])
@@ -122,12 +194,14 @@ def _regress(
         products = pair.x_covariances(np.hstack(bases))[0]
         explained, predicted, removed = np.split(np.vecdot(products, products), [count, 2 * count])
         sums += np.sum(own_scores**2), removed.sum(), explained.sum(), predicted.sum()
+        gains += explained
         with_other = (unit(other_scores) @ bases[1].mT)[0] @ products[count : 2 * count]
         redundancy.append(np.square(with_other) @ reciprocal(view.squares[0]))
         if orthogonal.size:
             loadings = np.linalg.pinv((bases[2] @ orthogonal.mT)[0]) @ products[2 * count :]
     total = sum(pair.x.squares.sum() for pair in pairs)
-    return _Regressions(Shares(*(sums / total).tolist()), loadings, np.stack(redundancy, axis=1))
+    shares = Shares(*(sums / total).tolist())
+    return _Regressions(shares, loadings, np.stack(redundancy, axis=1), gains / total)
 
 
 def _vip(loadings: Array, redundancy: Array) -> Array:

@@ -32,23 +32,42 @@ class StudyPredictor(NamedTuple):
 
 
 @on_all_cores()
-def build_predictors(data: Data, params: Hyperparameters, fitted: Fitted) -> list[StudyPredictor]:
-    """For each study, what predicts the second block from the first; from `fit(data, params)`."""
+def build_predictors(
+    data: Data, params: Hyperparameters, fitted: Fitted, block: int = 0
+) -> list[StudyPredictor]:
+    """For each study, what predicts the last block from this `block`; from `fit(data, params)`.
+
+    Among three blocks or more, only an outcome is predicted, and else just the scores.
+    """
     predictors, covariates = [], iter(runs(data.study_sizes))
-    (x_fit, y_fit), (x_views, y_views) = fitted.model.blocks, fitted.views
+    x_fit, y_fit = fitted.model.blocks[block], fitted.model.blocks[-1]
+    x_views, y_views = fitted.views[block], fitted.views[-1]
     all_scores = np.vstack([x_fit.scores, x_fit.orthogonal_scores])
     parts = runs([view.samples for view in x_views])
     for index, (x_view, y_view, run) in enumerate(zip(x_views, y_views, parts, strict=True)):
-        loadings, scores = x_fit.loadings[None, :, index], all_scores[:, run]
+        loadings, scores, has = (
+            x_fit.loadings[None, :, index],
+            all_scores[:, run],
+            x_view.weights[0],
+        )
         if x_fit.orthogonal_duals.size:
             loadings = np.hstack([loadings, x_view.covariances(x_fit.orthogonal_duals[None])])
-        rotation = scores @ _solver(x_view.scores(loadings)[0]).T @ loadings[0]
+        rotation = scores @ _solver(x_view.scores(loadings)[0] * has).T @ loadings[0]
 
         filtered = y_view.deflated(y_fit.orthogonal_scores[None, :, run])
+        if data.is_multiblock and not data.has_outcome:
+            filtered = filtered.only(np.arange(1))
         slopes = filtered.covariances(_solver(x_fit.scores[:, run])[None])[0]
-        for x, y in zip(x_view.studies, y_view.studies, strict=True):
-            own = data.covariates[next(covariates)]
-            predictors.append(_for_study(x, y, own, rotation, scores[:, x.samples], slopes, params))
+        for x, y in zip(x_view.studies, filtered.studies, strict=True):
+            own = data.covariates[next(covariates)], has[x.samples]
+            predictors.append(
+                _for_study(x, y, *own, rotation, scores[:, x.samples], slopes, params)
+            )
+    if data.is_multiblock and not data.has_outcome:
+        return [
+            own._replace(y_weights=own.y_weights[:, :0], y_effects=own.y_effects[:, :0])
+            for own in predictors
+        ]
     return predictors
 
 
@@ -75,23 +94,25 @@ def _for_study(
     x: ScaledStudy,
     y: ScaledStudy,
     covariates: Array,
+    has: Array,
     rotation: Array,
     scores: Array,
     slopes: Array,
     params: Hyperparameters,
 ) -> StudyPredictor:
     covariate_means = covariates.mean(axis=0)
-    solver = _solver(np.vstack([np.ones(len(covariates)), (covariates - covariate_means).T]))
+    design = np.vstack([np.ones(len(covariates)), (covariates - covariate_means).T])
+    solver = _solver(design)
     centre, fill = x.means[0], (np.empty(0), np.empty(0), np.empty(0))
     if params.low_rank:
-        centre, spreads, loadings, ridge = learn_low_rank(x.raw, np.ones(x.raw.samples))
+        centre, spreads, loadings, ridge = learn_low_rank(x.raw, has)
         fill = spreads, loadings, np.array([ridge])
 
     x_weights = rotation * x.factors
     score_effects = np.zeros((len(solver), len(scores)))
     if covariates.size or params.low_rank:
         raw = x.raw.combine(x_weights[None], slice(None), x.fills)[0]
-        score_effects = solver @ (raw - (x_weights @ centre)[:, None] - scores).T
+        score_effects = _solver(design * has) @ (raw - (x_weights @ centre)[:, None] - scores).T
     y_effects = y.raw.correlate(solver[None], y.fills)[0]
     y_effects[0] += y.raw.offsets
     y_weights = slopes * reciprocal(y.factors)

@@ -32,6 +32,16 @@ def oriented(component: JointComponent, pairs: Sequence[Pair]) -> JointComponent
     return component._replace(directions=list(map(_signed, (x, y), signs)), scores=scores)
 
 
+def oriented_together(component: JointComponent) -> JointComponent:
+    """For three blocks or more, whose scores rise together: the first to take part decides."""
+    first = next(own.loadings for own in component.directions if own.loadings.any())
+    signs = largest_sign(first)
+    return component._replace(
+        directions=[_signed(direction, signs) for direction in component.directions],
+        scores=[[own * signs] for (own,) in component.scores],
+    )
+
+
 def shared_direction(loadings: Array) -> Array:
     """(…, S, q) -> (…, q): what the studies' loadings share, whatever their signs; with theirs."""
     shared = np.linalg.svd(loadings, full_matrices=False)[2][..., 0, :]

@@ -5,11 +5,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jointpls_engine.data.pairs import Pair, held_cells
+from jointpls_engine.data.pairs import held_cells
+from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices
 from jointpls_engine.linalg.passes import batch_room, chunks, each
 from jointpls_engine.methods.components import ROUGH, JointComponent
-from jointpls_engine.methods.fitting import Data
+from jointpls_engine.methods.fitting import Data, fit_members
 from jointpls_engine.methods.method import Hyperparameters, Orthogonal
 from jointpls_engine.methods.penalties import Penalty
 
@@ -20,7 +21,7 @@ Digest = TypeVar("Digest")
 
 class Refits(NamedTuple):
     members: slice
-    pairs: Sequence[Pair]  # only their views can still be used
+    views: Sequence[Sequence[View]]  # by block, then by study with loadings of its own
     orthogonal: Sequence[Orthogonal]
     components: Sequence[JointComponent]
     places: tuple[Indices, Indices]  # index (B, K, …) into the order of the full fit
@@ -40,26 +41,30 @@ def refit(
     """
 
     def batch(members: slice) -> Digest:
-        pairs = data.pairs(weights[members], params)
-        orthogonal, found = params.method.fit(pairs, params, ROUGH, overwrite=True)
+        views, (orthogonal, found) = fit_members(data, weights[members], params, ROUGH)
         components = list(found)
         order, signs = _match(components, loadings)
         places = np.arange(len(order))[:, None], order
-        return digest(Refits(members, pairs, orthogonal, components, places, signs))
+        return digest(Refits(members, views, orthogonal, components, places, signs))
 
     return each(batch, _batches(data, params, len(weights)))
 
 
 def _batches(data: Data, params: Hyperparameters, count: int) -> list[slice]:
     """Runs of `count` fits that can share their passes within a bounded memory."""
-    p, q = widths = data.widths
+    widths, width = data.widths, sum(data.widths)
     studies = len(data.study_sizes) if params.per_study else 1
     components = len(params.penalties)
-    cells = 4 * components * (studies * (p + q) + data.samples) + held_cells(data.samples, p, q)
+    cells = 4 * components * (studies * width + data.samples)
+    cells += (
+        4 * width * (1 if params.starts else len(widths))
+        if data.is_multiblock
+        else held_cells(data.samples, *widths)
+    )
     cells += 8 * components * sum(map(Penalty.extra_memberships, params.penalties[0], widths))
     cells += 6 * len(data.study_sizes) * (data.covariates.shape[1] + 1) * data.samples
     # Two batches at least, for a second thread, unless the passes that they share would be thin.
-    room = batch_room(data.samples * (p + q))
+    room = batch_room(data.samples * width)
     return chunks(count, cells, min(room, cells * max(-(-count // 2), WORTH_A_PASS)))
 
 

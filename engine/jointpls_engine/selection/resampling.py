@@ -38,6 +38,7 @@ class SamplingDesign:
     classes: Indices
     subjects: Indices
     ranks: Indices  # all different
+    patterns: Indices | None = None  # samples with the same number have the same blocks
 
     @classmethod
     def of(
@@ -59,13 +60,24 @@ class SamplingDesign:
     def subject_count(self) -> int:
         return int(self.subjects.max()) + 1
 
+    def among(self, chosen: Mask) -> Self:
+        """For some of the samples. Studies and classes keep their numbers."""
+        subjects, ranks = (
+            np.unique(own[chosen], return_inverse=True)[1] for own in (self.subjects, self.ranks)
+        )
+        return type(self)(self.studies[chosen], self.classes[chosen], subjects, ranks)
+
     def folds(self, seed: int, count: int, repeats: int = 1, *, among: Mask | None = None) -> Folds:
-        """Folds of whole subjects, balanced over studies and classes, of the samples `among`."""
+        """Folds of whole subjects, of the samples `among`, even in studies, classes and blocks."""
         among = np.ones(self.subjects.size, dtype=bool) if among is None else among
         present = np.bincount(self.subjects[among], minlength=self.subject_count) > 0
         tests = []
         for repeat in range(repeats):
-            draws = np.random.default_rng([seed, _FOLDS, repeat]).random(self.subject_count)
+            rng = np.random.default_rng([seed, _FOLDS, repeat])
+            draws = rng.random(self.subject_count)
+            if self.patterns is not None:  # Those alike follow each other, and so are dealt apart.
+                places = rng.permutation(self.patterns.max() + 1)[self.patterns]
+                np.maximum.at(draws, self.subjects, places + draws[self.subjects])
             order = np.lexsort((draws, self._strata))
             dealt = np.full(self.subject_count, -1)
             dealt[order[present[order]]] = np.arange(present.sum()) % count

@@ -26,6 +26,7 @@ class TunedValues(NamedTuple):
     orthogonal: Sequence[int]
     alpha: float
     starts: Starts | None = None
+    link: float = 1.0
 
     @property
     def components(self) -> int:
@@ -77,6 +78,7 @@ class Search:
     components: Candidates = None
     blocks: Sequence[BlockSearch] = (BlockSearch(), BlockSearch())
     alphas: Sequence[float] = (0.0,)
+    links: Sequence[float] = (1.0,)  # the weakest first
     rule: Rule = "one_se"
     folds: int = 5
     repeats: int = 1
@@ -85,6 +87,11 @@ class Search:
     def given(self, starts: Starts) -> Self:
         """Once the dimensions that the blocks share have been found."""
         return replace(self, template=replace(self.template, starts=starts))
+
+    @property
+    def nested(self) -> Self:
+        """Inside a fold: with one fewer, so that the inner folds are as large as the outer ones."""
+        return replace(self, folds=max(self.folds - 1, min(self.folds, 3)))
 
     @property
     def fewest_components(self) -> int:
@@ -128,7 +135,8 @@ class Search:
     @property
     def is_fixed(self) -> bool:
         """Whether the model takes nothing from the data but its fit."""
-        return self.counts_are_fixed and self.sparsity_is_fixed and not self.sparse_starts
+        is_given = self.counts_are_fixed and self.sparsity_is_fixed and is_fixed(self.links)
+        return is_given and not self.sparse_starts
 
     def first_choice(self, components: int | None = None) -> TunedValues:
         """Each setting's first candidate, which is the whole answer when all are fixed."""
@@ -140,7 +148,7 @@ class Search:
         rows = [self.by_block([first(own, 1) for own in self.keeps(n)]) for n in range(count)]
         keeps = [np.array(block) for block in zip(*rows, strict=True)]
         orthogonal = [first(own.orthogonal, 0) for own in self.blocks]
-        return TunedValues(keeps, orthogonal, self.alphas[0], self.template.starts)
+        return TunedValues(keeps, orthogonal, self.alphas[0], self.template.starts, self.links[0])
 
     def params(self, choice: TunedValues) -> Hyperparameters:
         """What to fit, once `choice` has been made."""
@@ -150,6 +158,7 @@ class Search:
             penalties=[self.penalties(keeps, choice.alpha) for keeps in rows],
             orthogonal=choice.orthogonal,
             starts=choice.starts,
+            link=choice.link,
         )
 
 

@@ -130,7 +130,7 @@ def _component_by_component(
         if not is_fixed(search.components):
             vanished = not component.directions[0].loadings.any(axis=(1, 2, 3)).all()
             losses.append(criterion.model_losses() + (np.nan if vanished else 0))
-            count, table = _choose_count(np.array(losses), search)
+            count, table = choose_count(np.array(losses), search)
             tuning = tuning._replace(components=table)
             # Left open, the search ends at the first component that does not earn its place.
             if search.components is None and count <= index:
@@ -141,7 +141,8 @@ def _component_by_component(
     return tuning._replace(choice=choice, sparsity=rows)
 
 
-def _choose_count(losses: Array, search: Search) -> tuple[int, list[CountTrial]]:
+def choose_count(losses: Array, search: Search) -> tuple[int, list[CountTrial]]:
+    """From the `losses` (n, B) of the models with 1 to n components."""
     counts = np.arange(1, len(losses) + 1)
     if search.components and (listed := np.isin(counts, search.components)).any():
         counts, losses = counts[listed], losses[listed]
@@ -176,10 +177,8 @@ def held_out(
     The results of all folds add up to the input of `performance`. Several folds may be given at
     once only when nothing is to be tuned.
     """
-    # One fold fewer inside, so that the inner folds are as large as the outer ones.
-    inner = replace(search, folds=max(search.folds - 1, min(search.folds, 3)))
     among = folds.weights[0] > 0
-    choice = tune(data, sampling, inner, seed, among=among, principal=principal).choice
+    choice = tune(data, sampling, search.nested, seed, among=among, principal=principal).choice
     params, are_classes = search.params(choice), search.target == "classes"
     cells = data.samples * (data.widths[1] if are_classes else 1)
     runs = chunks(len(folds.weights), cells, LARGE_CELLS)
@@ -227,12 +226,15 @@ def performance(figures: Array, sampling: SamplingDesign) -> HeldOutMetrics:
     classes = sampling.classes
     wrong = figures[_GUESS] != classes
     commonest = sampling.class_counts(sampling.studies).max(axis=1)
-    aucs = [_auc(row, classes == code) for code, row in enumerate(figures[_CLASSES:])]
+    seen = np.unique(classes)  # A block may lack some.
+    aucs = [_auc(figures[_CLASSES + code], classes == code) for code in seen if seen.size > 1]
     return result._replace(
         error_rate=float(wrong.mean()),
         baseline_error=float(1 - commonest.sum() / classes.size),
-        balanced_error=float(np.mean(np.bincount(classes, wrong) / np.bincount(classes))),
-        auc=float(np.mean(aucs)),
+        balanced_error=float(
+            np.mean(np.bincount(classes, wrong)[seen] / np.bincount(classes)[seen])
+        ),
+        auc=float(np.mean(aucs)) if aucs else None,
     )
 
 

@@ -83,7 +83,7 @@ def run_component_tests(
     ).p_values
     if held_out is None:
         are_classes = bool(sampling.classes.any())
-        tested = against_outcome(predicted, fitted, genes[0], dimensions, are_classes=are_classes)
+        tested = against_outcome(predicted, fitted, genes, dimensions, are_classes=are_classes)
     else:
         null = NullModel.of(predicted, sampling, held_out[1])
         tested = between_blocks(predicted, null, held_out, dimensions)

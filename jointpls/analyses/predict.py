@@ -1,6 +1,7 @@
 """The `predict` job, which replays a fit on new samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,80 +14,130 @@ from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.mapping.alleles import COPIES, align
 from jointpls.assemble.mapping.features import MappedFeatures
 from jointpls.assemble.orientation import Oriented, by_sheet, orient_by_features
-from jointpls.assemble.pairing import Samples, pair_samples, unmeasured
+from jointpls.assemble.pairing import Samples, pair_samples, unite_samples, unmeasured
 from jointpls.assemble.preparation.steps import replay
 from jointpls.assemble.sheet import Sheet
 from jointpls.io.contents import Tables, Wide
-from jointpls.io.models import ClassNames, FittedModel
-from jointpls.notices import InputError, counted, examples
+from jointpls.io.models import BlockModel, ClassNames
+from jointpls.notices import InputError, counted, examples, quoted
 from jointpls.request.analyses import PredictRequest
 from jointpls.result import Result
 from jointpls.runner import Runner
-from jointpls.summary import Features, Summary
+from jointpls.summary import BlockUsage, Summary
+from jointpls.request.places import BLOCKS
+from jointpls.tables.sharing import consensus_table
 from jointpls.tables.blocks import by_component
 from jointpls_engine.errors import LARGEST_VALUE
-from jointpls_engine.linalg.algebra import Array, Indices, Mask
+from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.prediction import StudyPredictor, project
 from jointpls_engine.transforms.filters import compact
 from jointpls_engine.transforms.normalisation import find_cells
 
 
+class Projected(NamedTuple):
+    """One block of the new samples."""
+
+    samples: Samples
+    scores: Array  # (K + orthogonal, n)
+    predicted: Array  # (n, q)
+    baseline: Array  # (n, q): what their studies and covariates alone predict
+    usage: BlockUsage
+
+
 def run_prediction(request: PredictRequest, runner: Runner) -> Result:
-    ledger, model = Ledger(), request.model
-    description, predictors = model.description, model.predictors
-    (asked,) = request.blocks.values()
+    ledger, model, tables = Ledger(), request.model, Tables()
     with runner.stage("predict"):
-        matrix = orient_by_features(asked, model.feature_ids)
-        samples, studies, covariates = _design(request, asked.name, matrix, ledger)
-        ids, values, absent = _features(model, asked.name, matrix, samples, ledger)
-        _check_coverage(matrix.source.filename, ids, absent, predictors, ledger)
-
-        mend_new_samples(
-            values,
-            ids,
-            samples.ids,
-            matrix.source.filename,
-            ledger,
-            mends=description.mends_wild_cells,
-        )
-        measured = ~unmeasured(values, np.arange(len(values)))
-        samples = samples.without(~measured, ledger, f"with no value in {matrix.source.filename}")
-        y_ids, joint = model.response_ids, len(predictors[0].y_weights)
-        scores = np.empty((len(values), len(predictors[0].x_weights)))
-        y = np.empty((len(values), len(y_ids)))
-        for study, predictor in enumerate(predictors):
-            rows = slice(None) if len(predictors) == 1 else studies == study
-            scores[rows], y[rows] = project(predictor, values[rows], covariates[rows])
-        scores, y = scores[measured].T, y[measured]
-
-    labels = {"sample": samples.ids}
-    tables: Tables = {f"{asked.name}_scores.csv": by_component(labels, scores[:joint])}
-    if len(scores) > joint:
-        tables[f"{asked.name}_orthogonal_scores.csv"] = by_component(labels, scores[joint:])
-    tables["predictions.csv"] = (
-        _outcome_table(samples.ids, description.outcomes, y)
-        if description.outcomes
-        else Wide.of(samples.ids, y_ids, y, np.arange(len(y)))
-    )
-    block = NamedBlock(
-        asked.name,
-        matrix.source.filename,
-        MappedFeatures(ids.filter(~absent), np.flatnonzero(~absent)),
-        matrix.samples_in,
-    )
-    # Absent features and unmeasured samples are all missing, and are reported as such.
-    filled = len(y) * len(block.features.ids) - find_cells(values.T, np.isfinite)[0]
-    if filled:
-        cells = counted(filled, "missing cell")
-        ledger.warn("missing_values", f"Filled {cells} of {block.title} as the fit did its own.")
+        known = {name: _block_model(name, request) for name in request.blocks}
+        found = {name: _project(request, name, block, ledger) for name, block in known.items()}
+    for name, own in found.items():
+        labels, joint = {"sample": own.samples.ids}, len(known[name].predictors[0].y_weights)
+        tables[f"{name}_scores.csv"] = by_component(labels, own.scores[:joint])
+        if len(own.scores) > joint:
+            tables[f"{name}_orthogonal_scores.csv"] = by_component(labels, own.scores[joint:])
+    samples, predicted, usage = own.samples, own.predicted, ledger.sample_usage(len(own.samples))
+    if len(model.blocks) > 1:
+        samples, scores, predicted = _joined(request, found, ledger)
+        tables["scores.csv"] = consensus_table(samples, scores)
+        tables["sample_blocks.csv"] = PREDICT_BLOCKS_TABLE
+        usage = PREDICT_SAMPLES
+    if outcomes := model.description.outcomes:
+        tables["predictions.csv"] = _outcome_table(samples.ids, outcomes, predicted)
+    elif len(model.response_ids):
+        tables["predictions.csv"] = Wide.of(samples.ids, model.response_ids, predicted, np.arange(len(samples)))
+    features: dict[str, BlockUsage | None] = {} if request.spec.blocks else dict.fromkeys(BLOCKS)
     summary = Summary(
         settings=request.spec,
-        samples=ledger.sample_usage(len(samples)),
-        features=Features(x=block.usage(ledger, np.ones(0, dtype=bool), filled), y=None),
+        samples=usage,
+        features=features | {name: own.usage for name, own in found.items()},
         provenance=provenance(request, runner),
     )
     return conclude(request, summary, tables, ledger)
+
+
+def _block_model(name: str, request: PredictRequest) -> BlockModel:
+    blocks = request.model.blocks
+    if name in blocks or (name == "x" and len(blocks) == len(request.blocks) == 1):
+        return blocks.get(name) or next(iter(blocks.values()))
+    raise InputError(
+        "unknown_block",
+        f"The model does not predict from a block named {quoted(name)}. Give blocks, with any of "
+        f"{examples(list(blocks), shown=20)}.",
+    )
+
+
+def _project(request: PredictRequest, name: str, model: BlockModel, ledger: Ledger) -> Projected:
+    matrix = orient_by_features(request.blocks[name], model.feature_ids)
+    filename, predictors = matrix.source.filename, model.predictors
+    samples, studies, covariates = _design(request, name, matrix, ledger)
+    ids, values, absent = _features(model, name, matrix, samples, ledger)
+    _check_coverage(filename, ids, absent, predictors, ledger)
+    mends = request.model.description.mends_wild_cells
+    mend_new_samples(values, ids, samples.ids, filename, ledger, mends=mends)
+
+    scores = np.empty((len(values), len(predictors[0].x_weights)))
+    predicted, baseline = np.empty((2, len(values), len(request.model.response_ids)))
+    for study, predictor in enumerate(predictors):
+        rows = slice(None) if len(predictors) == 1 else studies == study
+        scores[rows], predicted[rows] = project(predictor, values[rows], covariates[rows])
+        if len(request.model.blocks) > 1:
+            joint = scores[rows][:, : len(predictor.y_weights)]
+            baseline[rows] = predicted[rows] - joint @ predictor.y_weights
+    measured = ~unmeasured(values, np.arange(len(values)))
+    # Beside other blocks, an empty row is only a block that the sample lacks.
+    notes = ledger if len(request.blocks) == 1 else Ledger()
+    samples = samples.without(~measured, notes, f"with no value in {filename}")
+
+    features = MappedFeatures(ids.filter(~absent), np.flatnonzero(~absent))
+    block = NamedBlock(name, filename, features, matrix.samples_in)
+    # Absent features and unmeasured samples are all missing, and are reported as such.
+    if filled := len(samples) * len(features.ids) - find_cells(values.T, np.isfinite)[0]:
+        cells = counted(filled, "missing cell")
+        ledger.warn("missing_values", f"Filled {cells} of {filename} as the fit did its own.")
+    usage = block.usage(ledger, np.ones(0, dtype=bool), filled)
+    return Projected(samples, scores[measured].T, predicted[measured], baseline[measured], usage)
+
+
+def _joined(
+    request: PredictRequest, found: Mapping[str, Projected], ledger: Ledger
+) -> tuple[Samples, Array, Array]:
+    """The samples that any block has, their consensus scores (K, N), and predictions (N, q)."""
+    model = request.model
+    ids = {name: own.samples.ids for name, own in found.items()}
+    none = {name: np.zeros(len(own), bool) for name, own in ids.items()}
+    samples = unite_samples(ids, none, request.datasets, None, ledger)
+    shape = len(model.blocks), len(samples)
+    scores = np.zeros((*shape, next(iter(model.blocks.values())).spreads.size))
+    parts, baseline = np.zeros((*shape, len(model.response_ids))), np.zeros((shape[1], len(model.response_ids)))
+    for index, (name, block) in enumerate(model.blocks.items()):
+        if own := found.get(name):
+            rows = samples.places[name][has := samples.has(name)]
+            scores[index, has] = own.scores[: block.spreads.size, rows].T * reciprocal(block.spreads)
+            parts[index, has], baseline[has] = (own.predicted - own.baseline)[rows], own.baseline[rows]
+    # A block says nothing in a study that lacked it, and its scores there are zero.
+    has_scores = np.count_nonzero(scores, axis=2) > 0
+    predicted = model.blend.predict(baseline, parts, has_scores) if model.blend else baseline
+    return samples, (scores.sum(axis=0) * reciprocal(np.sum(scores != 0, axis=0))).T, predicted
 
 
 def _design(
@@ -138,7 +189,7 @@ def _design(
 
 @on_all_cores()
 def _features(
-    model: FittedModel, name: str, matrix: Oriented, samples: Samples, ledger: Ledger
+    model: BlockModel, name: str, matrix: Oriented, samples: Samples, ledger: Ledger
 ) -> tuple[pa.Array, Array, Mask]:
     """The model's features, their prepared values, and which of them the matrix cannot give."""
     ids, filename = model.feature_ids, matrix.source.filename
@@ -158,7 +209,7 @@ def _features(
             "empty those cells.",
         )
     ledger.leave_out(name, ids.filter(lacking), f"of the model that {filename} lacks")
-    if not (steps := model.description.steps):
+    if not (steps := model.steps):
         return ids, by_feature.T, absent
     prepared = replay(
         steps, dict(model.learnt), by_feature.T, samples.ids, ids, filename=filename, ledger=ledger

@@ -53,7 +53,7 @@ class BaseRequest:
 class PredictRequest(BaseRequest):
     model: "FittedModel"
 
-    ALSO_TAKES = (*BaseRequest.ALSO_TAKES, "blocks")
+    ALSO_TAKES = (*BaseRequest.ALSO_TAKES, "y", "blocks")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def _foreign_fields(spec: JobSpec) -> list[str]:
 
 def _blocks(spec: JobSpec) -> Iterator[str]:
     if not spec.blocks:
-        if not spec.x:
+        if not (spec.x or (spec.y and spec.kind == "predict")):
             yield "x is required: the first matrix. For several with names, give blocks."
         return
     flat = {field.format(name) for field in BLOCK_FIELDS.values() for name in BLOCKS}

@@ -38,7 +38,7 @@ def block_tables(
     block, fit, _, rates = fitted
     ids = block.features.ids
     studies = pa.array(design.studies.names) if per_study and design.studies else None
-    order = design.samples.order
+    order = design.samples.order_in(block.name)
     samples = {"sample": design.samples.ids.take(order)}
 
     if studies is None:

@@ -26,14 +26,12 @@ def diagnostic_tables(
     parts = list(zip(fitted.views, runs([view.samples for view in fitted.views]), strict=True))
     yield "correlations.csv", _correlations(fitted.block, fitted.fit, parts, design)
     if outliers and not fitted.block.is_outcome:
-        yield "outliers.csv", _outliers(fitted.fit, parts, design.samples)
+        yield "outliers.csv", _outliers(fitted, parts, design.samples)
 
 
-def _outliers(fit: BlockFit, parts: Parts, samples: Samples) -> pa.Table:
-    scores, order = (
-        np.vstack([fit.scores, fit.orthogonal_scores]),
-        samples.order,
-    )
+def _outliers(fitted: FittedBlock, parts: Parts, samples: Samples) -> pa.Table:
+    scores = np.vstack([fitted.fit.scores, fitted.fit.orthogonal_scores])
+    order = samples.order_in(fitted.block.name)
     found = Distances(
         *np.hstack([distances(view, scores[:, run]) for view, run in parts])[:, order]
     )
@@ -44,6 +42,8 @@ def _outliers(fit: BlockFit, parts: Parts, samples: Samples) -> pa.Table:
 def _correlations(block: NamedBlock, fit: BlockFit, parts: Parts, design: Design) -> pa.Table:
     leading = [strongest(loadings, CORRELATED_FEATURES) for loadings in fit.loadings]
     features, tables = np.unique(np.concatenate(leading)), []
+    if not features.size:
+        return by_component({"feature": block.features.ids[:0]}, fit.scores[:, :0])
     for study, (view, run) in enumerate(parts):
         labels = {"feature": block.features.ids.take(features)}
         if design.studies and len(parts) > 1:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jointpls_engine.selection.multiblock import BlockTuning
 from jointpls_engine.selection.search import Search, Tuning
 
 
@@ -36,6 +37,29 @@ def tuning_tables(
             trials
         )
         yield "cv_sparsity.csv", pa.table(columns | outer)
+
+
+def block_tuning_tables(
+    names: Sequence[str], search: Search, tuning: BlockTuning
+) -> Iterator[tuple[str, pa.Table]]:
+    """For three blocks or more. `names` are those of the measured ones."""
+    if models := tuning.models:
+        columns = _columns(models, "components")
+        for index, name in enumerate(names):
+            columns[f"{name}_orthogonal"] = [trial.orthogonal[index] for trial in models]
+        columns |= _columns(models, "link", "mean", "se", "chosen")
+        columns["criterion"] = ["relative_error"] * len(models)
+        tuned = (trial.tuned for trial in models)
+        columns["tuned"] = [own if isinstance(own, str) else f"{names[own]}_orthogonal" for own in tuned]
+        yield "cv_components.csv", pa.table(columns)
+    if trials := tuning.sparsity:
+        columns = {
+            "component": [f"comp{trial.component}" for trial in trials],
+            "block": [names[trial.block] for trial in trials],
+            **_columns(trials, "level", "keep", "mean", "se", "chosen"),
+            "criterion": ["stability" if search.rule == "stability" else "relative_error"] * len(trials),
+        }
+        yield "cv_sparsity.csv", pa.table(columns)
 
 
 def _columns(trials: Sequence[Any], *fields: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A job's request, with the datasets and the model that the store holds for it."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,7 @@ def stored_request(backend: Backend, job: Any, held: ExitStack, runner: Runner) 
         by_id[row["id"]] = dataset
     named = {place: by_id[dataset_id] for place, (dataset_id, _) in spec.datasets().items()}
     return read_request(
-        spec, named, _model(backend, spec.model, named["x"]) if spec.model else None
+        spec, named, _model(backend, spec.model, named.values()) if spec.model else None
     )
 
 
@@ -54,7 +55,7 @@ def stored_upload(
     return None
 
 
-def _model(backend: Backend, job_id: str, new: Dataset) -> FittedModel:
+def _model(backend: Backend, job_id: str, new: Iterable[Dataset]) -> FittedModel:
     def row() -> Any:
         for found in backend.database.read(select(jobs).filter_by(id=job_id)):
             return found
@@ -66,10 +67,12 @@ def _model(backend: Backend, job_id: str, new: Dataset) -> FittedModel:
     except (FileNotFoundError, FilesMissing):
         row()  # Raises the real cause if it has just been deleted.
         raise
-    if model.alleles is None and (new.alleles is not None or new.spec.bim):
-        fitted_on = JOB_FORMAT.upgraded(fit["spec"], fit["spec_version"])["x"]
-        if (alleles := _alleles(backend, fitted_on)) is not None:
-            return replace(model, alleles=alleles_for(model.feature_ids, alleles))
+    block = model.blocks.get("x")
+    if block and block.alleles is None and any(own.alleles is not None or own.spec.bim for own in new):
+        fitted_on = JOB_FORMAT.upgraded(fit["spec"], fit["spec_version"]).get("x")
+        if fitted_on and (alleles := _alleles(backend, fitted_on)) is not None:
+            block = replace(block, alleles=alleles_for(block.feature_ids, alleles))
+            return replace(model, blocks={**model.blocks, "x": block})
     return model
 
 

@@ -13,6 +13,7 @@ from jointpls import limits
 from jointpls.notices import Notice
 from jointpls.request.datasets import DatasetKind, DatasetSpec
 from jointpls.request.spec import (
+    MAX_BLOCKS,
     MAX_CANDIDATES,
     MAX_COMPONENTS,
     MAX_GRID,
@@ -21,6 +22,7 @@ from jointpls.request.spec import (
     JobSpec,
 )
 from jointpls.summary import CheckSummary, FitSummary, Progress, Summary
+from jointpls.summary.blocks import BlocksSummary
 from jointpls.summary.association import AssociationSummary
 from jointpls_engine.constants import MAX_STUDIES
 
@@ -72,7 +74,7 @@ class JobView(BaseModel):
     spec: JobSpec = Field(description="The fields that the request gave.")
     warnings: list[Notice] = Field(description="Of reading its datasets, then of the analysis.")
     error: Notice | None
-    summary: FitSummary | AssociationSummary | CheckSummary | Summary | None
+    summary: FitSummary | BlocksSummary | AssociationSummary | CheckSummary | Summary | None
     files: list[str] | None = Field(description="The paths of its results.")
     created_at: datetime
     started_at: datetime | None
@@ -115,6 +117,7 @@ class Limits(BaseModel):
     max_components: int = MAX_COMPONENTS
     max_candidates: int = MAX_CANDIDATES
     max_grid_size: int = MAX_GRID
+    max_blocks: int = MAX_BLOCKS
     max_group_levels: int = MAX_LEVELS
     max_studies: int = MAX_STUDIES
     max_folds: int = _most(CrossValidation, "folds")

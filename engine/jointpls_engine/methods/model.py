@@ -38,7 +38,8 @@ class BlockFit:
     """One block of a model with K components. S is 1 unless each study has its own loadings."""
 
     loadings: Array  # (K, S, p): W or C
-    scores: Array  # (K, N)
+    scores: Array  # (K, N), with 0 where a sample lacks the block
+    other_side: Array  # (K, N): the scores that these follow
     associations: Array  # (K, S, p): unshrunk covariance with the other block's standardised score
     importance: Array  # (K, G), or (K, p) without groups
     kept: Mask  # like importance
@@ -96,7 +97,7 @@ def describe(
             own = own._replace(shares=own.shares._replace(joint=own.shares.predicted))
         associations = joined.covariances * reciprocal(spreads)[:, None, None]
         credit = fits[1 - block].redundancy
-        return _part(joined, scores[block], associations, own, credit, orthogonal[block], views)
+        return _part(joined, (scores[block], other), associations, own, credit, orthogonal[block], views)
 
     return Model(
         blocks=[part(block, views) for block, views in enumerate(block_views(pairs))],
@@ -133,7 +134,7 @@ def describe_blocks(
         associations = view.covariances(unit(other))[0, :, None] / np.sqrt(view.weights.sum() - 1)
         credit = np.square(correlations[-1])[:, None]
         joined = _joined(components, block)
-        blocks.append(_part(joined, own[0], associations, fit, credit, orthogonal[block], [view]))
+        blocks.append(_part(joined, (own[0], other[0]), associations, fit, credit, orthogonal[block], [view]))
     measured = np.array(correlations[: None if link is None else -1])
     return Model(
         blocks,
@@ -154,7 +155,7 @@ def _joined(components: Sequence[JointComponent], block: int) -> Direction:
 
 def _part(
     joined: Direction,
-    scores: Array,
+    scores: tuple[Array, Array],
     associations: Array,
     fit: _Regressions,
     credit: Array,
@@ -165,7 +166,8 @@ def _part(
     signs = largest_sign(fit.orthogonal_loadings)[:, None]
     return BlockFit(
         loadings=joined.loadings,
-        scores=scores,
+        scores=scores[0],
+        other_side=scores[1],
         associations=associations,
         importance=joined.importance,
         kept=joined.kept,

@@ -31,9 +31,9 @@ class Distances(NamedTuple):
 
 @on_all_cores()
 def distances(view: View, scores: Array) -> Distances:
-    """For a batch of one with unit weights, and its `scores` (k, N). One pass over the block."""
+    """For a batch of one whose weights are 1 or 0, and its `scores` (k, N). One pass over the block."""
     basis = orthonormal_basis(scores[None], view.weights)[0]
-    within = np.sqrt(np.square(basis).sum(axis=0) * (view.samples - 1))
+    within = np.sqrt(np.square(basis).sum(axis=0) * (view.weights.sum() - 1))
     squares = _residual_squares(view.deflated(scores[None]))
     beyond = np.sqrt(squares * (squares.sum() > CONSTANT * view.squares.sum()))
 
@@ -41,7 +41,7 @@ def distances(view: View, scores: Array) -> Distances:
     count = max(1, int(basis.any(axis=1).sum()))
     variance = 2 / (9 * count)
     score_limit = np.sqrt(count * (1 - variance + LIMIT_Z * np.sqrt(variance)) ** 3)
-    roots = beyond ** (2 / 3)
+    roots = beyond[view.weights[0] > 0] ** (2 / 3)
     centre = np.median(roots)
     model_limit = (centre + LIMIT_Z * MAD_TO_SD * np.median(np.abs(roots - centre))) ** 1.5
     return Distances(
@@ -74,11 +74,11 @@ def observed_correlations(x: View, y: View) -> tuple[Array, Indices]:
 
 def _observed_residuals(view: View) -> tuple[Array, Array]:
     """Features (p, N) less the studies and covariates, 0 where missing; and 1 where observed."""
-    values, observed = view.columns()[0], np.ones((view.width, view.samples))
+    values, observed = view.columns()[0], np.repeat(view.weights, view.width, axis=0)
     for study in view.studies:
         if study.raw.missing is not None:
-            observed[:, study.samples] = ~study.raw.missing
-    for feature in np.flatnonzero(~observed.all(axis=1)):
+            observed[:, study.samples] *= ~study.raw.missing
+    for feature in np.flatnonzero((observed != view.weights).any(axis=1)):
         weights = observed[None, feature]
         basis = orthonormal_basis(view.basis, weights)
         values[feature] = project_out(values[None, None, feature], basis, weights)
@@ -86,8 +86,8 @@ def _observed_residuals(view: View) -> tuple[Array, Array]:
 
 
 def _residual_squares(view: View) -> Array:
-    """`View.sample_squares` for unit weights, which lets it work in place on cached parts."""
-    basis = view.basis[0]
+    """`View.sample_squares` for weights of 1 or 0, which lets it work in place on cached parts."""
+    basis = view.basis[0] * view.weights
 
     def work(rows: slice) -> Array:
         total = np.zeros(view.samples)
@@ -97,4 +97,4 @@ def _residual_squares(view: View) -> Array:
             total += np.einsum("ij,ij->j", part, part)
         return total
 
-    return np.sum(each_part(work, view.width, view.samples), axis=0)
+    return np.sum(each_part(work, view.width, view.samples), axis=0) * view.weights[0]

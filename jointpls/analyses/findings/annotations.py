@@ -1,6 +1,6 @@
 """Each score against each column of the sample sheet, and the columns that account for one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from jointpls.tables.blocks import component_names
 from jointpls_engine.association.significance import benjamini_hochberg
 from jointpls_engine.constants import SIGNIFICANCE
 from jointpls_engine.inference.scores import Annotation, annotate
+from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Mask
 from jointpls_engine.linalg.passes import each, on_all_cores
 from jointpls_engine.methods.model import Model
@@ -50,12 +51,16 @@ def annotations(
     design, scores = experiment.design, np.array([fit.scores for fit in model.blocks])
     subject = sheet.column_name(request.subject) if request.subject else None
     outcomes = design.response.columns if design.response else {}
+    views = [*(own.view for own in components.comparisons.values()), components.predicted]
 
     def tested(name: str) -> Annotation | None:
         if not (column := _read(sheet, name, experiment)):
             return None
         sampling = SamplingDesign.of(len(design.samples)) if name == subject else design.sampling
-        found = annotate(components.predicted, sampling, scores, *column)
+        if experiment.is_multiblock:
+            found = _of_each_block(model, views, sampling, *column)
+        else:
+            found = annotate(components.predicted, sampling, scores, *column)
         # The scores were fitted to the outcome, which only the component's own test allows for.
         return (
             found._replace(p=np.maximum(found.p, components.p_values))
@@ -91,18 +96,35 @@ def annotations(
     return pa.table(table), sorted(leading.values())
 
 
+def _of_each_block(
+    model: Model, views: Sequence[View], sampling: SamplingDesign, column: Array, known: Mask
+) -> Annotation:
+    """Among three blocks or more: each with its other side, on the samples that have it."""
+    count, found = len(model.correlations), []
+    for fit, view in zip(model.blocks, views, strict=False):
+        if (has := known & (view.weights[0] > 0)).sum() > FEW_VALUES:
+            found.append(annotate(view, sampling, np.array([fit.scores, fit.other_side]), column, has))
+        else:
+            none = np.zeros((2, count))
+            found.append(Annotation(none, none + 1, none, none[0]))
+    r2, p, explained = (np.array([own[part][0] for own in found]) for part in range(3))
+    takes_part = np.array([fit.scores.any(axis=1) for fit in model.blocks])
+    carried = np.mean([own.carried for own in found], axis=0, where=takes_part)
+    return Annotation(r2, p, explained, carried)
+
+
 def _followed(
     name: str, found: Annotation, follows: Mask, measured: int, is_outside_the_model: bool
 ) -> Iterator[Followed]:
     technical = is_outside_the_model and is_technical(name)
     explained = (found.explained * follows)[:measured].max(axis=0)
-    carried = found.carried * follows.all(axis=0)
+    carried = found.carried * (follows.sum(axis=0) > 1)
     named = (explained >= ACCOUNTS) | (carried >= (CONFOUNDS if technical else ACCOUNTS))
     for index in np.flatnonzero(named).tolist():
         yield Followed(
             *(index, name, float(found.r2[:measured, index].max()), technical),
             carries_the_link=bool(carried[index] >= ACCOUNTS),
-            is_the_outcome=measured == 1 and bool(found.r2[1, index] > 0.99),
+            is_the_outcome=measured < len(follows) and bool(found.r2[-1, index] > 0.99),
         )
 
 

@@ -1,5 +1,6 @@
 """What "up" means for each component. Its sign is a convention, so that has to be said."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,38 +35,48 @@ def directed(
     experiment: Experiment,
     model: Model,
     components: ComponentTests | None,
-    genes: BlockGenes,
-) -> tuple[list[Ends], BlockGenes]:
-    """Each component's two ends; and the first block's `genes`, less directions that are not so."""
+    blocks: Sequence[BlockGenes],
+) -> tuple[list[Ends], Sequence[BlockGenes]]:
+    """Each component's two ends; and the measured `blocks`, less directions that are not so."""
     response, weights = experiment.design.response, shared_direction(model.blocks[-1].loadings)
     classes = response.class_names if response else []
+    if experiment.is_multiblock and not response:
+        return [Ends([], [])] * len(weights), blocks
     if not components or request.lists == "selected":
-        return [
-            _between(classes, own) if classes else _with(experiment, own) for own in weights
-        ], genes
+        ends = (_between(classes, own) if classes else _with(experiment, own) for own in weights)
+        return list(ends), blocks
 
-    comparison = components.comparisons[genes.block.name]
+    predicted, scores = components.predicted, components.comparisons[blocks[0].block.name].scores
+    views = [components.comparisons[genes.block.name].view for genes in blocks]
     if not classes:
-        view = components.predicted
-        weights = view.covariances(comparison.scores[None])[0] * reciprocal(np.sqrt(view.squares))
-        if view.width > 1:
-            weights *= _agrees_with_the_list(weights, view, comparison.view, genes)
-        return [_with(experiment, own) for own in weights], genes
+        weights = predicted.covariances(scores[None])[0] * reciprocal(np.sqrt(predicted.squares))
+        predictors = zip(views, blocks if response else blocks[:1], strict=False)
+        for view, genes in predictors if predicted.width > 1 else ():
+            weights *= _agrees_with_the_list(weights, predicted, view, genes)
+        return [_with(experiment, own) for own in weights], blocks
 
     assert response
+    studies = experiment.design.sampling.studies
+    means = scores @ _class_means(predicted, response.values, studies)[0].T
+    if len(classes) > 2:
+        blocks = [
+            _with_true_directions(genes, view, _class_means(view, response.values, studies), means)
+            for genes, view in zip(blocks, views, strict=True)
+        ]
+    return [_between(classes, own) for own in means], blocks
+
+
+def _with_true_directions(genes: BlockGenes, view: View, means_of: Array, means: Array) -> BlockGenes:
+    """A contrast of several classes can be positive while the two that name it say otherwise."""
     assert genes.tests
-    means_of = _class_means(comparison.view, response.values, experiment.design.sampling.studies)
-    means, directions = comparison.scores @ means_of[0].T, genes.directions.copy()
-    # A contrast of several classes can be positive while the two that it is named by say otherwise.
-    for index, own in enumerate(means if len(classes) > 2 else ()):
+    directions = genes.directions.copy()
+    for index, own in enumerate(means):
         contrasts = means_of[:, own.argmax()] - means_of[:, own.argmin()]
         listed = np.flatnonzero(genes.listed[index])
-        for part in (listed[run] for run in chunks(listed.size, comparison.view.samples)):
-            differences = (
-                contrasts @ feature_values(comparison.view, genes.tests.leads[index, part]).T
-            )
+        for part in (listed[run] for run in chunks(listed.size, view.samples)):
+            differences = contrasts @ feature_values(view, genes.tests.leads[index, part]).T
             directions[index, part] *= (directions[index, part] * differences > 0).all(axis=0)
-    return [_between(classes, own) for own in means], replace(genes, directions=directions)
+    return replace(genes, directions=directions)
 
 
 def _agrees_with_the_list(weights: Array, y: View, x: View, genes: BlockGenes) -> Mask:
@@ -78,7 +89,7 @@ def _agrees_with_the_list(weights: Array, y: View, x: View, genes: BlockGenes) -
     for index, signs in enumerate(np.sign(weights)):
         if (listed := genes.in_order(index, genes.listed[index])[:CHECKED_GENES]).size:
             ends = genes.directions[index, listed, None]
-            leads = feature_values(x, genes.tests.leads[index, listed])
+            leads = feature_values(x, genes.tests.leads[index, listed]) * x.weights
             rises = y.covariances(leads[None])[0] * ends * signs > 0
             # With no gene at a feature's own end, those at the other must fall with it.
             asked = (ends == signs) | ~(ends == signs).any(axis=0)
@@ -91,7 +102,7 @@ def _class_means(view: View, indicators: Array, studies: Indices) -> Array:
 
     The first weighs the studies by their size, and the second alike.
     """
-    basis = view.basis[0]
+    basis, indicators = view.basis[0] * view.weights, indicators * view.weights.T
     residuals = indicators.T - indicators.T @ basis.T @ basis
     by_study = np.zeros_like(residuals)
     for study in range(studies.max() + 1):

@@ -51,12 +51,14 @@ def enrichment_tables(
         if not sets or not (sets := _of_size(sets, request.set_sizes, genes, ledger)):
             continue
         names = component_names(len(genes.listed))
+        passes = components.takes_part(genes.block.name)
+        has_scores = components.comparisons[genes.block.name].scores[0].any()
         for index, (name, listed) in enumerate(zip(names, genes.listed, strict=True)):
             labels = genes.block.name, name
             if listed.any() and not listed.all():
                 lists.append(_table(labels, _test_list(sets, genes, index), LISTS_SCHEMA))
-            if components.passes[index] or not index:
-                share = 1 if components.passes[index] else SECOND_CHANCE / len(blocks)
+            if passes[index] or (not index and not components.passes[0] and has_scores):
+                share = 1 if passes[index] else SECOND_CHANCE / len(blocks)
                 columns = _test_ranks(sets, genes, components, index, share)
                 ranks.append(_table(labels, columns, RANKS_SCHEMA))
         if whole := [name for name, own in zip(names, genes.listed, strict=True) if own.all()]:

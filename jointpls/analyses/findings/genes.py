@@ -29,7 +29,7 @@ class BlockGenes:
     rates: Array | None
     tests: GeneTests | None
     q: Array | None
-    confirmed: Mask | None  # at the request's rate, in a component that passes
+    confirmed: Mask | None  # at the request's rate, in a component that the block takes part in
     listed: Mask
     scores: Array  # signed; a list runs from the largest in size down
     directions: Array  # 1 up, -1 down, 0 neither
@@ -55,7 +55,7 @@ class BlockGenes:
             every = components.comparisons[block.name].tests(genes)
             tests = GeneTests._make(each[:, own] for each in every)
             q = np.array([benjamini_hochberg(p) for p in tests.p])
-            confirmed = (q <= request.fdr) & components.passes[:, None]
+            confirmed = (q <= request.fdr) & components.takes_part(block.name)[:, None]
             if request.lists == "tested":
                 listed, scores, directions = confirmed, tests.deviates, tests.directions
         rest = selected, rates, tests, q, confirmed, listed, scores, directions

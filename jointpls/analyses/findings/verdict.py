@@ -1,7 +1,7 @@
 """What was found and how far it can be trusted, in a few sentences."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +47,7 @@ class FitFindings:
     ends: Sequence[Ends]
     followed: Sequence[Followed]
     shifted_sets: int  # that the rank test finds
+    takes_part: Mapping[str, Mask]  # (K,) by measured block: as tested, or else as fitted
 
 
 def give_verdict(
@@ -59,6 +60,8 @@ def give_verdict(
 ) -> tuple[Trust, str]:
     sentences = [_relation(request, experiment, evidence, findings)]
     if findings.p_values is not None and (passes := findings.p_values <= SIGNIFICANCE).any():
+        if experiment.is_multiblock:
+            sentences.append(("supported", _sharing(experiment, findings, passes)))
         if request.lists == "tested":
             sentences += _tested_lists(request, findings, passes)
             sentences += _overall_levels(findings)
@@ -79,7 +82,8 @@ def give_verdict(
 def _relation(
     request: FitRequest, experiment: Experiment, evidence: Evidence, findings: FitFindings
 ) -> Sentence:
-    sides = "the data and the outcome" if experiment.predicted.is_outcome else "the two blocks"
+    sides = "the blocks" if experiment.is_multiblock else "the two blocks"
+    sides = "the data and the outcome" if experiment.predicted.is_outcome else sides
     sampling, response = experiment.design.sampling, experiment.design.response
     if (
         least := sampling.smallest_p(of_classes=bool(response and response.class_names))
@@ -118,6 +122,16 @@ def _relation(
     return "unsupported", f"There is no evidence that {sides} are related ({p}), so {distrust}."
 
 
+def _sharing(experiment: Experiment, findings: FitFindings, passes: Mask) -> str:
+    clauses = []
+    for index in np.flatnonzero(passes):
+        names = [name for name, own in findings.takes_part.items() if own[index]]
+        blocks = "every block" if len(names) == len(findings.takes_part) else _and(names or ["no single block"])
+        verb = "is seen in" if experiment.predicted.is_outcome else "is shared by"
+        clauses.append(f"component {index + 1} {verb} {blocks}")
+    return f"C{'; '.join(clauses)[1:]}."
+
+
 def _tested_lists(request: FitRequest, findings: FitFindings, passes: Mask) -> Iterator[Sentence]:
     rate = f"a false discovery rate of {100 * request.fdr:g}%"
     if not any(genes.listed.any() for genes in findings.genes):
@@ -128,7 +142,7 @@ def _tested_lists(request: FitRequest, findings: FitFindings, passes: Mask) -> I
     for index in np.flatnonzero(passes):
         counts = [(genes, int(genes.listed[index].sum())) for genes in findings.genes]
         lengths = [f"{count:,}" if clauses else _share_of(genes, count) for genes, count in counts]
-        clauses.append(f"component {index + 1} lists {' and '.join(lengths)}")
+        clauses.append(f"component {index + 1} lists {_and(lengths)}")
     yield "supported", f"At {rate}, {'; '.join(clauses)}."
 
 
@@ -247,7 +261,7 @@ def _following(followed: Sequence[Followed]) -> str:
 
 
 def _prediction(experiment: Experiment, evidence: Evidence) -> Iterator[Sentence]:
-    held, design = evidence.performance, experiment.design
+    held, design = next(iter(evidence.performance), None), experiment.design
     if not (design.response and design.response.class_names):
         if held and held.correlation < ONE_SIDED_Z / math.sqrt(len(design.samples)):
             yield (

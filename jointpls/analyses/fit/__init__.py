@@ -31,7 +31,10 @@ from jointpls.analyses.fit.evidence import (
     stability,
 )
 from jointpls.analyses.fit.fitted_model import fitted_model
-from jointpls.analyses.fit.search import can_cross_validate, note_tuning, plan_search, resolved
+from jointpls.analyses.fit.search import can_cross_validate, plan_search, resolved
+from jointpls.analyses.fit.tuning_notes import note_tuning
+from jointpls.tables.sharing import components_table, sharing_tables
+from jointpls_engine.selection.search import Tuning
 from jointpls.analyses.fit.summary import note_caveats, summarise
 from jointpls.assemble.accidents import check_for_accidents
 from jointpls.assemble.experiment import Experiment, Paired, build_experiment, pair_blocks
@@ -45,7 +48,7 @@ from jointpls.tables.blocks import FittedBlock, block_tables, edges_table
 from jointpls.tables.coefficients import coefficient_tables
 from jointpls.tables.diagnostics import diagnostic_tables
 from jointpls.tables.pleiotropy import pleiotropy_table
-from jointpls.tables.tuning import tuning_tables
+from jointpls.tables.tuning import block_tuning_tables, tuning_tables
 from jointpls_engine.errors import NoVariationError, TooManyComponentsError
 from jointpls_engine.inference.permutation import permutation_test
 from jointpls_engine.methods.fitting import Fitted, check_dimensions, fit
@@ -119,17 +122,20 @@ def _tuned(
     tables: Tables,
     ledger: Ledger,
     runner: Runner,
-) -> tuple[TunedValues, HeldOutMetrics | None]:
+) -> tuple[TunedValues, Sequence[HeldOutMetrics]]:
     """What to fit, and how well that does on held-out samples. What was tried joins `tables`."""
     validates = can_cross_validate(request, experiment.design, ledger)
     if not (validates or search.sparse_starts):
-        return search.first_choice(), None
+        return search.first_choice(), ()
     # What even the simplest candidate cannot do fails now, not after the tuning.
     with _explained(request, experiment, simplest := search.params(search.first_choice())):
         check_dimensions(experiment.data, simplest)
     measure = bool(validates and request.cv and request.cv.performance)
     tuning, performance = cross_validate(experiment, search, request.seed, runner, measure=measure)
-    tables.update(tuning_tables(list(experiment.blocks), search, tuning))
+    if isinstance(tuning, Tuning):
+        tables.update(tuning_tables(list(experiment.blocks), search, tuning))
+    else:
+        tables.update(block_tuning_tables(list(request.blocks), search, tuning))
     note_tuning(request, experiment, search, tuning, ledger)
     return tuning.choice, performance
 
@@ -152,11 +158,11 @@ def _findings(
     components: ComponentTests | None,
     ledger: Ledger,
 ) -> tuple[FitFindings, Tables]:
-    genes = []
-    for each in blocks[: len(experiment.measured)]:
-        genes.append(BlockGenes.of(request, each, components))
+    measured = blocks[: len(experiment.measured)]
+    for each in measured:
         note_geneless(each.block, each.fit, ledger)
-    ends, genes[0] = directed(request, experiment, model, components, genes[0])
+    undirected = [BlockGenes.of(request, each, components) for each in measured]
+    ends, genes = directed(request, experiment, model, components, undirected)
     tables, followed, shifted = Tables(gene_tables(genes)), list[Followed](), 0
     if components and experiment.sheet:
         tables["annotations.csv"], followed = annotations(request, experiment, model, components)
@@ -164,9 +170,16 @@ def _findings(
         found = enrichment_tables(request, genes, components, request.gene_sets, ledger)
         shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
         tables |= found
-    return FitFindings(
-        components.p_values if components else None, genes, ends, followed, shifted
-    ), tables
+    takes_part = {
+        name: components.takes_part(name) if components else each.fit.scores.any(axis=1)
+        for name, each in zip(request.blocks, blocks, strict=False)
+    }
+    if experiment.is_multiblock:
+        listed = {each.block.name: each.listed.sum(axis=1) for each in genes}
+        p_values = components.parts if components else {}
+        tables["components.csv"] = components_table(blocks, p_values, takes_part, listed)
+    tested = components.p_values if components else None
+    return FitFindings(tested, genes, ends, followed, shifted, takes_part), tables
 
 
 def _tables(
@@ -181,7 +194,11 @@ def _tables(
             diagnostic_tables(each, design, outliers=is_checked),
         )
         tables |= {f"{each.block.name}_{name}": table for name, table in own}
-    tables["edges.csv"] = edges_table(blocks, design)
+    if experiment.is_multiblock:
+        tables.update(sharing_tables(blocks, design))
+        tables["sample_blocks.csv"] = BLOCKS_TABLE
+    else:
+        tables["edges.csv"] = edges_table(blocks, design)
     if per_study:
         tables["pleiotropy.csv"] = pleiotropy_table(blocks, design)
     if experiment.sheet:
@@ -198,7 +215,7 @@ def _explained(
     request: FitRequest, experiment: Experiment, params: Hyperparameters
 ) -> Iterator[None]:
     """Puts the engine's refusals in the researcher's words."""
-    first, second = blocks = list(experiment.blocks.values())
+    blocks = list(experiment.blocks.values())
     try:
         yield
     except NoVariationError as error:
@@ -218,13 +235,14 @@ def _explained(
             raise InputError("no_variation", message) from None
         part, asked, beside = "components", joint, ""
         if error.block is not None:
-            part, asked = f"{blocks[error.block].name}_orthogonal", params.orthogonal[error.block]
+            part, asked = request.spec.spelled(blocks[error.block].name, "orthogonal"), params.orthogonal[error.block]
             beside = f" beside components = {joint}"
+        widths = [f"{len(block.features.ids):,} in {block.title}" for block in blocks]
+        widths[0] = f"{counted(len(blocks[0].features.ids), 'feature')} in {blocks[0].title}"
         raise InputError(
             "too_many_components",
             f"{part} is {asked}, but the data allow at most {most}{beside}: there are "
             f"{counted(len(experiment.design.samples), 'sample')}, "
-            f"{counted(len(first.features.ids), 'feature')} in {first.title} and "
-            f"{len(second.features.ids):,} in {second.title}, and each component needs a "
+            f"{' and '.join(widths)}, and each component needs a "
             f"dimension of its own. Set {part} to {most}{' or less' if most > 1 else ''}.",
         ) from None

@@ -15,6 +15,8 @@ from jointpls_engine.inference.dimensions import Principal, find_principal
 from jointpls_engine.linalg.algebra import Array
 from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.selection import bootstrap
+from jointpls_engine.selection.multiblock import BlockTuning, held_out_blocks, tune_blocks
+from jointpls_engine.selection.stacking import block_performance
 from jointpls_engine.selection.search import Search, Tuning
 from jointpls_engine.selection.tune import HeldOutMetrics, held_out, performance, tune
 
@@ -26,20 +28,21 @@ Tallies = Sequence[bootstrap.Tally]  # one for each block
 
 
 class Evidence(NamedTuple):
-    performance: HeldOutMetrics | None
+    performance: Sequence[HeldOutMetrics]  # of all blocks; among three or more, then of each
     test: permutation.PermutationTest | None
 
 
 def cross_validate(
     experiment: Experiment, search: Search, seed: int, runner: Runner, *, measure: bool
-) -> tuple[Tuning, HeldOutMetrics | None]:
+) -> tuple[Tuning | BlockTuning, Sequence[HeldOutMetrics]]:
     """Piece 0 tunes on all samples. Each further one does so without a fold, and tests on it."""
     data, sampling = experiment.data, experiment.design.sampling
     repeated = replace(search, folds=outer_folds(search.folds))
     outer = sampling.folds(seed, repeated.folds)
     count, inner = len(outer.weights), search.folds * search.repeats
     passes, rounds = _fit_seconds(experiment, 1)
-    principal = principal_scores(experiment, runner) if search.sparse_starts else None
+    is_tested = search.sparse_starts and not (data.is_multiblock and data.outcome_dimensions == 1)
+    principal = principal_scores(experiment, runner) if is_tested else None
     if search.is_fixed:
         members, sizes, seconds = [slice(None)], [0, count], 0.0
     else:
@@ -50,13 +53,16 @@ def cross_validate(
     def piece(number: int) -> Any:
         if number:
             own = outer.take(members[number - 1])
-            return held_out(data, sampling, repeated, seed, own, principal)
-        return tune(data, sampling, search, seed, principal=principal)
+            return (held_out_blocks if data.is_multiblock else held_out)(data, sampling, repeated, seed, own, principal)
+        return (tune_blocks if data.is_multiblock else tune)(data, sampling, search, seed, principal=principal)
 
     tuning, *folds = runner.map("cv", sizes if measure else [inner], seconds, piece)
     if not folds:
-        return tuning, None
-    return tuning, performance(np.sum(folds, axis=0), sampling)
+        return tuning, ()
+    figures = np.sum(folds, axis=0)
+    if data.is_multiblock:
+        return tuning, block_performance(figures, data, sampling)
+    return tuning, [performance(figures, sampling)]
 
 
 def principal_scores(experiment: Experiment, runner: Runner) -> list[Principal]:
@@ -71,7 +77,7 @@ def cross_fit(
     seed: int,
     runner: Runner,
 ) -> Array:
-    """(2, K, N): each sample's scores in X and in Y, from fits that did not see it."""
+    """(J, K, N): each sample's scores in each block, from fits that did not see it."""
     sampling = experiment.design.sampling
     seconds = sum(_fit_seconds(experiment, len(params.penalties)))
     # Where it is cheap, more splits make it matter less which were drawn; one for each, not at all.
@@ -129,14 +135,17 @@ def permute(
         )
         return permutation.permutation_statistics(data, params, scores, orders)
 
-    p, q = data.widths
-    seconds = 1e-4 + (p * min(q, 10) + q * min(p, 10)) * (4e-11 * data.samples + 4e-9)
+    pairs = [(data.widths[first], data.widths[second]) for first, second in data.linked]
+    seconds = 1e-4 + sum(p * min(q, 10) + q * min(p, 10) for p, q in pairs) * (4e-11 * data.samples + 4e-9)
     return runner.map_runs("permutation", count, seconds, piece)
 
 
 def _fit_seconds(experiment: Experiment, components: int) -> tuple[float, float]:
     """A rough cost of one fit in a batch, on one core: its passes, and its iterations."""
-    samples, (p, q) = experiment.data.samples, experiment.data.widths
+    samples, widths = experiment.data.samples, experiment.data.widths
+    if experiment.is_multiblock:  # Each of its rounds is a pass.
+        return 1e-9 * samples * sum(widths), components * (3e-4 * len(widths) + 2e-7 * sum(widths))
+    p, q = widths
     passes = 1e-9 * samples * (p + q) * (0.5 + 0.04 * min(p, q, samples))
     rounds = components * (1e-4 + (p + q) * (2e-8 if q <= 2 else 1.5e-7))
     return passes, rounds

@@ -1,5 +1,6 @@
 """From the request to the engine's search, and from the choice back to a complete request."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger
 from jointpls.notices import InputError, counted, examples, quoted
 from jointpls.request.analyses import FitRequest, read_request
-from jointpls.request.spec import DENSE, FOLDS, O2PLS_FAMILY, TUNED, CrossValidation, Keep
-from jointpls_engine.methods.method import Hyperparameters
+from jointpls.request.places import BLOCKS
+from jointpls.request.spec import ANY_BLOCKS, DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, Keep
+from jointpls_engine.methods.method import Hyperparameters, JointMethod
+from jointpls_engine.selection.multiblock import BlockTuning
 from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import OuterLevel, Penalty
 from jointpls_engine.methods.pls import PlsMethod
@@ -25,8 +28,8 @@ from jointpls_engine.selection.search import (
 )
 
 ALPHAS = (0.1, 0.5, 0.9)  # Broc et al.'s
+LINKS, FIXED_LINK = (0.0, 0.1, 0.5, 1.0), 0.1  # The second is DIABLO's usual one.
 FEWEST_SUBJECTS = 6
-CANDIDATES_SHOWN = 5
 # With few samples the split would decide the model, and with few features more splits are cheap.
 # Each subject is then held out in turn, which draws nothing; or a given split is repeated.
 FEW_SAMPLES, FEW_FEATURES, REPEATS = 50, 5000, 3
@@ -46,11 +49,11 @@ def axes(request: FitRequest, block: NamedBlock) -> list[Axis]:
     name, groups, asked = block.name, block.features.groups, request.blocks.get(block.name)
     count = len(groups.names if groups else block.features.ids)
     has = f"{block.title} has {counted(count, 'group' if groups else 'feature')}"
-    found = [Axis(f"keep_{name}", asked.keep if asked else None, count, has)]
+    found = [Axis(request.spec.spelled(name, "keep"), asked.keep if asked else None, count, has)]
     for index, level in enumerate(block.features.outer):
         fixed = asked.keep_outer[index] if asked and asked.keep_outer else None
-        has = f"level {index + 2} of {name}_groups has {counted(len(level.names), 'group')}"
-        found.append(Axis(f"keep_{name}_outer", fixed, len(level.names), has))
+        has = f"level {index + 2} of {request.spec.spelled(name, 'groups')} has {counted(len(level.names), 'group')}"
+        found.append(Axis(request.spec.spelled(name, "keep_outer"), fixed, len(level.names), has))
     return found
 
 
@@ -68,13 +71,13 @@ def plan_search(request: FitRequest, experiment: Experiment, ledger: Ledger) -> 
         levels = [OuterLevel(level.groups) for level in outer]
         penalties.append(Penalty(groups=groups.groups if groups else None, outer=levels))
         keep, *keep_outer = (_keeps(request, axis, ledger) for axis in axes(request, block))
-        orthogonal = counts(f"{name}_orthogonal", getattr(request.spec, f"{name}_orthogonal"))
+        asked = request.blocks.get(name)
+        orthogonal = counts(request.spec.spelled(name, "orthogonal"), asked.orthogonal if asked else 0)
         blocks.append(BlockSearch(keep, orthogonal, keep_outer))
     template = Hyperparameters(
-        O2plsMethod()
-        if request.method in O2PLS_FAMILY
-        else PlsMethod(request.mode or "regression"),
+        _method(request),
         penalties=[penalties],
+        orthogonal=[0] * len(penalties),
         scale=request.scale,
         per_study=request.method == "joint_sgpls",
         low_rank=request.missing == "low_rank",
@@ -91,6 +94,7 @@ def plan_search(request: FitRequest, experiment: Experiment, ledger: Ledger) -> 
         components=counts("components", lists[0] if lists else request.components),
         blocks=blocks,
         alphas=sorted(set(cv.alpha or ALPHAS)) if "alpha" in tunable else [request.alpha or 0.0],
+        links=_links(request, experiment),
         rule=cv.rule or ("best" if experiment.design.response else "one_se"),
         folds=folds,
         repeats=cv.repeats or (REPEATS if small and folds < subjects else 1),
@@ -112,76 +116,25 @@ def can_cross_validate(request: FitRequest, design: Design, ledger: Ledger) -> b
     return False
 
 
-def note_tuning(
-    request: FitRequest, experiment: Experiment, search: Search, tuning: Tuning, ledger: Ledger
-) -> None:
-    impossible = [trial for trial in tuning.components if np.isnan(trial.mean)]
-    if impossible and any(map(request.spec.listed, TUNED[:3])):
-        if len(impossible) == len(tuning.components):
-            raise _none_fits(request, experiment, search)
-        shown = ([each.components, *each.orthogonal] for each in impossible[:CANDIDATES_SHOWN])
-        listed = ", ".join("+".join(map(str, counts)) for counts in shown)
-        ledger.warn(
-            "candidates_skipped",
-            f"Skipped {counted(len(impossible), 'candidate')} with more components than the folds "
-            f"allow, such as {listed} (joint + x + y). They have no mean in cv_components.csv.",
-        )
-    choice, blocks = tuning.choice, experiment.blocks.values()
-    for field, chosen, least, most in (
-        ("components", [choice.components], 1, np.inf),
-        *(
-            (f"{block.name}_orthogonal", [count], 0, np.inf)
-            for block, count in zip(blocks, choice.orthogonal, strict=True)
-        ),
-        *(
-            (axis.field, kept, 1, axis.available)
-            for block, keeps in zip(blocks, choice.keeps, strict=True)
-            for axis, kept in zip(axes(request, block), keeps.T.tolist(), strict=True)
-        ),
-    ):
-        grid = {
-            min(most, np.inf if each == "all" else each)
-            for each in request.spec.listed(field) or []
-        }
-        if not grid and field in request.spec.tunable and most == np.inf:
-            grid = {least, MOST_COMPONENTS}
-        edges = {min(grid), max(grid)} - {least, most} if len(grid) > 1 else set()
-        if at_edge := sorted(edges.intersection(chosen)):
-            ledger.warn(
-                "choice_at_edge",
-                f"Tuning chose {field} = {at_edge[0]:g}, at the edge of its candidates, so a "
-                "better value may lie beyond. List more in cv.",
-            )
-
-
-def _none_fits(request: FitRequest, experiment: Experiment, search: Search) -> InputError:
-    design = experiment.design
-    learnt_from = int(design.sampling.folds(request.seed, search.folds).weights.sum(axis=1).min())
-    fitted = (design.sampling.studies.max() + 1) * (1 + design.covariates.shape[1])
-    most = min(learnt_from - fitted, *(len(own.features.ids) for own in experiment.measured))
-    return InputError(
-        "too_many_components",
-        f"No candidate in cv fits in the folds. One of the {search.folds} learns from "
-        f"{counted(learnt_from, 'sample')}, which allow at most {max(most, 0)} components, "
-        "joint and orthogonal together. List fewer components, or use more folds.",
-    )
-
-
 def resolved(
     request: FitRequest, experiment: Experiment, search: Search, choice: TunedValues
 ) -> FitRequest:
     """The request with every setting filled in."""
-    chosen: dict[str, Any] = {}
-    for block, keeps, orthogonal in zip(
-        experiment.blocks.values(), choice.keeps, choice.orthogonal, strict=True
-    ):
-        chosen[f"{block.name}_orthogonal"] = orthogonal
-        for level, (axis, counts) in enumerate(
-            zip(axes(request, block), keeps.T.tolist(), strict=True)
-        ):
+    chosen: dict[str, dict[str, Any]] = {}
+    for block, keeps, orthogonal in zip(experiment.blocks.values(), choice.keeps, choice.orthogonal, strict=True):
+        levels: list[Any] = []
+        for axis, counts in zip(axes(request, block), keeps.T.tolist(), strict=True):
             kept = [count if count < axis.available else "all" for count in counts]
-            keep = "all" if set(kept) == {"all"} else kept
-            chosen[axis.field] = [*chosen.get(axis.field, []), keep] if level else keep
+            levels.append("all" if set(kept) == {"all"} else kept)
+        chosen[block.name] = {"orthogonal": orthogonal, "keep": levels[0], "keep_outer": levels[1:] or None}
+    if named := request.spec.blocks:
+        fields: dict[str, Any] = {"blocks": {name: own.model_copy(update=chosen[name]) for name, own in named.items()}}
+    else:
+        flat = ((name, own) for name, own in chosen.items() if name in BLOCKS)
+        fields = {request.spec.spelled(name, option): own[option] for name, own in flat for option in own}
+    if experiment.is_multiblock and request.outcome:
+        fields["link"] = choice.link
+    is_sparse = choice.starts and (choice.starts.dimensions or "link" in fields)
     cv = request.cv and CrossValidation(
         folds=search.folds,
         repeats=search.repeats,
@@ -191,11 +144,11 @@ def resolved(
     spec = request.spec.model_copy(
         update={
             "method": request.method,
-            "mode": getattr(search.template.method, "mode", None),
+            "mode": None if request.method in O2PLS_FAMILY | ANY_BLOCKS else request.mode or "regression",
             "components": choice.components,
-            **chosen,
+            **fields,
             "alpha": choice.alpha,
-            "start": "sparse" if choice.starts and choice.starts.dimensions else "dense",
+            "start": "sparse" if is_sparse else "dense",
             "lists": request.lists,
             "repair": request.repair,
             "cv": cv,
@@ -204,6 +157,21 @@ def resolved(
     complete = read_request(spec, request.datasets)
     assert isinstance(complete, FitRequest)
     return complete
+
+
+def _method(request: FitRequest) -> JointMethod:
+    if request.method in O2PLS_FAMILY:
+        return O2plsMethod()
+    is_symmetric = request.method in ANY_BLOCKS and not request.outcome
+    return PlsMethod("canonical" if is_symmetric else request.mode or "regression")
+
+
+def _links(request: FitRequest, experiment: Experiment) -> Sequence[float]:
+    if "link" in request.spec.tunable:
+        return sorted(set(request.spec.listed("link") or LINKS))
+    if not (experiment.is_multiblock and request.outcome):
+        return [1.0]
+    return [FIXED_LINK if request.link is None else request.link]
 
 
 def _keeps(request: FitRequest, axis: Axis, ledger: Ledger) -> list[Candidates]:
@@ -224,7 +192,8 @@ def _keeps(request: FitRequest, axis: Axis, ledger: Ledger) -> list[Candidates]:
 def _needs_sparse_starts(request: FitRequest, experiment: Experiment) -> bool:
     """With one outcome, or two classes, a component has one solution wherever it starts."""
     response = experiment.design.response
-    if request.method in DENSE or (response and response.dimensions == 1):
+    is_convex = response and response.dimensions == 1 and not experiment.is_multiblock
+    if request.method in DENSE or is_convex:
         return False
     return request.start == "sparse" if request.start else bool(request.spec.tunable)
 

@@ -11,7 +11,8 @@ from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
 from jointpls.request.analyses import FitRequest
-from jointpls.summary import Component, Features, FitSummary, Performance, Provenance, Variance
+from jointpls.summary import FitSummary, Provenance, Summary
+from jointpls.summary.blocks import BlocksSummary
 from jointpls.tables.blocks import FittedBlock, component_names
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Mask
@@ -30,7 +31,7 @@ def summarise(
     findings: FitFindings,
     ledger: Ledger,
     provenance: Provenance,
-) -> FitSummary:
+) -> Summary:
     shares: dict[str, float] = {}
     counts: dict[str, Any] = {
         f"{name}_{what}": None for name in experiment.blocks for what in ("listed", "signature")
@@ -48,30 +49,37 @@ def summarise(
             f"{block.name}_{what}": each for what, each in _counts(block, fit, rates).items()
         }
     components = [
-        Component(
-            component=name,
-            correlation=model.correlations[index],
-            p_value=None if findings.p_values is None else findings.p_values[index],
+        {
+            "component": name,
+            "correlation": model.correlations[index],
+            "p_value": None if findings.p_values is None else findings.p_values[index],
             **findings.ends[index]._asdict(),
-            converged=bool(model.converged[index]),
-            iterations=model.iterations[index],
+            "converged": bool(model.converged[index]),
+            "iterations": model.iterations[index],
             **{what: each and each[index] for what, each in counts.items()},
-        )
+        }
         for index, name in enumerate(component_names(len(model.correlations)))
     ]
+    performance, *alone = [each._asdict() for each in evidence.performance] or [{}]
+    if experiment.is_multiblock:
+        for index, component in enumerate(components):
+            component["blocks"] = [name for name, own in findings.takes_part.items() if own[index]]
+        performance |= {"blocks": dict(zip(request.blocks, alone, strict=True))} if alone else {}
     trust, verdict = give_verdict(request, experiment, blocks, evidence, findings, ledger)
-    return FitSummary(
-        settings=request.spec,
-        samples=ledger.sample_usage(len(experiment.design.samples)),
-        features=Features(**usage),
-        verdict=verdict,
-        trust=trust,
-        p_value=evidence.test.p_value if evidence.test else None,
-        performance=Performance(**evidence.performance._asdict()) if evidence.performance else None,
-        variance=Variance(**shares),
-        components=components,
-        provenance=provenance,
-    )
+    fields = {
+        "settings": request.spec,
+        "samples": SAMPLES,
+        "features": usage,
+        "verdict": verdict,
+        "trust": trust,
+        "p_value": evidence.test.p_value if evidence.test else None,
+        "performance": performance or None,
+        "variance": shares,
+        "components": components,
+        "provenance": provenance,
+    }
+    is_flat = not (request.spec.blocks or experiment.is_multiblock)
+    return (FitSummary if is_flat else BlocksSummary).model_validate(fields)
 
 
 def _counts(block: NamedBlock, fit: BlockFit, rates: Stability | None) -> dict[str, Any]:
@@ -90,16 +98,16 @@ def note_caveats(
     names = component_names(len(model.correlations))
     for block, fit, views, _ in blocks:
         note_constants(block, fit.varies, ledger)
-        note_missing(request, block, _missing_cells(views), fit.scores.shape[1], ledger)
+        note_missing(request, block, _missing_cells(views), int(sum(view.weights.sum() for view in views)), ledger)
         keep = None if block.is_outcome else request.blocks[block.name].keep
         counts = keep if isinstance(keep, list) else []
         for name, asked, kept in zip(names, counts, fit.kept.sum(axis=1), strict=False):
             # Outer levels are meant to drop some.
-            if isinstance(asked, int) and (kept > asked if block.features.outer else kept != asked):
+            if isinstance(asked, int) and kept and (kept > asked if block.features.outer else kept != asked):
                 ledger.warn(
                     "tied_at_cut",
-                    f"{name} keeps {kept:,} where keep_{block.name} is {asked:,}: those tied at "
-                    "the cut, such as duplicates or constants, stay or go together.",
+                    f"{name} keeps {kept:,} where {request.spec.spelled(block.name, 'keep')} is "
+                    f"{asked:,}: those tied at the cut, such as duplicates or constants, stay or go together.",
                 )
     for name, converged, iterations in zip(names, model.converged, model.iterations, strict=True):
         if not converged:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jointpls.limits import MAX_CLASSES
 from jointpls.notices import Notice
-from jointpls.request.places import BLOCKS
+from jointpls.request.places import BLOCKS, flat_options
 from jointpls.request.spec import DENSE, FOLDS
 from jointpls_engine.constants import MAX_GRAM_SAMPLES, MOST_INTERVALS
 
@@ -24,6 +24,10 @@ GRAM_BYTES = 5 * 4 * 8
 LOADING_BYTES, RESAMPLED_LOADING_BYTES = 200, 10
 # For each sample, and each class or column of the outcome, the covariates and the study.
 DESIGN_BYTES = 130
+# Without a sheet, the samples of all blocks together, as a multiple of the largest block's.
+UNION_ALLOWANCE = 1.25
+# A matrix's shorter side is taken for its samples if it has this share of the cohort's.
+LEAST_COHORT_SHARE = 0.1
 
 
 class Outline(NamedTuple):
@@ -40,40 +44,69 @@ def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int
     Each block counts once. It is either mapped from its file, or copied in parts because of gaps,
     reordering, steps or groups; the job then uses only the copy, and the file's pages can go.
     """
-    # Samples must be in every file, and either side of a matrix may turn out to hold them.
-    samples = min(
-        each.shape[0] if field == "samples" else max(each.shape)
-        for field, each in datasets.items()
-        if field in (*BLOCKS, "samples")
-    )
-    data, shapes = 0, []
-    for block in datasets.keys() & BLOCKS:
-        rows, columns = datasets[block].shape
-        features, groups = max(rows, columns), datasets.get(f"{block}_groups")
-        has_steps = bool(request.get(f"{block}_prepare"))
+    blocks = request.get("blocks") or {
+        name: flat_options(request, name) for name in BLOCKS if name in datasets
+    }
+    is_multiblock = len(blocks) + bool(request.get("outcome")) > 2
+    stored, sheet = [datasets[name].shape for name in blocks], datasets.get("samples")
+    # Two sides use the samples in every file, and either side of a matrix may hold them.
+    samples = min([*map(max, stored), *(sheet.shape[:1] if sheet else ())])
+    united = _united_shapes(stored, sheet) if is_multiblock else []
+    data, spread, shapes = 0, 0, []
+    for index, (name, block) in enumerate(blocks.items()):
+        rows, columns = stored[index]
+        features, groups = max(rows, columns), datasets.get(f"{name}_groups")
+        has_steps = bool(block.get("prepare"))
         # Steps see every feature. Without them, only those in the map are copied.
         if groups and groups.kind == "groups" and request.get("ungrouped") != "keep":
             features = features if has_steps else min(features, groups.shape[0])
-        sides = (rows, columns), (columns, rows)
-        shapes.append(max(((min(a, samples), min(b, features)) for a, b in sides), key=math.prod))
+        sides = [(min(rows, samples), columns), (min(columns, samples), rows)]
+        sides = [united[index]] if united else sides
+        shapes.append(max(((a, min(b, features)) for a, b in sides), key=math.prod))
         size = 8 * math.prod(shapes[-1])
         if request.get("kind") == "association" and not has_steps:
             size = min(size, CHUNK_BYTES) + RESULT_ROW_BYTES * max(rows, columns)
+        if has_steps and shapes[-1][0] not in (rows, columns) and united:
+            # One block at a time is prepared on its own samples, and then copied among all.
+            spread = max(spread, min(size, 8 * rows * columns))
         data += size
     fitting = 0
     if request.get("kind", "fit") == "fit":
         # The folds are gone by the time that the results are made.
         fitting = max(_tuning_bytes(request, shapes), _result_bytes(request, shapes))
         fitting += _design_bytes(request, datasets.get("samples"))
-    return round(DATA_OVERHEAD * data) + fitting + PROCESS_BYTES
+    return round(DATA_OVERHEAD * data) + max(spread, fitting) + PROCESS_BYTES
+
+
+def _united_shapes(stored: Sequence[Sequence[int]], sheet: Outline | None) -> list[tuple[int, int]]:
+    """Each block's samples and features, where every block has a row for the samples of any."""
+
+    def distance(side: int, cohort: int) -> float:
+        return abs(math.log((side + 1) / (cohort + 1)))
+
+    def misfit(cohort: int) -> float:
+        return sum(min(distance(side, cohort) for side in shape) for shape in stored)
+
+    # The ids are not read, so the samples are the sides whose lengths agree best.
+    lengths = sorted(side for shape in stored for side in shape)
+    cohort = sheet.shape[0] if sheet else min(lengths, key=misfit)
+    own = []
+    for short, long in map(sorted, stored):
+        is_few = short < LEAST_COHORT_SHARE * cohort
+        is_tall = is_few and distance(long, cohort) < distance(short, cohort)
+        own.append((long, short) if is_tall else (short, long))
+    counts = [count for count, _ in own]
+    samples = min(sum(counts), cohort if sheet else round(UNION_ALLOWANCE * max(counts)))
+    return [(samples, features) for _, features in own]
 
 
 def _tuning_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]]) -> int:
     if (cv := request.get("cv", {})) is False:
         return 0
     folds = min(cv.get("folds") or FOLDS, min(map(max, shapes))) * (cv.get("repeats") or 1)
-    side = min(map(min, shapes)) if len(shapes) > 1 else 0
-    grams = GRAM_BYTES * side**2 if side <= MAX_GRAM_SAMPLES else 0
+    # Each block is paired with the largest other, so two blocks count once.
+    sides = sorted(map(min, shapes))[:-1]
+    grams = sum(GRAM_BYTES * side**2 for side in sides if side <= MAX_GRAM_SAMPLES)
     return FOLD_BYTES * folds * sum(map(sum, shapes)) + grams
 
 

@@ -22,7 +22,7 @@ from jointpls.notices import InputError, counted, examples
 from jointpls.request.analyses import PredictRequest
 from jointpls.result import Result
 from jointpls.runner import Runner
-from jointpls.summary import Features, Summary
+from jointpls.summary import Summary
 from jointpls.tables.blocks import by_component
 from jointpls_engine.errors import LARGEST_VALUE
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
@@ -83,7 +83,7 @@ def run_prediction(request: PredictRequest, runner: Runner) -> Result:
     summary = Summary(
         settings=request.spec,
         samples=ledger.sample_usage(len(samples)),
-        features=Features(x=block.usage(ledger, np.ones(0, dtype=bool), filled), y=None),
+        features={"x": block.usage(ledger, np.ones(0, dtype=bool), filled), "y": None},
         provenance=provenance(request, runner),
     )
     return conclude(request, summary, tables, ledger)

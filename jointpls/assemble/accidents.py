@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from jointpls.assemble.columns import could_be_labels, names_labels
-from jointpls.assemble.design import Design, read_design
+from jointpls.assemble.coverage import check_coverage
+from jointpls.assemble.design import MIN_SAMPLES, Design, read_design
 from jointpls.assemble.experiment import Paired, with_outcome
 from jointpls.assemble.ledger import Ledger, some
+from jointpls.assemble.specimens import Glance, among, failures, subjects_with_copies
 from jointpls.notices import counted, quoted
 from jointpls.request.analyses import DesignedRequest, FitRequest
 from jointpls.runner import Runner
@@ -35,6 +37,7 @@ UNMENDED = 'This fit is to the data as they are. To have that mended, set repair
 
 class Accidents(NamedTuple):
     kept: Mask  # of the samples
+    lost: dict[str, Mask]  # the samples that failed in each block, if a sample may lack one
     labels: Mask  # the covariates whose numbers label classes
     subjects: Indices  # of the samples kept, with copies as one
     wild: dict[str, Indices]  # (2, n): the features and samples of each block's wild cells
@@ -54,14 +57,19 @@ def check_for_accidents(
 
     found = runner.once("accidents", search)
     ledger.extend(found.ledger)
+    paired = _lacking(paired, request, found.lost)
     design = _mended(paired, request, found.kept, found.labels, ledger)
     design = replace(design, sampling=replace(design.sampling, subjects=found.subjects))
+    check_coverage(request, design, ledger)
 
     def values(name: str) -> Array:
         block = loaded.pop(name) if name in loaded else paired.values[name]()
         if request.repair == "all" and (wild := found.wild[name]).size:
             block = np.asarray(block)
             block[wild[1], wild[0]] = np.nan
+        if name in found.lost:
+            block = np.asarray(block)
+            block[found.lost[name]] = np.nan
         # Gathered by feature, so that each stays contiguous.
         return (
             block
@@ -70,7 +78,7 @@ def check_for_accidents(
         )
 
     loaders: dict[str, Callable[[], Array]] = {name: partial(values, name) for name in measured}
-    return with_outcome(replace(paired, design=design, values=loaders))
+    return with_outcome(replace(paired, design=design, values=loaders), request.outcome_name)
 
 
 def mend_new_samples(
@@ -126,6 +134,13 @@ def _as_labels(paired: Paired, column: str, codes: Indices) -> str:
     )
 
 
+def _lacking(paired: Paired, request: DesignedRequest, lost: Mapping[str, Mask]) -> Paired:
+    if not lost:
+        return paired
+    samples = paired.design.samples.lacking(lost)
+    return replace(paired, design=read_design(request, paired.sheet, samples, Ledger()))
+
+
 def _mended(
     paired: Paired, request: DesignedRequest, kept: Mask, labels: Mask, ledger: Ledger
 ) -> Design:
@@ -146,6 +161,7 @@ class _AccidentSearch:
         self._kept = np.ones(len(paired.design.samples), dtype=bool)
         self._labels = np.zeros(len(paired.design.covariate_classes), dtype=bool)
         self._mends = request.repair == "all"
+        self._lost: dict[str, Mask] = {}
         self._glances: dict[str, Array] = {}
 
     @on_all_cores()
@@ -155,7 +171,7 @@ class _AccidentSearch:
         self._numbered_classes()
         self._failed_specimens()
         subjects = self._copies()
-        return Accidents(self._kept, self._labels, subjects, wild, self._ledger)
+        return Accidents(self._kept, self._lost, self._labels, subjects, wild, self._ledger)
 
     def _wild_cells(self, name: str) -> Indices:
         values, block = self._blocks[name], self._paired.blocks[name]
@@ -164,7 +180,8 @@ class _AccidentSearch:
             ids = self._design.samples.ids
             found = _as_wild(block.title, values, block.features.ids, ids, (samples, features))
             self._warn("wild_cells", found, TAKEN_AS_MISSING)
-        step = -(-values.shape[1] // int(np.clip(GLANCE_CELLS / len(values), *GLANCE_FEATURES)))
+        count = np.count_nonzero(self._design.samples.has(name))
+        step = -(-values.shape[1] // int(np.clip(GLANCE_CELLS / count, *GLANCE_FEATURES)))
         glance = self._glances[name] = np.array(values[:, ::step], order="F")
         glance[samples[features % step == 0], features[features % step == 0] // step] = np.nan
         glance[np.abs(glance) > LARGEST_VALUE] = np.nan  # The fit refuses them, in its own words.
@@ -198,66 +215,53 @@ class _AccidentSearch:
     def _matter_beyond_a_slope(self, codes: Indices) -> bool:
         if codes.max() >= MOST_UNNAMED_LABELS:
             return False
-        indicators, p_values = 1.0 * (codes == np.arange(codes.max() + 1)[:, None]), []
-        for view in self._views().values():
-            scores = np.tile(principal_scores(view, LABELS_SCORES), (2, 1, 1))
-            p_values.append(annotate(view, self._design.sampling, scores, indicators, codes >= 0).p)
-        return bool(np.min(p_values) < LABELS_LEVEL)
+        p_values = []
+        for seen, view in self._views().values():
+            if np.unique(own := codes[seen]).size > 2:
+                indicators = 1.0 * (own == np.unique(own)[:, None])
+                scores = np.tile(principal_scores(view, LABELS_SCORES), (2, 1, 1))
+                sampling = among(self._design.sampling, seen)
+                p_values.append(annotate(view, sampling, scores, indicators, own >= 0).p)
+        return bool(np.min(p_values, initial=1) < LABELS_LEVEL)
 
     def _failed_specimens(self) -> None:
-        classes, ids = self._design.sampling.classes, self._design.samples.ids
-        blocks = {name: _varying(view) for name, view in self._views().items()}
-        failed = np.zeros(len(ids), dtype=bool)
-
-        def note(found: Mask, what: str) -> None:
-            # What most of a class has is that class's biology.
-            found = found & (np.bincount(classes, found) <= np.bincount(classes) / 2)[classes]
-            if (found & ~failed).any():
+        samples, may_lack = self._design.samples, self._request.is_multiblock
+        glances = {name: Glance.of(*own) for name, own in self._views().items()}
+        titles = {name: self._paired.blocks[name].title for name in glances}
+        failed = {name: np.zeros(len(samples), dtype=bool) for name in self._blocks}
+        for names, found, what in failures(glances, titles, self._design.sampling, may_lack):
+            names = names if may_lack else list(failed)
+            if any((found & ~failed[name]).any() for name in names):
+                where = f" of {' and '.join(titles[name] for name in names)} only" * may_lack
                 self._warn(
                     "failed_specimens",
-                    f"{what} in {counted(int(found.sum()), 'sample')}: {some(ids.filter(found))}. "
-                    "Such outliers, as from a failed specimen, would pass for a finding.",
-                    'They were left out. To keep them, set repair to "copies".',
+                    f"{what} in {counted(int(found.sum()), 'sample')}: "
+                    f"{some(samples.ids.filter(found))}. Such outliers, as from a failed specimen, "
+                    "would pass for a finding.",
+                    f'They were left out{where}. To keep them, set repair to "copies".',
                 )
-            failed[found] = True
-
-        by_title = [(self._paired.blocks[name].title, own) for name, own in blocks.items()]
-        if len(blocks) > 1 and max(map(len, blocks.values())) < accidents.FEWEST_FEATURES:
-            by_title = [("both blocks", np.vstack(list(blocks.values())))]
-        for title, features in by_title:
-            sides = accidents.failed_specimens(features)
-            for word, side in (("low", -1), ("high", 1)):
-                note(sides == side, f"Nearly every feature of {title} is unusually {word}")
-        if (
-            len(blocks) > 1
-            and all(map(len, blocks.values()))
-            and max(map(len, blocks.values())) >= accidents.FEWEST_FEATURES
-        ):
-            in_all = np.all([accidents.strays(own) for own in blocks.values()], axis=0)
-            note(in_all, "Both blocks are far from their usual values")
-        self._leave_out(np.flatnonzero(failed), "that seem to be failed specimens")
+            for name in names:
+                failed[name] |= found
+        if may_lack and self._mends:
+            for name in (name for name, own in failed.items() if own.any()):
+                self._lost[name] = np.zeros_like(self._kept)
+                self._lost[name][self._kept] = failed[name]
+            self._paired = _lacking(self._paired, self._request, self._lost)
+            self._design = self._redesigned()
+        in_all = np.all([own | ~samples.has(name) for name, own in failed.items()], axis=0)
+        self._leave_out(np.flatnonzero(in_all), "that seem to be failed specimens")
 
     def _copies(self) -> Indices:
         """Each sample's subject, with copies as one."""
-        design, subjects = self._design, self._design.sampling.subjects
-        sides = [
-            np.where(
-                np.isnan(self._glances[name][self._kept].T[view.squares[0] > 0]),
-                np.nan,
-                _varying(view),
-            )
-            for name, view in self._views().items()
-        ]
+        design, outcome = self._design, None
+        glances = {
+            name: Glance.of(seen, view, self._glances[name][self._kept])
+            for name, (seen, view) in self._views().items()
+        }
         if design.response:
-            searches = [(sides[0], _varying(self._view(design.response.values)))]
-        else:
-            searches = [(sides[0], sides[-1]), (sides[-1], sides[0])]
-            if max(map(len, sides)) < accidents.TELLING_FEATURES:
-                searches.append((np.vstack(sides), min(sides, key=len)))
-        for features, other_side in searches:
-            subjects = accidents.joined(
-                subjects, accidents.copies(features, other_side, design.sampling)
-            )
+            everyone = np.ones(len(design.samples), dtype=bool)
+            outcome = Glance.of(everyone, self._view(design.response.values, everyone))
+        subjects = subjects_with_copies(glances, outcome, design.sampling)
         if subjects.max() == design.sampling.subjects.max():
             return design.sampling.subjects
         merged = (
@@ -290,14 +294,18 @@ class _AccidentSearch:
     def _redesigned(self) -> Design:
         return _mended(self._paired, self._request, self._kept, self._labels, Ledger())
 
-    def _views(self) -> dict[str, View]:
-        return {name: self._view(glance[self._kept]) for name, glance in self._glances.items()}
+    def _views(self) -> dict[str, tuple[Mask, View]]:
+        """Each block's samples that can be judged, and a view of only those."""
+        views, studies = {}, self._design.sampling.studies
+        for name, glance in self._glances.items():
+            has = self._design.samples.has(name)
+            # Centred on their own, one or two samples of a study say nothing.
+            if (seen := has & (np.bincount(studies, has) >= MIN_SAMPLES)[studies]).any():
+                views[name] = seen, self._view(glance[np.flatnonzero(self._kept)[seen]], seen)
+        return views
 
-    def _view(self, values: Array) -> View:
-        sizes = np.bincount(self._design.sampling.studies).tolist()
+    def _view(self, values: Array, seen: Mask) -> View:
+        sizes = np.unique(self._design.sampling.studies[seen], return_counts=True)[1].tolist()
         blocks = [RawBlock.of(values[run]) for run in runs(sizes)]
-        return standardise(blocks, self._design.covariates, np.ones((1, len(values))), scale=True)
-
-
-def _varying(view: View) -> Array:
-    return view.columns()[0][view.squares[0] > 0]
+        weights = np.ones((1, len(values)))
+        return standardise(blocks, self._design.covariates[seen], weights, scale=True)

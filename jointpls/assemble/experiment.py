@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from jointpls.assemble.coverage import check_coverage, fill_absent, spread
 from jointpls.assemble.design import Design, read_design
+from jointpls.assemble.ids import ABSENT
 from jointpls.assemble.leakage import without_outcome
 from jointpls.assemble.ledger import Ledger
+from jointpls.assemble.linking import orient_several
 from jointpls.assemble.mapping.features import MappedFeatures
 from jointpls.assemble.mapping.maps import Maps
 from jointpls.assemble.orientation import Oriented, orient
-from jointpls.assemble.pairing import pair_samples, unmeasured
+from jointpls.assemble.pairing import Samples, pair_samples, unite_samples, unmeasured
 from jointpls.assemble.preparation.preparing import Learnt
 from jointpls.assemble.preparation.raw_counts import warn_of_raw_counts
 from jointpls.assemble.preparation.steps import prepare_block
@@ -32,7 +35,6 @@ from jointpls_engine.linalg.algebra import Array, Indices, Mask
 from jointpls_engine.methods.fitting import Data
 from jointpls_engine.transforms.filters import compact
 
-OUTCOME = "y"  # its name in files and summaries
 FEATURES_GLANCED_AT = 64
 FEW_INCOMPLETE = 0.25  # of the features
 
@@ -76,7 +78,8 @@ class NamedBlock:
 class Paired:
     design: Design
     blocks: Mapping[str, NamedBlock]
-    values: Mapping[str, Callable[[], Array]]  # each block's, for the first task to ask once
+    # Each block's, for the first task to ask once. A sample that lacks it has a row of NaN.
+    values: Mapping[str, Callable[[], Array]]
     sheet: Sheet | None
 
 
@@ -86,6 +89,10 @@ class Experiment:
     design: Design
     data: Data
     sheet: Sheet | None
+
+    @property
+    def is_multiblock(self) -> bool:
+        return len(self.blocks) > 2
 
     @property
     def predictor(self) -> NamedBlock:
@@ -101,8 +108,32 @@ class Experiment:
 
 
 def pair_blocks(request: DesignedRequest, ledger: Ledger, runner: Runner) -> Paired:
-    """The request's blocks on the samples that all its files have, mapped and prepared."""
+    """The request's blocks, mapped and prepared.
+
+    Two sides use the samples that all the files have, and more use those that any block has.
+    """
     sheet = Sheet(request.samples, ledger) if request.samples else None
+    matrices, samples = (_union if request.is_multiblock else _intersection)(request, sheet, ledger)
+    design = read_design(request, sheet, samples, ledger)
+    check_coverage(request, design, ledger)
+    is_scan = isinstance(request, AssociationRequest)
+    matrices |= without_outcome(matrices, design, ledger, runner, spares_calls=is_scan)
+    blocks: dict[str, NamedBlock] = {}
+    values: dict[str, Callable[[], Array]] = {}
+    by_id = design.samples.take(np.argsort(design.sampling.ranks))
+    for name, matrix in matrices.items():
+        judged = np.arange(len(matrix.sample_ids))
+        if request.is_multiblock:
+            judged = by_id.places[name][by_id.has(name)]
+        blocks[name], values[name] = _block(
+            request.blocks[name], matrix, design.samples, judged, ledger, runner
+        )
+    return with_outcome(Paired(design, blocks, values, sheet), request.outcome_name)
+
+
+def _intersection(
+    request: DesignedRequest, sheet: Sheet | None, ledger: Ledger
+) -> tuple[dict[str, Oriented], Samples]:
     matrices = orient(request.blocks, request.samples, ledger)
     ids = {name: matrix.sample_ids for name, matrix in matrices.items()}
     samples = pair_samples(
@@ -111,27 +142,31 @@ def pair_blocks(request: DesignedRequest, ledger: Ledger, runner: Runner) -> Pai
     for name, matrix in matrices.items():
         empty = unmeasured(matrix.values(), samples.places[name])
         samples = samples.without(empty, ledger, f"with no value in {matrix.source.filename}")
-    design = read_design(request, sheet, samples, ledger)
-    is_scan = isinstance(request, AssociationRequest)
-    matrices |= without_outcome(matrices, design, ledger, runner, spares_calls=is_scan)
-    blocks: dict[str, NamedBlock] = {}
-    values: dict[str, Callable[[], Array]] = {}
-    for name, block in request.blocks.items():
-        blocks[name], values[name] = _block(block, matrices[name], design, ledger, runner)
-    return with_outcome(Paired(design, blocks, values, sheet))
+    return matrices, samples
 
 
-def with_outcome(paired: Paired) -> Paired:
+def _union(
+    request: DesignedRequest, sheet: Sheet | None, ledger: Ledger
+) -> tuple[dict[str, Oriented], Samples]:
+    matrices = orient_several(request.blocks, request.samples)
+    ids = {name: matrix.sample_ids for name, matrix in matrices.items()}
+    empty = {name: unmeasured(matrices[name].values(), np.arange(len(ids[name]))) for name in ids}
+    samples = unite_samples(ids, empty, request.datasets, sheet.ids if sheet else None, ledger)
+    # In the order of the widest complete block, which then needs no copy.
+    if complete := [name for name in matrices if samples.has(name).all()]:
+        widest = max(complete, key=lambda name: len(matrices[name].feature_ids))
+        samples = samples.take(np.argsort(samples.places[widest]))
+    return matrices, samples
+
+
+def with_outcome(paired: Paired, name: str) -> Paired:
     """With the design's outcome, if it has one, as the last block."""
     if not (response := paired.design.response):
         return paired
     block = NamedBlock(
-        OUTCOME, "the outcome", MappedFeatures(response.ids, np.arange(len(response.ids)))
+        name, "the outcome", MappedFeatures(response.ids, np.arange(len(response.ids)))
     )
-    blocks, values = (
-        {**paired.blocks, OUTCOME: block},
-        {**paired.values, OUTCOME: response.values.copy},
-    )
+    blocks, values = {**paired.blocks, name: block}, {**paired.values, name: response.values.copy}
     return replace(paired, blocks=blocks, values=values)
 
 
@@ -141,7 +176,10 @@ def build_experiment(paired: Paired, runner: Runner) -> Experiment:
 
     def check() -> list[tuple[Array | None, list[RawBlock]]]:
         """The values, unless they are still the dataset's own; and all else of each study."""
-        values = [load() for load in paired.values.values()]
+        values = [
+            fill_absent(load(), design.samples.has(name), sizes)
+            for name, load in paired.values.items()
+        ]
         try:
             data = Data.of(values, study_sizes=sizes, covariates=design.covariates, overwrite=True)
         except ValuesTooLargeError:
@@ -166,30 +204,41 @@ def build_experiment(paired: Paired, runner: Runner) -> Experiment:
         values = np.asarray(load()) if kept is None else kept
         by_study = zip(studies, runs(sizes), strict=True)
         blocks.append([replace(each, values=values[run].T) for each, run in by_study])
-    data = Data(blocks, design.covariates, _log_depths(paired))
+    present = None
+    if len(blocks) > 2:
+        present = np.array([design.samples.has(name) for name in paired.blocks], dtype=float)
+    depths = _log_depths(paired, sizes)
+    data = Data(blocks, design.covariates, depths, present, has_outcome=bool(design.response))
     return Experiment(paired.blocks, design, data, paired.sheet)
 
 
-def _log_depths(paired: Paired) -> Array | None:
-    """(N, 2). However they are normalised, low counts follow the depth, which two blocks share."""
-    depths, places = [], paired.design.samples.places
+def _log_depths(paired: Paired, study_sizes: list[int]) -> Array | None:
+    """(N, d). However they are normalised, low counts follow the depth, which blocks share."""
+    depths, samples = [], paired.design.samples
     for name, block in paired.blocks.items():
-        if not block.steps or block.steps.library_sizes is None:
-            return None
-        depths.append(np.log1p(block.steps.library_sizes[places[name]]))
-    return np.column_stack(depths)
+        if block.steps and block.steps.library_sizes is not None:
+            own = np.log1p(block.steps.library_sizes[samples.places[name], None])
+            depths.append(fill_absent(own, samples.has(name), study_sizes))
+    return np.hstack(depths) if len(depths) > 1 else None
 
 
 def _block(
-    request: BlockRequest, matrix: Oriented, design: Design, ledger: Ledger, runner: Runner
+    request: BlockRequest,
+    matrix: Oriented,
+    samples: Samples,
+    judged: Indices,
+    ledger: Ledger,
+    runner: Runner,
 ) -> tuple[NamedBlock, Callable[[], Array]]:
+    """`judged` are the rows of its file that tell whether it holds raw counts."""
     name, ids, title = request.name, matrix.feature_ids, matrix.source.filename
-    maps, rows = Maps(request, ledger), design.samples.places[name]
+    maps, has = Maps(request, ledger), samples.has(name)
+    rows = samples.places[name][has]
     groups = maps.groups(ids)
-    warn_of_raw_counts(request.steps, matrix, name, ledger)
+    warn_of_raw_counts(request, matrix, judged, ledger)
     if not request.steps:
         features = maps.features(ids, np.arange(len(ids)), groups)
-        cells = partial(_cells, matrix, rows, features.columns)
+        cells = partial(_cells, matrix, samples.places[name], features.columns)
         return NamedBlock(name, title, features, matrix.samples_in), cells
 
     prepared: list[Array] = []
@@ -202,7 +251,7 @@ def _block(
         values, columns, learnt = prepare_block(
             request.steps,
             given,
-            design.samples.ids,
+            samples.ids.filter(has),
             ids,
             name=name,
             filename=title,
@@ -217,7 +266,7 @@ def _block(
     ledger.extend(steps.ledger)
     features = maps.features(ids, steps.columns, groups)
     block = NamedBlock(name, title, features, matrix.samples_in, ids, steps)
-    return block, lambda: compact(prepared.pop().T, features.columns).T
+    return block, lambda: spread(compact(prepared.pop().T, features.columns).T, has)
 
 
 def _cells(matrix: Oriented, rows: Indices, columns: Indices) -> Array:
@@ -230,4 +279,6 @@ def _cells(matrix: Oriented, rows: Indices, columns: Indices) -> Array:
         missing = np.isnan(matrix.values()[:, :: max(features // FEATURES_GLANCED_AT, 1)])
         if missing.any(axis=0).mean() < FEW_INCOMPLETE:
             return matrix.values()
-    return matrix.copied(rows, columns)
+    values = matrix.copied(rows, columns)
+    values[rows == ABSENT] = np.nan
+    return values

@@ -1,14 +1,16 @@
-"""Features of x that are the outcome itself, as when a sheet's column was left in the matrix."""
+"""Features that are the outcome itself, as when a sheet's column was left in the matrix."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
-from jointpls.assemble.design import Design, Response
+from jointpls.assemble.coverage import linked_pairs
+from jointpls.assemble.design import MIN_SAMPLES, Design, Response
 from jointpls.assemble.ids import ABSENT
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.assemble.orientation import COPIED_CELLS, Oriented
@@ -29,6 +31,12 @@ SCREENED_SAMPLES = 12
 SAMPLED_FEATURES = 500
 
 
+class Leak(NamedTuple):
+    block: str
+    other: str | None  # the later block that has the features too; None for the outcome
+    features: Indices
+
+
 def without_outcome(
     matrices: Mapping[str, Oriented],
     design: Design,
@@ -37,31 +45,54 @@ def without_outcome(
     *,
     spares_calls: bool,
 ) -> dict[str, Oriented]:
-    """The first block anew, if features of it repeat an outcome, or are also in the other block.
+    """Each block anew of which features repeat an outcome, or are also in a later block.
 
     With `spares_calls`, cells of 0, 1 and 2 are taken for genotypes, whatever their format.
     """
-    (name, x), *others = matrices.items()
-    rows = design.samples.places[name]
-    if response := design.response:
-        search = partial(_find_outcomes, x, rows, response, spares_calls=spares_calls)
-        what = f"the outcome {examples(list(response.columns))} by name or by values"
-        remedy = " If only the names agree, rename the sheet's column."
-    elif others:
-        other, y = others[0]
-        search = partial(_find_shared, x, y, rows, design.samples.places[other])
-        what, remedy = f"{y.source.filename} by name and by values", ""
-    else:
+    if len(matrices) == 1 and not design.response:
         return {}
-    if not (found := runner.once("outcome_in_x", search)).size:
-        return {}
-    ids, filename = x.feature_ids.take(found), x.source.filename
-    finding = f"In {filename}, {some(ids)} repeats {what}"
-    if found.size == len(x.feature_ids):
-        raise InputError("outcome_in_x", f"{finding}, and no other feature remains.")
-    ledger.leave_out(name, ids, f"of {filename} repeating what is to be predicted")
-    ledger.warn("outcome_in_x", f"{finding}, and was left out, as it would predict itself.{remedy}")
-    return {name: replace(x, kept=np.setdiff1d(np.arange(len(x.feature_ids)), found))}
+    leaks = runner.once("leaks", lambda: list(_leaks(matrices, design, spares_calls=spares_calls)))
+    kept: dict[str, Indices] = {}
+    for name, other, features in leaks:
+        matrix = matrices[name]
+        left = kept.get(name, np.arange(len(matrix.feature_ids)))
+        if not (found := np.intersect1d(features, left)).size:
+            continue
+        if other:
+            what, remedy = f"{matrices[other].source.filename} by name and by values", ""
+        else:
+            assert design.response
+            what = f"the outcome {examples(list(design.response.columns))} by name or by values"
+            remedy = " If only the names agree, rename the sheet's column."
+        ids, filename = matrix.feature_ids.take(found), matrix.source.filename
+        finding = f"In {filename}, {some(ids)} repeats {what}"
+        if found.size == left.size:
+            raise InputError("outcome_in_x", f"{finding}, and no other feature remains.")
+        ledger.leave_out(name, ids, f"of {filename} repeating what is to be predicted")
+        ledger.warn(
+            "outcome_in_x", f"{finding}, and was left out, as it would predict itself.{remedy}"
+        )
+        kept[name] = np.setdiff1d(left, found)
+    return {name: replace(matrices[name], kept=own) for name, own in kept.items()}
+
+
+def _leaks(
+    matrices: Mapping[str, Oriented], design: Design, *, spares_calls: bool
+) -> Iterator[Leak]:
+    samples = design.samples
+    for name, matrix in matrices.items() if design.response else ():
+        assert design.response
+        has = samples.has(name)
+        response = replace(design.response, values=design.response.values[has])
+        found = _find_outcomes(
+            matrix, samples.places[name][has], response, spares_calls=spares_calls
+        )
+        if found.size:
+            yield Leak(name, None, found)
+    for name, other, both in linked_pairs({name: samples.has(name) for name in matrices}):
+        rows = (samples.places[each][both] for each in (name, other))
+        if (found := _find_shared(matrices[name], matrices[other], *rows)).size:
+            yield Leak(name, other, found)
 
 
 def _find_outcomes(
@@ -114,6 +145,8 @@ def _holds_calls(matrix: Oriented, rows: Indices) -> bool:
 def _find_copies(matrix: Oriented, rows: Indices, outcome: Array, *, is_measured: bool) -> Indices:
     """`outcome` (rows,) is a measurement, or the numbers of classes."""
     order = np.argsort(outcome)[: np.count_nonzero(~np.isnan(outcome))]
+    if order.size < MIN_SAMPLES:
+        return order[:0]
     rows, outcome, count = rows[order], outcome[order], len(matrix.feature_ids)
     has_ties = 2 * np.unique(outcome).size <= outcome.size
     is_measured = is_measured and np.unique(outcome).size >= FEWEST_VALUES

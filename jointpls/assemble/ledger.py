@@ -23,6 +23,9 @@ class Ledger:
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))
 
+    def retract(self, code: str) -> None:
+        self.warnings = [each for each in self.warnings if each.code != code]
+
     def leave_out(self, block: str | None, ids: pa.Array, reason: str, remedy: str = "") -> None:
         """Features of `block` or, without one, samples."""
         if not len(ids):

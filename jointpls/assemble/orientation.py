@@ -35,6 +35,10 @@ UNNAMED_HEADING = re.compile(r"|X|\.\.\.1|Unnamed: 0")
 PLINK_HEADINGS = ("SNP", "variant")  # of a .traw, and of the other genotypes
 
 
+class NoSharedIdError(InputError):
+    """Two files have no id in common, which a third may make up for."""
+
+
 @dataclass(frozen=True)
 class Oriented:
     """A matrix, read one way round."""
@@ -88,26 +92,26 @@ def orient(
     blocks: Mapping[str, BlockRequest], sheet: Dataset | None, ledger: Ledger
 ) -> dict[str, Oriented]:
     """Settle each matrix by the ids it shares with the sample sheet or, without one, the other."""
-    ways = [_ways(block) for block in blocks.values()]
+    ways = [open_ways(block) for block in blocks.values()]
     if sheet:
         settled = [by_sheet(each, sheet) for each in ways]
     else:
-        settled = list(_by_each_other(*ways)) if ways[1:] else [_alone(ways[0], ledger)]
+        settled = list(by_each_other(*ways)) if ways[1:] else [_alone(ways[0], ledger)]
     return dict(zip(blocks, settled, strict=True))
 
 
 def orient_by_features(block: BlockRequest, known: pa.Array) -> Oriented:
     """Settle a matrix by the features that a model knows."""
-    ways = _ways(block)
+    ways = open_ways(block)
     winner = _evident([(way.feature_ids, known) for way in ways])
     if winner is None:
         raise InputError(
             "no_common_features",
             f"{block.data.filename} has none of the model's features, such as {some(known)}. "
-            f"{_sides(ways)} Name the features as in the data that were fitted.",
+            f"{sides_in_words(ways)} Name the features as in the data that were fitted.",
         )
     if winner < 0:
-        raise _doubt(ways, "Both its row and its column ids are features of the model.")
+        raise doubt(ways, "Both its row and its column ids are features of the model.")
     return ways[winner]
 
 
@@ -117,7 +121,7 @@ def _alone(ways: list[Oriented], ledger: Ledger) -> Oriented:
     if len(ways) == 1 or FEATURE_HEADING.search(corner):
         return ways[-1]
     if not SAMPLE_HEADING.search(corner):
-        raise _doubt(ways, "There is no other file to compare its ids with.")
+        raise doubt(ways, "There is no other file to compare its ids with.")
     # Some tables use such a heading for the row of sample names.
     ledger.warn(
         "orientation_guessed",
@@ -127,7 +131,7 @@ def _alone(ways: list[Oriented], ledger: Ledger) -> Oriented:
     return ways[0]
 
 
-def _ways(block: BlockRequest) -> list[Oriented]:
+def open_ways(block: BlockRequest) -> list[Oriented]:
     """The readings that the file and the block's maps leave open."""
     source, stored = block.data, block.data.matrix
     assert stored
@@ -148,15 +152,15 @@ def _ways(block: BlockRequest) -> list[Oriented]:
 def by_sheet(ways: list[Oriented], sheet: Dataset) -> Oriented:
     """The one of a matrix's `ways` whose samples the sheet describes."""
     sheet_ids = sheet.sheet["sample"].chunk(0)
-    ways = [_as_plink_names(way, sheet_ids, _families(sheet)) for way in ways]
+    ways = [as_plink_names(way, sheet_ids, _families(sheet)) for way in ways]
     winner = _evident([(way.sample_ids, sheet_ids) for way in ways])
-    if winner is not None and winner < 0 and len(headed := _as_headed(ways)) == 1:
+    if winner is not None and winner < 0 and len(headed := as_headed(ways)) == 1:
         return by_sheet(headed, sheet)
-    sides = f"{_sides(ways)} {sheet.filename} has {some(sheet_ids)}."
+    sides = f"{sides_in_words(ways)} {sheet.filename} has {some(sheet_ids)}."
     if winner is None:
         raise _no_common_samples(sides)
     if winner < 0:
-        raise _doubt(ways, f"Both its row and its column ids occur in {sheet.filename}.")
+        raise doubt(ways, f"Both its row and its column ids occur in {sheet.filename}.")
     way = ways[winner]
     # An .h5ad that is both the matrix and the sheet does keep them in one order.
     if way.source.sha256 != sheet.sha256:
@@ -166,21 +170,21 @@ def by_sheet(ways: list[Oriented], sheet: Dataset) -> Oriented:
     return way
 
 
-def _by_each_other(x_ways: list[Oriented], y_ways: list[Oriented]) -> tuple[Oriented, Oriented]:
+def by_each_other(x_ways: list[Oriented], y_ways: list[Oriented]) -> tuple[Oriented, Oriented]:
     pairings = [
-        (_as_plink_names(x, y.sample_ids), _as_plink_names(y, x.sample_ids))
+        (as_plink_names(x, y.sample_ids), as_plink_names(y, x.sample_ids))
         for x, y in product(x_ways, y_ways)
     ]
     winner = _evident([(x.sample_ids, y.sample_ids) for x, y in pairings])
-    sides = f"{_sides(x_ways)} {_sides(y_ways)}"
+    sides = f"{sides_in_words(x_ways)} {sides_in_words(y_ways)}"
     if winner is None:
         raise _no_common_samples(sides)
-    open_ways = x_ways if len(x_ways) > 1 else y_ways
+    unsettled = x_ways if len(x_ways) > 1 else y_ways
     if winner < 0:
-        headed = _as_headed(x_ways), _as_headed(y_ways)
+        headed = as_headed(x_ways), as_headed(y_ways)
         if len(headed[0]) * len(headed[1]) < len(pairings):
-            return _by_each_other(*headed)
-        raise _doubt(open_ways, "The two matrices have ids in common on more than one side.")
+            return by_each_other(*headed)
+        raise doubt(unsettled, "The two matrices have ids in common on more than one side.")
     x, y = pairings[winner]
     if x.source.sha256 != y.source.sha256 or x.source.spec.sheet != y.source.spec.sheet:
         # Two tables of numbered peaks have other lengths, or as many samples.
@@ -190,15 +194,15 @@ def _by_each_other(x_ways: list[Oriented], y_ways: list[Oriented]) -> tuple[Orie
         for way in (x, y):
             _refuse_numbering(way, sides, is_confirmed=is_cohort)
     if len(pairings) == 4 and _may_be_features(x, y):
-        raise _doubt(
-            open_ways,
+        raise doubt(
+            unsettled,
             f"The only ids that the matrices have in common look like features. {sides} If so, "
             "they have no sample in common: spell the samples alike in both.",
         )
     return x, y
 
 
-def _as_headed(ways: list[Oriented]) -> list[Oriented]:
+def as_headed(ways: list[Oriented]) -> list[Oriented]:
     """Less the way that would take rows headed as features for samples, or the reverse."""
     corner = ways[0].stored.corner
     is_features, is_samples = (
@@ -241,7 +245,7 @@ def _mostly_overlap(first: pa.Array, second: pa.Array) -> bool:
     return match_ids(first, second).found >= MOST * max(len(first), len(second))
 
 
-def _as_plink_names(way: Oriented, ids: pa.Array, families: pa.Array | None = None) -> Oriented:
+def as_plink_names(way: Oriented, ids: pa.Array, families: pa.Array | None = None) -> Oriented:
     """PLINK names the samples of a .traw or a VCF FID_IID, where other files have the `ids`."""
     own = way.sample_ids
     if way.stored.corner not in PLINK_HEADINGS or _exact_share(own, ids):
@@ -289,13 +293,13 @@ def _may_be_features(x: Oriented, y: Oriented) -> bool:
     return tall and max(counts) > ORDINARY_COHORT and common < NEARLY_ALL * max(counts)
 
 
-def _sides(ways: list[Oriented]) -> str:
+def sides_in_words(ways: list[Oriented]) -> str:
     sides = " and ".join(f"{some(way.sample_ids)} in its {way.samples_in}" for way in ways)
     return f"{ways[0].source.filename} has {sides}."
 
 
 def _no_common_samples(found: str) -> InputError:
-    return InputError(
+    return NoSharedIdError(
         "no_common_samples",
         f"The files have no sample id in common. {found} Samples are matched by id, never by "
         "position: spell them alike in every file.",
@@ -313,7 +317,7 @@ def _by_position(source: Dataset, sides: str) -> InputError:
     )
 
 
-def _doubt(ways: list[Oriented], why: str) -> InputError:
+def doubt(ways: list[Oriented], why: str) -> InputError:
     return InputError(
         "orientation_unclear",
         f"It is unclear whether the samples of {ways[0].source.filename} are its rows or its "

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from jointpls.request.places import BLOCK_FIELDS
 from jointpls.request.spec import BlockSpec, CrossValidation, JobSpec, Keep, Method, Repair, shrinks
 from jointpls.request.steps import Counts, Step, Window
 
@@ -28,6 +29,7 @@ class BlockRequest:
     orthogonal: int | None
     keep: Keep | None
     keep_outer: Sequence[Keep]  # empty if they are left open
+    spelled: Mapping[str, str]  # each option's field, as the request has it
 
     @property
     def shrinks(self) -> bool:
@@ -64,6 +66,16 @@ class DesignedRequest(BaseRequest):
     study: str | None
     covariates: Sequence[str]
     check_only: bool
+
+    @property
+    def is_multiblock(self) -> bool:
+        """With three sides or more, a sample may lack a block."""
+        return self.spec.sides > 2
+
+    @property
+    def outcome_name(self) -> str:
+        """That of the outcome's block, in files and summaries."""
+        return "outcome" if self.spec.blocks or self.is_multiblock else "y"
 
 
 @dataclass(frozen=True)
@@ -148,4 +160,5 @@ def _block(
         orthogonal=block.orthogonal,
         keep=block.keep,
         keep_outer=block.keep_outer or [],
+        spelled={option: spec.spelled(name, option) for option in BLOCK_FIELDS},
     )

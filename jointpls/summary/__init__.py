@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from jointpls.request.datasets import Orientation
-from jointpls.request.spec import JobSpec
+from jointpls.request.spec import Added, JobSpec
 
 Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 # A selection holds if this share of the resamples repeat it, and there are enough to tell.
@@ -27,9 +27,16 @@ class LeftOut(BaseModel):
     ids: list[str] = Field(description="The first 100. `left_out.csv` has them all.")
 
 
+class BlockPattern(BaseModel):
+    blocks: list[str]
+    count: int = Field(description="The samples that have these blocks and no other.")
+
+
 class Usage(BaseModel):
     used: int
     left_out: list[LeftOut]
+    blocks: dict[str, int] | None = Added(None, description="The samples that have each block.")
+    patterns: list[BlockPattern] | None = Added(None, description="The commonest first.")
 
 
 class BlockUsage(Usage):
@@ -37,11 +44,6 @@ class BlockUsage(Usage):
     constant: int = Field(description="Features among those used whose loadings can only be 0.")
     missing_cells: int
     groups: int | None = Field(description="With a group map: the groups that have a member.")
-
-
-class Features(BaseModel):
-    x: BlockUsage
-    y: BlockUsage | None
 
 
 class Variance(BaseModel):
@@ -99,7 +101,7 @@ class Summary(BaseModel):
 
     settings: JobSpec = Field(description="The request as resolved. It can be submitted again.")
     samples: Usage
-    features: Features
+    features: Mapping[str, BlockUsage | None] = Field(description="By the name of the block.")
     provenance: Provenance
 
 

@@ -9,7 +9,7 @@ from jointpls.analyses.association.tables import Findings
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import InputError, counted, quoted
 from jointpls.request.spec import JobSpec
-from jointpls.summary import Features, Provenance, Trust
+from jointpls.summary import Provenance, Trust
 from jointpls.summary.association import (
     AssociationSummary,
     Significant,
@@ -43,7 +43,7 @@ def summarise(
     return AssociationSummary(
         settings=spec,
         samples=ledger.sample_usage(samples),
-        features=Features(x=usage, y=None),
+        features={"x": usage, "y": None},
         provenance=provenance,
         verdict=verdict,
         trust=trust,

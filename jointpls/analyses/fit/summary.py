@@ -11,7 +11,7 @@ from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
 from jointpls.request.analyses import FitRequest
-from jointpls.summary import Component, Features, FitSummary, Performance, Provenance, Variance
+from jointpls.summary import Component, FitSummary, Performance, Provenance, Variance
 from jointpls.tables.blocks import FittedBlock, component_names
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Mask
@@ -63,7 +63,7 @@ def summarise(
     return FitSummary(
         settings=request.spec,
         samples=ledger.sample_usage(len(experiment.design.samples)),
-        features=Features(**usage),
+        features=usage,
         verdict=verdict,
         trust=trust,
         p_value=evidence.test.p_value if evidence.test else None,

@@ -31,7 +31,7 @@ class Maps:
         if self.block.window and not any(each and each.spec.kind == "regions" for each in sources):
             raise InputError(
                 "window_without_regions",
-                f"{self.block.name}_window needs regions, but the map was not uploaded with "
+                f"{self.block.spelled['window']} needs regions, but the map was not uploaded with "
                 "kind=regions. Upload a BED or GTF file so, or leave out the window.",
             )
         return self._matched(sources[0], ids) if sources[0] else None
@@ -40,7 +40,7 @@ class Maps:
         self, ids: pa.Array, prepared: Indices, groups: NamedGroups | None
     ) -> MappedFeatures:
         """The features to fit, of those that the steps left. `groups` are over all `ids`."""
-        name, group_map, gene_map = self.block.name, self._group_map, self.block.genes
+        spelled, group_map, gene_map = self.block.spelled, self._group_map, self.block.genes
         groups = genes = groups and groups.within(prepared, len(ids))
         ids, columns = _taken(ids, prepared), np.arange(prepared.size)
         outer: list[NamedGroups] = []
@@ -66,8 +66,8 @@ class Maps:
         if gene_map and gene_map.holds_gene_sets:
             self.ledger.warn(
                 "sets_as_genes",
-                f"{gene_map.filename} seems to hold gene sets. As it is {name}_genes, the "
-                f"gene lists name its sets. To select sets, give it as {name}_groups alone.",
+                f"{gene_map.filename} seems to hold gene sets. As it is {spelled['genes']}, the "
+                f"gene lists name its sets. To select sets, give it as {spelled['groups']} alone.",
             )
         if gene_map and gene_map != group_map:
             return MappedFeatures(ids, columns, groups, self._matched(gene_map, ids), outer=outer)
@@ -76,7 +76,8 @@ class Maps:
                 self.ledger.warn(
                     "groups_are_sets",
                     f"The groups of {group_map.filename} were taken for gene sets, so the gene "
-                    f"lists name their members. If they are genes, give it as {name}_genes too.",
+                    "lists name their members. If they are genes, give it as "
+                    f"{spelled['genes']} too.",
                 )
             return MappedFeatures(ids, columns, groups, outer=outer)
         return MappedFeatures(ids, columns, groups, genes, groups is not None, outer)

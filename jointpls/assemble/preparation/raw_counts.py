@@ -1,13 +1,12 @@
 """Counts that were given without a step to even out their sequencing depth."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from jointpls.assemble.ledger import Ledger
 from jointpls.assemble.orientation import Oriented
-from jointpls.request.steps import Filter, Prune, Step
-from jointpls_engine.linalg.algebra import Array
+from jointpls.request.analyses import BlockRequest
+from jointpls.request.steps import Filter, Prune
+from jointpls_engine.linalg.algebra import Array, Indices
 
 CELLS_GLANCED_AT = 48, 1000  # samples, features
 FEWEST_FEATURES = 8
@@ -19,22 +18,24 @@ TELLING_WHOLE_SHARE = 0.3
 INTENSITY = 100_000  # No library gives its typical feature so many reads.
 
 
-def warn_of_raw_counts(steps: Sequence[Step], matrix: Oriented, name: str, ledger: Ledger) -> None:
-    """Judge by a grid of cells, unless a step changes their values."""
-    if matrix.stored.are_intensities or not all(isinstance(s, Filter | Prune) for s in steps):
+def warn_of_raw_counts(
+    block: BlockRequest, matrix: Oriented, among: Indices, ledger: Ledger
+) -> None:
+    """Judge by a grid of cells of the samples `among`, unless a step changes their values."""
+    if matrix.stored.are_intensities or not all(isinstance(s, Filter | Prune) for s in block.steps):
         return
-    sizes = len(matrix.sample_ids), len(matrix.feature_ids)
+    sizes = among.size, len(matrix.feature_ids)
     rows, columns = (
         np.arange(0, size, -(-size // most))
         for size, most in zip(sizes, CELLS_GLANCED_AT, strict=True)
     )
-    if are_raw_counts(matrix.copied(rows, columns)):
+    if are_raw_counts(matrix.copied(among[rows], columns)):
         ledger.warn(
             "raw_counts",
             f"{matrix.source.filename} looks like raw counts: whole numbers, none negative, that "
             'vary as counts do. Sequencing depth would dominate the fit. Add {"step": "counts"} to '
-            f'{name}_prepare, for log-CPM with TMM, or for a microbiome {{"step": "clr", '
-            '"offset": 1}.',
+            f"{block.spelled['prepare']}, for log-CPM with TMM, or for a microbiome "
+            '{"step": "clr", "offset": 1}.',
         )
 
 

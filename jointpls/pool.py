@@ -13,11 +13,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context
 from itertools import islice
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -25,78 +25,110 @@ from threadpoolctl import threadpool_limits
 from jointpls_engine.linalg.passes import on_all_cores
 
 Value = TypeVar("Value")
-Submit = Callable[[int], Future[tuple[Value, float]]]
 
-# In a forked process: what it computes. A closure could not be sent to it.
-_inherited: list[Callable[[int], Any]] = []
+# For each core. There may be thousands of large pieces, so only a few wait to be asked for.
+PIECES_AHEAD = 2
+ORPHAN_SECONDS = 0.2
 
 
 def in_parallel(
     compute: Callable[[int], Value], count: int, cores: int
 ) -> Generator[tuple[Value, float]]:
-    """Each of `count` pieces in order, with the seconds that it took.
-
-    Only a few are computed ahead, as there may be thousands of large ones.
-    """
-    size = min(cores, count)
-    # A pool's own processes may not have children.
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    with (
-        _forked(compute, size, cores // size)
-        if can_fork and size > 1
-        else _threaded(compute, size) as submit
-    ):
-        started, ahead = map(submit, range(count)), deque[Future[tuple[Value, float]]]()
-        for _ in range(count):
-            ahead.extend(islice(started, 2 * size - len(ahead)))
-            yield ahead.popleft().result()
+    """Each of `count` pieces in order, with the seconds that it took."""
+    if (size := min(cores, count)) <= 1:
+        return (_timed(compute, number) for number in range(count))
+    return _forked(compute, count, size, cores) if _can_fork() else _threaded(compute, count, size)
 
 
-@contextmanager
-def _threaded(compute: Callable[[int], Value], size: int) -> Iterator[Submit[Value]]:
-    pool = ThreadPoolExecutor(size)
+def _can_fork() -> bool:
+    """By multiprocessing's rule, a pool's own processes have no children."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+def _threaded(
+    compute: Callable[[int], Value], count: int, size: int
+) -> Generator[tuple[Value, float]]:
+    pool, ahead = ThreadPoolExecutor(size), deque[Future[tuple[Value, float]]]()
+    started = (pool.submit(_timed, compute, number) for number in range(count))
     try:
-        yield lambda number: pool.submit(_timed, compute, number)
+        for _ in range(count):
+            ahead.extend(islice(started, PIECES_AHEAD * size - len(ahead)))
+            yield ahead.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _forked(
+    compute: Callable[[int], Value], count: int, size: int, cores: int
+) -> Generator[tuple[Value, float]]:
+    """Not on a ProcessPoolExecutor, which hangs if a process ends halfway through its answer."""
+    with ExitStack() as stack:
+        idle = [stack.enter_context(_helper(compute, cores // size)) for _ in range(size)]
+        busy: dict[Any, int] = {}
+        done: dict[int, tuple[Value, float] | None] = {}
+        sent = 0
+        for number in range(count):
+            try:
+                while True:
+                    while idle and sent < min(count, number + PIECES_AHEAD * size):
+                        busy[helper := idle.pop()] = sent
+                        helper.send(sent)
+                        sent += 1
+                    if number in done:
+                        break
+                    for ready in wait(busy):
+                        assert isinstance(ready, Connection)
+                        done[busy.pop(ready)] = ready.recv()
+                        idle.append(ready)
+            except (EOFError, OSError):
+                raise MemoryError("A process was killed, most likely for lack of memory.") from None
+            # A piece that failed is computed again here, so its error needs no pickling.
+            yield done.pop(number) or _timed(compute, number)
+
+
 @contextmanager
-def _forked(compute: Callable[[int], Value], size: int, threads: int) -> Iterator[Submit[Value]]:
-    """The processes end as soon as the pipe closes, which it does however this one ends."""
-    watched, held = os.pipe()
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(size, context, _adopt, (compute, threads, watched, held))
+def _helper(compute: Callable[[int], Any], threads: int) -> Iterator[Connection]:
+    """A process that answers each number with that piece, or with None if it fails."""
+    (ours, theirs), parent = Pipe(), os.getpid()
+    # Ctrl-C reaches the whole group of processes. It stays blocked in the helper.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    child = 0
     try:
-        yield lambda number: pool.submit(_inherited_piece, number)
-        pool.shutdown()
-    except BrokenProcessPool:
-        raise MemoryError("A process was killed, most likely for lack of memory.") from None
+        try:
+            if not (child := os.fork()):
+                try:
+                    # The parent's context names threads that the fork has left behind.
+                    Context().run(_serve, compute, threads, theirs, parent)
+                finally:
+                    os._exit(0)
+        finally:
+            theirs.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield ours
     finally:
-        os.close(held)
-        os.close(watched)
-        pool.shutdown(wait=False)
+        ours.close()
+        if child:
+            with suppress(ProcessLookupError, ChildProcessError):  # If the program reaps its own.
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
 
 
-def _adopt(compute: Callable[[int], Any], threads: int, watched: int, held: int) -> None:
+def _serve(compute: Callable[[int], Any], threads: int, pipe: Connection, parent: int) -> None:
     def follow_parent() -> None:
-        os.read(watched, 1)
+        # Not by the end of a pipe, which any other fork of the parent would hold open.
+        while os.getppid() == parent:
+            time.sleep(ORPHAN_SECONDS)
         os._exit(0)
 
-    def on_own_cores(number: int) -> Any:
-        with threadpool_limits(threads, "blas"), on_all_cores():
-            return compute(number)
-
-    os.close(held)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=follow_parent, daemon=True).start()
-    _inherited[:] = [on_own_cores]
-
-
-def _inherited_piece(number: int) -> tuple[Any, float]:
-    # The parent's context names threads that the fork has left behind.
-    return Context().run(_timed, _inherited[0], number)
+    with threadpool_limits(threads, "blas"), on_all_cores():
+        while True:
+            number = pipe.recv()
+            try:
+                pipe.send(_timed(compute, number))
+            except Exception:
+                pipe.send(None)
 
 
 def _timed(compute: Callable[[int], Value], number: int) -> tuple[Value, float]:

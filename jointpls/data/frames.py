@@ -1,286 +1,336 @@
-"""Frames, arrays, dicts and AnnData, as files that the readers know.
-
-So data in memory are checked as files are, and give the same answer here and on a service.
-"""
+"""Blocks and sheets in memory: where their samples' ids are, and how those without any pair."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jointpls.io.readers.containers.anndata import write_matrix
-from jointpls.io.readers.tables.names import names_ids, names_samples
-from jointpls.notices import InputError, counted, examples
+from jointpls.data.frame_files import (
+    MatrixFile,
+    TableFile,
+    identifying,
+    is_numbered,
+    matrix_file,
+    refusal,
+    texts,
+)
+from jointpls.data.frame_maps import map_file
+from jointpls.data.sources import OBS
+from jointpls.io.readers.tables.names import names_ids, names_samples, plain
+from jointpls.notices import counted, examples, quoted
 from jointpls.request.places import BLOCKS
 
-# Parquet spends more on each column than on its numbers, so a wider matrix is written as .h5ad.
-MOST_PARQUET_COLUMNS = 1000
-BY_SAMPLE = {"id_column": "sample", "samples_in": "rows"}
+_UNNAMED = ("", "Unnamed: 0")  # What read_csv calls an index that it was not told about.
+# From version 3, pandas copies only on writing, and warns of this argument.
+_NO_COPY = {"copy": False} if pd.__version__.startswith("2.") else {}
+Options = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class FrameFile:
-    """A frame whose index, unless it is only a count of the rows, is its first column."""
+@dataclass
+class _Rows:
+    """A block or a sheet. Its rows have ids, or only numbers, or as an array's do, neither."""
 
-    frame: pd.DataFrame
-    options: Mapping[str, Any]
-    has_index: bool = True
+    place: str
+    data: Any  # a frame without its ids, or an AnnData's values
+    columns: pd.Index
+    options: Options  # how its file is to be read
+    ids: list[str] | None = None
+    heading: str = "id"
+    numbers: pd.Index | None = None  # an unnamed index of integers
 
-    def write(self, path: Path) -> None:
-        frame = self.frame
-        is_matrix = "samples_in" in self.options and self.has_index
-        if is_matrix and frame.shape[1] > MOST_PARQUET_COLUMNS and _holds_numbers(frame):
-            values = (
-                frame.to_numpy(np.float64, na_value=np.nan)
-                if _is_nullable(frame)
-                else frame.to_numpy()
-            )
-            corner = None if self.options["samples_in"] else str(frame.index.name or "")
-            write_matrix(path, values, _texts(frame.index), _texts(frame.columns), corner)
-            return
-        import pyarrow.parquet as pq
+    @property
+    def sample_ids(self) -> list[str] | None:
+        is_turned = self.options.get("samples_in") == "columns"
+        return texts(self.columns) if self.ids is not None and is_turned else self.ids
 
-        names = [*[str(frame.index.name or "")] * self.has_index, *_texts(frame.columns)]
-        columns = [*[frame.index] * self.has_index, *(cells for _, cells in frame.items())]
-        table = pa.table(list(map(_column, columns)), names=names)
-        pq.write_table(table, path, compression="none", use_dictionary=False, store_schema=False)
+    @property
+    def feature_ids(self) -> list[list[str]]:
+        """Those of each side that may hold the features."""
+        sides = {"rows": texts(self.columns), "columns": self.ids or []}
+        return [ids for side, ids in sides.items() if self.options.get("samples_in", side) == side]
 
-
-@dataclass(frozen=True)
-class AnnDataFile:
-    data: Any
-    options: Mapping[str, Any]
-    layer: str | None
-    id_column: str | None
-
-    def write(self, path: Path) -> None:
-        data = self.data
-        values = data.layers[self.layer] if self.layer else data.X
-        features = data.var[self.id_column] if self.id_column else data.var_names
-        write_matrix(path, values, _texts(data.obs_names), _texts(features), None)
+    def file(self) -> TableFile | MatrixFile:
+        assert self.ids is not None
+        names, heading = texts(self.columns), self.heading
+        if not isinstance(self.data, pd.DataFrame):
+            return MatrixFile(self.data, self.ids, names, heading, self.options)
+        frame, options = self.data.set_axis(names, axis=1, **_NO_COPY), self.options
+        while heading in names:
+            heading += "_"
+        options = {"id_column": heading} | options
+        if self.place in BLOCKS:
+            return matrix_file(heading, self.ids, frame, options)
+        columns = (_classes_kept(cells) for _, cells in frame.items())
+        return TableFile([heading, *names], [pa.array(self.ids, pa.string()), *columns], options)
 
 
-def writables(contents: dict[str, Any], options: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def writables(
+    contents: dict[str, Any], options: dict[str, Options], roles: Collection[str]
+) -> dict[str, Any]:
     """`contents`, by their places, with all but paths made writable. An AnnData adds its sheet.
 
-    The `options` that are applied here are removed.
+    Their `options` move into the writables. `roles` are the sheet's columns that the request names.
     """
-    contents = {place: _as_pandas(each) for place, each in contents.items()}
-    annotated = [
-        contents[own]
-        for own in BLOCKS
-        if _is_anndata(contents.get(own)) and contents[own].obs.shape[1]
-    ]
-    if annotated and "samples" not in contents:
-        contents["samples"] = annotated[0]
-    by_sample = {place: contents[place] for place in (*BLOCKS, "samples") if place in contents}
-    written = {
-        place: _by_sample(place, each, options[place])
-        for place, each in by_sample.items()
-        if not _is_path(each)
+    held = {place: _as_pandas(each) for place, each in contents.items() if not _is_path(each)}
+    rows = {
+        place: _rows(place, held.pop(place), options.pop(place))
+        for place in (*BLOCKS, "samples")
+        if place in held
     }
-    written |= _by_position(written, by_sample)
-    for place, content in contents.items():
-        if place not in by_sample and not _is_path(content):
-            written[place] = _map(place, content, _features(written.get(place[0])))
-    return contents | written
+    _pair(list(rows.values()), [each for each in (*BLOCKS, "samples") if each in contents])
+    annotated = [
+        place
+        for place in BLOCKS
+        if _is_anndata(contents.get(place)) and rows[place].options["samples_in"] == "rows"
+    ]
+    if "samples" not in contents:
+        sheets = [_obs(contents[place].obs, rows[place], roles) for place in annotated]
+        if sheets := [each for each in sheets if len(each.columns)]:
+            rows["samples"] = max(sheets, key=lambda sheet: sheet.columns.isin(roles).sum())
+    files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
+    for place, content in held.items():
+        block = None if place[-1].isdigit() else rows.get(place[0])  # An outer level maps groups.
+        files[place] = map_file(place, content, block.feature_ids if block else [])
+    return contents | files
 
 
 def _as_pandas(content: Any) -> Any:
-    """Polars frames and Arrow tables offer their columns through one interface."""
-    if isinstance(content, pd.DataFrame | pd.Series) or not hasattr(content, "__arrow_c_stream__"):
+    """Polars and Arrow offer their columns through one interface, and have no index."""
+    if isinstance(content, pd.DataFrame | pd.Series):
         return content
-    is_table = hasattr(content, "columns")
-    return (pa.table if is_table else pa.chunked_array)(content).to_pandas()
+    if hasattr(content, "collect_schema") and hasattr(content, "collect"):
+        content = content.collect()
+    if not hasattr(content, "__arrow_c_stream__"):
+        return content
+    if hasattr(content, "columns"):
+        return pa.table(content).to_pandas()
+    return pa.chunked_array(content).to_pandas().to_numpy()
 
 
-def _by_sample(place: str, content: Any, options: dict[str, Any]) -> FrameFile | AnnDataFile:
-    is_matrix = place in BLOCKS
-    if _is_anndata(content) and is_matrix:
-        layer, column = options.pop("sheet", None), options.pop("id_column", None)
-        _require(place, "layer", layer, list(content.layers))
-        _require(place, "column of var", column, list(content.var.columns))
-        if content.X is None and not layer:
-            raise _refusal(place, f"has no X. Name one of its layers as {place}_sheet.")
-        return AnnDataFile(content, {}, layer, column)
-    frame = _frame(place, content.obs if _is_anndata(content) else content)
-    orientation = {"samples_in": None} if is_matrix else {}
-    if not _is_numbered(frame.index):
-        return FrameFile(_with_one_level(frame), orientation)
-    if "id_column" in options or (column := _id_column(frame, is_matrix)) is not None:
-        if "id_column" in options or not is_matrix:
-            implied = {} if "id_column" in options else {"id_column": str(column)}
-            return FrameFile(frame, orientation | implied, has_index=False)
-        return FrameFile(frame.set_index(column), orientation)
-    # Numbers that the user's own index holds are ids, although in a file they might only count.
-    frame = frame.rename(columns={"sample": "sample_"}).rename_axis("sample")
-    return FrameFile(frame, {"samples_in": "rows"} if is_matrix else {"id_column": "sample"})
+def _rows(place: str, content: Any, options: Options) -> _Rows:
+    if _is_anndata(content):
+        return _annotated(place, content, options)
+    frame, column = _frame(place, content), options.pop("id_column", None)
+    has_index = isinstance(content, pd.DataFrame | pd.Series) or not is_numbered(frame.index)
+    numbers = frame.index if has_index and is_numbered(frame.index) else None
+    if column in frame.index.names and column and column not in frame.columns:
+        frame = frame.reset_index(column)
+    elif not column and not is_numbered(frame.index):
+        return _indexed(place, frame, options)
+    names = texts(frame.columns)
+    _require(place, "column", column, names)
+    at = names.index(column) if column else _id_column(frame, names, is_matrix=place in BLOCKS)
+    if at is not None:
+        rest = frame.iloc[:, 1:] if at == 0 else frame.iloc[:, np.arange(len(names)) != at]
+        ids = texts(frame.iloc[:, at])
+        if place in BLOCKS and at == 0 and not column:
+            options["id_column"] = None  # As in a file, the layout of an export may know better.
+        return _Rows(place, rest, _labels(place, rest.columns), options, ids, names[at], numbers)
+    if options.pop("samples_in", None) == "columns":
+        return _rows(place, frame.T if has_index else frame.to_numpy().T, options)
+    return _Rows(place, frame, _labels(place, frame.columns), options, numbers=numbers)
 
 
 def _frame(place: str, content: Any) -> pd.DataFrame:
     if isinstance(content, pd.Series):
-        return content.to_frame(place if content.name is None else content.name)
-    if isinstance(content, pd.DataFrame):
-        return content
-    if isinstance(content, Mapping) and place not in BLOCKS:
-        return pd.DataFrame(content)
-    if isinstance(content, np.ma.MaskedArray):
-        content = np.ma.filled(content.astype(np.float64), np.nan)
-    values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
-    if values.ndim not in (1, 2) or (place not in BLOCKS and not values.dtype.names):
-        forms = "an array of samples by features" if place in BLOCKS else "a dict of columns"
-        raise _refusal(place, f"must be a path, a frame, AnnData or {forms}.")
-    return pd.DataFrame(values, copy=False)
-
-
-def _id_column(frame: pd.DataFrame, is_matrix: bool) -> Any:
-    """The column that holds the ids of a frame whose index only numbers its rows, if one does."""
-    leading = frame.iloc[:, :1].items() if is_matrix else frame.items()
-    for number, (name, cells) in enumerate(leading):
-        is_text = not pd.api.types.is_numeric_dtype(cells)
-        is_whole = is_text or pd.api.types.is_integer_dtype(cells)
-        if (
-            number == 0
-            and is_whole
-            and (is_text or names_ids(str(name)))
-            and (is_matrix or cells.is_unique)
-        ):
-            return name
-        if number and is_whole and names_samples(str(name)) and cells.is_unique:
-            return name
-    return None
-
-
-def _by_position(written: dict[str, Any], given: dict[str, Any]) -> dict[str, FrameFile]:
-    """Those without any ids take the others', row for row."""
-    bare = {
-        place: each
-        for place, each in written.items()
-        if isinstance(each, FrameFile) and each.has_index and _counts_rows(each.frame.index)
-    }
-    if not bare:
-        return {}
-    first = next(iter(bare))
-    named = {place: _sample_ids(each) for place, each in written.items() if place not in bare}
-    # A frame was given its index by the user, so it pairs by that with one that has another.
-    is_indexed = any(isinstance(given[place], pd.DataFrame | pd.Series) for place in bare) and any(
-        not _is_numbered(getattr(given[place], "index", pd.Index([""]))) for place in named
-    )
-    ids = next(iter(named.values()), bare[first].frame.index)
-    if is_indexed or len(written) < len(given) or not all(map(ids.equals, named.values())):
-        raise _refusal(
-            first,
-            "has no sample ids, so it is unclear how its rows pair with the others'. Give it as "
-            "a frame with the ids as its index.",
+        content = content.to_frame(place if content.name is None else content.name)
+    elif isinstance(content, Mapping):
+        try:
+            content = pd.DataFrame(dict(content))
+        except ValueError:
+            raise refusal(place, "is a dict, so it must hold columns of equal length.") from None
+    elif not isinstance(content, pd.DataFrame):
+        if isinstance(content, np.ma.MaskedArray):
+            content = np.ma.filled(content.astype(np.float64), np.nan)
+        values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
+        if values.ndim not in (1, 2) or (place not in BLOCKS and not values.dtype.names):
+            forms = "an array of samples by features" if place in BLOCKS else "a dict of columns"
+            raise refusal(place, f"must be a path, a frame, AnnData or {forms}.")
+        content = pd.DataFrame(values, copy=False)
+    if content.empty:
+        raise refusal(place, f"is empty: its shape is {content.shape}. Check how it was selected.")
+    if place == "y" and content.shape[1] == 1 and not _are_numbers(content.iloc[:, 0]):
+        raise refusal(
+            place,
+            'holds labels. Give them as samples={"status": labels}, with outcome="status".',
         )
-    for place, each in bare.items():
-        if len(each.frame) != len(ids):
-            rows = counted(len(each.frame), "row")
-            raise _refusal(
-                place,
-                f"has no sample ids, so it is paired by position, but it has {rows} and "
-                f"{next(iter(named), first)} has {len(ids):,}. Put the samples in the rows.",
-            )
-    return {
-        place: replace(each, frame=each.frame.set_axis(ids.rename("sample")))
-        for place, each in bare.items()
-    }
+    return content
 
 
-def _map(place: str, content: Any, features: pd.Index | None) -> FrameFile:
-    """Groups, gene sets, regions or lengths. `features` are the block's, if they are known."""
-    if isinstance(content, pd.DataFrame):
-        return FrameFile(_with_one_level(content), {}, not _is_numbered(content.index))
-    if isinstance(content, np.ndarray) and content.ndim == 1 and features is not None:
-        if len(content) != len(features):
-            raise _refusal(place, f"has {len(content):,} labels for {len(features):,} features.")
-        content = pd.Series(content, features)
-    if not isinstance(content, Mapping | pd.Series):
-        raise _refusal(place, "must be a path, a frame, or a Series or dict by feature.")
-    series = content if isinstance(content, pd.Series) else pd.Series(dict(content), dtype=object)
-    has_lists, pairs = series.map(pd.api.types.is_list_like).any(), series.explode().dropna()
-    keys, values = _texts(pairs.index), _texts(pairs)
-    if place.endswith(".lengths"):
-        return FrameFile(pd.DataFrame({"feature": keys, "length": values}), {}, has_index=False)
-    # Sets list their members. So do groups, if it is those that the block has.
-    lists_members = place == "gene_sets" or "." in place
-    if features is not None and not lists_members:
-        known = pd.Index(_texts(features))
-        lists_members = known.isin(values).sum() > known.isin(keys).sum()
-    members, groups = (values, keys) if has_lists and lists_members else (keys, values)
-    options = {"id_column": "feature", "group_column": "group"}
-    return FrameFile(pd.DataFrame({"feature": members, "group": groups}), options, has_index=False)
+def _indexed(place: str, frame: pd.DataFrame, options: Options) -> _Rows:
+    """Other levels of a sheet's index are columns of it. A block's are no measurements."""
+    ids = identifying(frame.index)
+    if place not in BLOCKS and frame.index.nlevels > 1:
+        levels = [name for name in frame.index.names if name not in (None, ids.name, *frame)]
+        frame = frame.reset_index(levels)
+    heading = "id" if ids.name is None else str(ids.name)
+    if heading in frame.columns and texts(pd.Index(frame[heading].to_numpy().ravel())) == texts(
+        ids
+    ):
+        frame = frame.drop(columns=heading)
+    return _Rows(place, frame, _labels(place, frame.columns), options, texts(ids), heading)
 
 
-def _sample_ids(file: FrameFile | AnnDataFile) -> pd.Index:
-    if isinstance(file, AnnDataFile):
-        return pd.Index(file.data.obs_names)
-    if file.has_index:
-        return pd.Index(_texts(file.frame.index))
-    names = _texts(file.frame.columns)
-    column = names.index(name) if (name := file.options.get("id_column")) in names else 0
-    return pd.Index(_texts(file.frame.iloc[:, column]))
+def _annotated(place: str, data: Any, options: Options) -> _Rows:
+    if place not in BLOCKS:
+        return _rows(place, data.obs.set_axis(_obs_index(data)), options)
+    layer, column = options.get("sheet"), options.pop("id_column", None)
+    _require(place, "layer", layer, ["X", *filter(None, data.layers)])
+    _require(place, "column of var", column, list(map(str, data.var.columns)))
+    if (values := data.X if layer in (None, "X") else data.layers[layer]) is None:
+        raise refusal(place, f"has no X. Name one of its layers as {place}_sheet.")
+    features = pd.Index(data.var[column] if column else data.var_names)
+    rows = _Rows(place, values, features, {"samples_in": "rows"} | options, heading="sample")
+    if is_numbered(index := _obs_index(data)):
+        rows.numbers = index
+    else:
+        rows.ids = texts(index)
+    return rows
 
 
-def _features(file: FrameFile | AnnDataFile | None) -> pd.Index | None:
-    if isinstance(file, AnnDataFile):
-        return pd.Index(file.data.var[file.id_column] if file.id_column else file.data.var_names)
-    return file.frame.columns if file and file.has_index else None
+def _obs_index(data: Any) -> pd.Index:
+    """AnnData turns the numbers of the rows into text."""
+    names = data.obs_names
+    counts_rows = names.name is None and names.str.fullmatch(r"0|[1-9][0-9]{0,8}").all()
+    return names.astype(np.int64) if counts_rows else names
 
 
-def _with_one_level(frame: pd.DataFrame) -> pd.DataFrame:
-    """The first level of the index holds the ids, and the others become columns."""
-    return (
-        frame.reset_index(list(range(1, frame.index.nlevels))) if frame.index.nlevels > 1 else frame
+def _obs(obs: pd.DataFrame, block: _Rows, roles: Collection[str]) -> _Rows:
+    """An infinite cell is refused, which must not happen for a column that nobody asked for."""
+    floats = obs.select_dtypes("floating")
+    infinite = floats.columns[floats.isin([np.inf, -np.inf]).any()]
+    obs = obs.drop(columns=infinite.difference(list(roles)))
+    return _Rows("samples", obs, obs.columns, {"filename": OBS}, block.ids)
+
+
+def _id_column(frame: pd.DataFrame, names: list[str], *, is_matrix: bool) -> int | None:
+    """Where the ids are in a frame whose index only numbers its rows, if anywhere."""
+
+    def could_be(at: int) -> bool:
+        cells = frame.iloc[:, at]
+        return len(set(ids := texts(cells))) == len(ids) and not (
+            pd.api.types.is_float_dtype(cells) and (cells % 1).any()
+        )
+
+    is_named, is_text = names_ids(names[0]), not _are_numbers(frame.iloc[:, 0])
+    if (
+        is_named
+        and (is_text or pd.api.types.is_integer_dtype(frame.dtypes.iloc[0]))
+        and could_be(0)
+    ):
+        return 0
+    if is_matrix and is_named and is_text and not names_samples(names[0]):
+        return 0
+    named = [at for at, name in enumerate(names) if names_samples(name) and could_be(at)]
+    if named:
+        return min(named, key=lambda at: not plain(names[at]).startswith("sample"))
+    if is_matrix:
+        return 0 if is_text or names[0] in _UNNAMED else None
+    return 0 if (is_text or names[0] in _UNNAMED) and could_be(0) else None
+
+
+def _pair(held: list[_Rows], places: list[str]) -> None:
+    """Give ids to all that have none. `places` include those of files, whose ids are not known."""
+    files = [place for place in places if place not in {each.place for each in held}]
+    labelled = [each for each in held if each.ids is not None]
+    for each in held:
+        if each.ids is None and each.numbers is not None:
+            _by_index(each, labelled, files)
+    lenders = [each for each in held if each.ids is not None]
+    for each in held:
+        if each.ids is None:
+            _by_position(each, lenders, files)
+            lenders = lenders or [each]
+
+
+def _by_index(own: _Rows, labelled: list[_Rows], files: list[str]) -> None:
+    """Its numbers are the ids, unless they lead to the rows of a frame with ids in a column."""
+    assert own.numbers is not None
+    numbers, known = texts(own.numbers), {i for each in labelled for i in each.ids or ()}
+    names = [name for name in own.columns if isinstance(name, str) and not name.isdecimal()]
+    if own.place in BLOCKS and known.intersection(names):
+        own.ids, own.options["samples_in"] = numbers, "columns"
+        return
+    # Rows are counted from 0, and samples hardly ever.
+    is_unclear = bool(labelled or files) and "0" in numbers
+    for other in labelled:
+        if other.numbers is None or not other.numbers.is_unique or other.sample_ids != other.ids:
+            continue
+        if ((rows := other.numbers.get_indexer(own.numbers)) >= 0).all():
+            ids = np.array(other.ids, object)[rows].tolist()
+            if len(rows) == len(other.numbers) or ids == numbers or known.isdisjoint(numbers):
+                _name_samples(own, ids)
+                return
+            is_unclear = True
+    if is_unclear:
+        others = " and ".join([*(each.place for each in labelled), *files])
+        raise refusal(
+            own.place,
+            f"has no sample ids to pair with those of {others}: its index only numbers its rows, "
+            "and no column has a distinct id for each. Make the ids its index, with set_index or "
+            'set_axis. If those numbers are the ids, say so with rename_axis("sample").',
+        )
+    _name_samples(own, numbers)
+
+
+def _by_position(own: _Rows, lenders: list[_Rows], files: list[str]) -> None:
+    count = len(own.data)
+    orders = [each.sample_ids for each in lenders] or [list(map(str, range(count)))]
+    if files or any(order != orders[0] for order in orders):
+        others = " and ".join(files or [each.place for each in lenders])
+        why = "a file is not paired by position" if files else "they differ in their samples' order"
+        raise refusal(
+            own.place,
+            f"has no sample ids, and cannot be paired with {others}: {why}. "
+            f"Give it as pandas.DataFrame({own.place}, index=ids).",
+        )
+    if count != len(ids := orders[0] or []):
+        other = lenders[0].place
+        raise refusal(
+            own.place,
+            f"has no sample ids, so it is paired by position, but it has {counted(count, 'row')} "
+            f"and {other} has {len(ids):,}. Give both the same samples, in their rows.",
+        )
+    _name_samples(own, ids)
+    for lender in lenders:
+        if lender.place in BLOCKS:
+            lender.options.setdefault("samples_in", "rows")
+
+
+def _name_samples(own: _Rows, ids: list[str]) -> None:
+    # Under another heading, numbers would be doubted as they are in a file.
+    own.ids, own.heading = ids, "sample"
+    if own.place in BLOCKS:
+        own.options["samples_in"] = "rows"
+
+
+def _classes_kept(cells: pd.Series) -> pd.Series:
+    """In a file, more than two numbers are a measurement. So such categories get a prefix."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells
+    categories = cells.cat.categories
+    if len(categories) <= 2 or not _are_numbers(categories.to_series()):
+        return cells
+    prefix = str(cells.name) if str(cells.name)[:1].isalpha() else "class"
+    return cells.cat.rename_categories([f"{prefix}_{each}" for each in texts(categories)])
+
+
+def _are_numbers(cells: pd.Series) -> bool:
+    """Also if they are held as text, unless it is text such as 007."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return True
+    given = pd.Series(list(filter(None, texts(cells))), dtype=object)
+    return bool(pd.to_numeric(given, errors="coerce").notna().all()) and not any(
+        each[0] == "0" and each[1:2].isdigit() for each in given
     )
 
 
-def _column(cells: Any) -> pa.Array:
-    try:
-        column = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Mixed cells, which the reader will name.
-        return pa.array(_texts(cells), pa.string())
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-
-def _texts(cells: Any) -> list[str]:
-    """A whole number reads alike whether a missing cell has made its column one of floats."""
-    return [
-        "_".join(map(str, each))
-        if isinstance(each, tuple)
-        else ""
-        if pd.isna(each)
-        else str(int(each))
-        if isinstance(each, float) and each.is_integer()
-        else str(each)
-        for each in cells.tolist()
-    ]
-
-
-def _holds_numbers(frame: pd.DataFrame) -> bool:
-    return all(pd.api.types.is_numeric_dtype(each) for each in set(frame.dtypes))
-
-
-def _is_nullable(frame: pd.DataFrame) -> bool:
-    kinds = set(frame.dtypes)
-    return len(kinds) > 1 or not isinstance(kinds.pop(), np.dtype)
-
-
-def _is_numbered(index: pd.Index) -> bool:
-    return index.name is None and pd.api.types.is_integer_dtype(index)
-
-
-def _counts_rows(index: pd.Index) -> bool:
-    return (
-        index.name == "sample"
-        and isinstance(index, pd.RangeIndex)
-        and index.equals(pd.RangeIndex(len(index)))
-    )
+def _labels(place: str, columns: pd.Index) -> pd.Index:
+    return identifying(columns) if place in BLOCKS else columns
 
 
 def _is_anndata(content: Any) -> bool:
@@ -293,10 +343,5 @@ def _is_path(content: Any) -> bool:
 
 def _require(place: str, what: str, name: str | None, names: list[str]) -> None:
     if name and name not in names:
-        raise _refusal(
-            place, f'has no {what} "{name}". It has {examples(names, shown=20) or "none"}.'
-        )
-
-
-def _refusal(place: str, fault: str) -> InputError:
-    return InputError("invalid_request", f"{place} {fault}")
+        listed = examples(names, shown=20) or "none"
+        raise refusal(place, f"has no {what} {quoted(str(name))}. It has {listed}.")

@@ -3,8 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from itertools import product
+from numbers import Number
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -19,7 +23,7 @@ from jointpls.request.datasets import (
     DatasetSpec,
 )
 from jointpls.request.places import BLOCKS, DATASET_FIELDS, NESTED_FIELDS, Place, dataset_places
-from jointpls.request.spec import JobSpec
+from jointpls.request.spec import MAX_LEVELS, JobSpec
 from jointpls.request.validation import explain
 
 if TYPE_CHECKING:
@@ -30,7 +34,10 @@ Model = TypeVar("Model", bound=BaseModel)
 Label = Callable[[str], str]
 
 _MATRIX_OPTIONS = ("samples_in", "values", "feature_column")
+_ROLES = ("outcome", "covariates", "study", "subject")
 ID_LENGTH = 64
+# The name of a sheet that was not given, but taken from a block's AnnData.
+OBS = "obs"
 
 
 class Writable(Protocol):
@@ -88,9 +95,9 @@ class Submission:
         return [each.content for each in every if isinstance(each.content, Path)]
 
     def with_ids(self, ids: Mapping[str, str]) -> dict[str, Any]:
-        for place in dataset_places(self.fields):
+        for place in dataset_places(fields := deepcopy(self.fields)):
             place.holder[place.key] = ids[place.path]
-        return self.fields
+        return fields
 
 
 def reading_options(field: str) -> list[str]:
@@ -104,12 +111,16 @@ def reading_options(field: str) -> list[str]:
 def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
     """From a job's fields and the `reading_options`, or raise InputError. None means left out."""
     fields = {name: _own_copy(name, value) for name, value in given.items() if value is not None}
+    if isinstance(fields.get("covariates"), str):
+        fields["covariates"] = [fields["covariates"]]
+    roles = [column for role in _ROLES for column in _columns(role, given.get(role))]
+    _refuse_lists_of_labels(fields)
     options = {name: dict(_popped_options(name, fields, label)) for name in DATASET_FIELDS}
     contents = {place.path: place.holder[place.key] for place in dataset_places(fields)}
     if not all(isinstance(each, str | os.PathLike) for each in contents.values()):
         from jointpls.data.frames import writables
 
-        contents = writables(contents, options)
+        contents = writables(contents, options, roles)
         if "samples" in contents:
             fields.setdefault("samples", "samples")
     places = list(dataset_places(fields))
@@ -122,6 +133,22 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
         for path, kind in kinds.items()
     }
     return Submission(spec.model_dump(mode="json", exclude_unset=True), sources)
+
+
+@contextmanager
+def python_advice() -> Iterator[None]:
+    """Messages about files name the parameters of an upload. A note gives them as arguments."""
+    try:
+        yield
+    except InputError as error:
+        options = {option for field in DATASET_FIELDS for option in reading_options(field)}
+        if named := sorted(each for each in options if "_" in each and each in str(error)):
+            example = "x_samples_in" if "samples_in" in named else f"x_{named[0]}"
+            example = example.replace("x_group", "x_groups_group")
+            error.add_note(
+                f"In Python, put the input's name before {' or '.join(named)}, as in {example}=..."
+            )
+        raise
 
 
 def checksum(path: Path) -> str:
@@ -139,6 +166,44 @@ def _own_copy(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_own_copy("", each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _columns(role: str, given: Any) -> list[str]:
+    """The sheet's columns that a role names. Their values are an easy thing to give instead."""
+    if isinstance(given, str) or not isinstance(given, Collection):
+        return [given] if isinstance(given, str) else []
+    is_data = isinstance(given, Mapping) or any(
+        hasattr(given, mark) for mark in ("iloc", "__arrow_c_stream__")
+    )
+    names = [each for each in given if isinstance(each, str)]
+    if is_data or len(names) < len(given) or len(set(names)) < len(names) / 2:
+        example = '["age"]' if role == "covariates" else '"status"'
+        raise InputError(
+            "invalid_request",
+            f"{role} takes the names of columns of samples, and not their values. Give it as in "
+            f"samples={{{example.strip('[]')}: values}}, {role}={example}; samples may be a frame.",
+        )
+    return names
+
+
+def _refuse_lists_of_labels(fields: Mapping[str, Any]) -> None:
+    for block, noun in product(BLOCKS, ("groups", "genes")):
+        labels = fields.get(name := f"{block}_{noun}")
+        is_labels = isinstance(labels, list | tuple) and (
+            any(isinstance(each, Number) for each in labels)
+            or (len(labels) > MAX_LEVELS and not any(map(_names_a_file, labels)))
+        )
+        if is_labels:
+            meaning = " A list is for levels of maps." * (noun == "groups")
+            raise InputError(
+                "invalid_request",
+                f"{name} is a list of labels. Give them as numpy.array({name}), in the features' "
+                f"order, or as a dict from feature to label.{meaning}",
+            )
+
+
+def _names_a_file(content: Any) -> bool:
+    return isinstance(content, str | os.PathLike) and os.access(content, os.F_OK)
 
 
 def _popped_options(name: str, fields: dict[str, Any], label: Label) -> Iterator[tuple[str, Any]]:
@@ -192,7 +257,7 @@ def _source(place: str, content: Any, options: dict[str, Any], label: Label) -> 
 def _name(place: str, content: Any) -> str:
     if isinstance(content, str | os.PathLike):
         return Path(content).name.encode(errors="replace").decode() or place
-    return place
+    return content.options.get("filename", place)
 
 
 def _ending(name: str) -> str:

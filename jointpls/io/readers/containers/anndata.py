@@ -60,22 +60,22 @@ def read_values(
 
 
 def write_matrix(
-    path: Path, values: Any, rows: list[str], columns: list[str], corner: str | None
+    path: Path, values: Any, rows: list[str], columns: list[str], corner: str, layer: str | None
 ) -> None:
     """The least that `read_values` needs. `values` (rows, columns) are sliced a few rows at a time.
 
-    With a `corner`, the heading of the row ids, it is left open whether the rows are the samples.
+    `corner` is the heading of the row ids. It is left open whether the rows are the samples.
     """
     import h5py
 
+    key = "X" if layer in (None, "X") else f"layers/{layer}"
     with h5py.File(path, "w") as file:
-        if corner is not None:
-            file.attrs[OPEN_CORNER] = corner
+        file.attrs[OPEN_CORNER] = corner
         for name, ids in (("obs", rows), ("var", columns)):
             file.create_dataset(f"{name}/_index", data=ids, dtype=h5py.string_dtype())
             file[name].attrs["_index"] = "_index"
         if not hasattr(values, "tocsr"):
-            stored = file.create_dataset("X", values.shape, values.dtype)
+            stored = file.create_dataset(key, values.shape, values.dtype)
             step = max(1, limits.BATCH_CELLS // max(len(columns), 1))
             for top in range(0, len(rows), step):
                 part = values[top : top + step]
@@ -83,7 +83,7 @@ def write_matrix(
             return
         compressed = values.tocsr()
         for part in ("data", "indices", "indptr"):
-            file[f"X/{part}"] = getattr(compressed, part)
+            file[f"{key}/{part}"] = getattr(compressed, part)
 
 
 def _require_frames(file: "Group", report: Report) -> None:

@@ -1,7 +1,6 @@
 """An analysis on a service, through its API."""
 
 import logging
-import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,8 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
-from jointpls.data.sources import Source, Submission, gather
+from jointpls.data.sources import Source, Submission, gather, python_advice
+from jointpls.local import analyse, check_width, with_model
 from jointpls.notices import InputError, Notice
 from jointpls.progress import ShowProgress, progress_bar, unseen
 from jointpls.request.datasets import DatasetSpec
@@ -30,12 +30,13 @@ RETRY_SECONDS = 1
 STORING = httpx.Timeout(300, connect=10, read=3600)
 # A job that ends with one of these was not at fault.
 SERVICE_FAULTS = ("internal_error", "worker_lost", "storage_full", "storage_unavailable")
+REQUEST_FAULTS = ("job_not_found", "dataset_not_found", "no_results")
 
 log = logging.getLogger(__name__)
 
 
 class ServiceError(Exception):
-    """The service could not be reached, refused a request, or did not finish a job."""
+    """The service could not be reached, refused a sound request, or did not finish a job."""
 
 
 class Outage(ServiceError):
@@ -73,23 +74,57 @@ class Client:
         self._on_outage, self._was_reached = on_outage, False
 
     def analyse(
-        self, x: Any, y: Any = None, *, progress: bool | ShowProgress = True, **fields: Any
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        progress: bool | ShowProgress = True,
+        workers: int | None = None,
+        **fields: Any,
     ) -> Result:
         """`jointpls.analyse`, computed by the service. The datasets and the job stay there.
 
-        An interrupt cancels the job. For a prediction, `model` is a result or a job's id from this
-        service. Raises InputError for a fault in the data or the request, or else ServiceError.
+        An interrupt cancels the job.
+
+        Parameters
+        ----------
+        x, y, progress, **fields
+            As for `jointpls.analyse`. `model` may also be the id of one of your jobs there. A model
+            that the service does not hold predicts on this machine.
+        workers : int, optional
+            Only for such a prediction. A service decides on its own cores.
+
+        Raises
+        ------
+        InputError
+            For a fault in the data or the request.
+        ServiceError
+            For any other.
         """
-        if isinstance(model := fields.get("model"), os.PathLike):
-            model = load(model)
-        if model is not None:
-            fields = {"kind": "predict", **fields, "model": getattr(model, "id", model)}
+        if (model := fields.get("model")) is not None:
+            if not isinstance(model, str) or not model.isalnum() or Path(model).exists():
+                fields, fit = with_model(fields)
+                assert fit
+                if not self._holds(fit):
+                    return analyse(
+                        x, y, progress=progress, workers=workers, **fields | {"model": fit}
+                    )
+                check_width(x, fit, fields.get("x_samples_in"))
+            fields = {"kind": "predict", **fields}
         submission = gather({"x": x, "y": y, **fields})
-        with progress_bar(progress) as show:
-            return self.run(submission, show)
+        with progress_bar(progress) as show, python_advice():
+            return run_there(self, submission, show)
 
     def result(self, job_id: str, *, progress: bool | ShowProgress = True) -> Result:
-        """The result of a job that was submitted earlier, once it has finished."""
+        """The result of a job that was submitted earlier, once it has finished.
+
+        Parameters
+        ----------
+        job_id : str
+            As the service lists it, or a result's `id`. An interrupt leaves the job running.
+        progress : bool or callable
+            As for `analyse`.
+        """
         with progress_bar(progress) as show:
             return self._downloaded(self._followed(self.wait(job_id, 0), show), show)
 
@@ -103,22 +138,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, submission: Submission, show: ShowProgress) -> Result:
-        """Upload, submit, follow and download."""
-        ids: dict[str, str] = {}
-        for place, source in submission.sources.items():
-            show(f"uploading {source.spec.filename}", len(ids), len(submission.sources))
-            ids[place] = self._uploaded(source)
-        job = self.submit(submission.with_ids(ids))
-        try:
-            job = self._followed(job, show)
-        except KeyboardInterrupt:
-            with suppress(ServiceError):
-                self._json("POST", f"/jobs/{job['id']}/cancel", timeout=5)
-            raise
-        return self._downloaded(job, show)
-
     def upload(self, path: Path, spec: DatasetSpec) -> str:
+        """Stream the file at `path`, to be read as `spec` says. Returns the dataset's id."""
+
         def send(headers: dict[str, str]) -> str:
             with path.open("rb") as file:
                 parts = iter(lambda: file.read(PART_BYTES), b"")
@@ -131,13 +153,21 @@ class Client:
         return self._patiently(partial(send, {"Content-Length": str(path.stat().st_size)}))
 
     def submit(self, spec: dict[str, Any]) -> Job:
+        """Queue the job whose fields, with datasets' ids, are `spec`. A retry queues no second."""
         headers = {"Idempotency-Key": secrets.token_hex()}
         return self._patiently(partial(self._json, "POST", "/jobs", json=spec, headers=headers))
 
     def wait(self, job_id: str, seconds: float) -> Job:
+        """The job with this `job_id`, once it has ended or these `seconds` have passed."""
         return self._patiently(
             partial(self._json, "GET", f"/jobs/{quote(job_id, safe='')}?wait={seconds}")
         )
+
+    def _holds(self, fit: Result) -> bool:
+        try:
+            return bool(fit.id) and self.wait(fit.id, 0)["state"] == "succeeded"
+        except InputError:
+            return False
 
     def _uploaded(self, source: Source) -> str:
         ids = {name: self._uploaded(each) for name, each in source.companions.items()}
@@ -203,7 +233,10 @@ class Client:
                     yield response
                 elif is_problem:
                     response.read()
-                    raise failure(response.json()["detail"])
+                    problem = response.json()
+                    if response.status_code in (413, 422) or problem["code"] in REQUEST_FAULTS:
+                        raise InputError(problem["code"], problem["detail"])
+                    raise failure(problem["detail"])
                 else:
                     raise failure(self._not_jointpls(response))
         except httpx.HTTPError as error:
@@ -218,3 +251,19 @@ class Client:
             f"{self._address} answered {response.status_code} {response.reason_phrase}, but not "
             "as jointpls does. Check the URL (JOINTPLS_URL) and any proxy in front of the service."
         )
+
+
+def run_there(client: Client, submission: Submission, show: ShowProgress) -> Result:
+    """Upload, submit, follow and download."""
+    ids: dict[str, str] = {}
+    for place, source in submission.sources.items():
+        show(f"uploading {source.spec.filename}", len(ids), len(submission.sources))
+        ids[place] = client._uploaded(source)
+    job = client.submit(submission.with_ids(ids))
+    try:
+        job = client._followed(job, show)
+    except KeyboardInterrupt:
+        with suppress(ServiceError, InputError):
+            client._json("POST", f"/jobs/{job['id']}/cancel", timeout=5)
+        raise
+    return client._downloaded(job, show)

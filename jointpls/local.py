@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,15 +12,15 @@ from threadpoolctl import threadpool_limits
 from jointpls.analyses import run_analysis
 from jointpls.analyses.check import memory_bytes
 from jointpls.data.dataset import Dataset
-from jointpls.data.sources import Submission, gather
+from jointpls.data.sources import Submission, gather, python_advice
 from jointpls.limits import MAX_FILE_BYTES
 from jointpls.machine import available_cores, available_memory
-from jointpls.notices import InputError
+from jointpls.notices import InputError, counted
 from jointpls.progress import ShowProgress, progress_bar
 from jointpls.request.analyses import read_request
 from jointpls.request.memory import too_large
 from jointpls.request.spec import JobSpec
-from jointpls.result import Result, load
+from jointpls.result import Result, load, model_of
 from jointpls.runner import Runner
 from jointpls_engine.linalg.passes import on_all_cores
 
@@ -34,7 +35,8 @@ def analyse(
 ) -> Result:
     """Tune, fit and test a model, or run any other job, on this machine.
 
-    Frames pair by their index, and bare arrays by position. No input is changed.
+    Frames pair by their index, or by a column of ids if the index only numbers the rows. Bare
+    arrays pair by position. No input is changed.
 
     Parameters
     ----------
@@ -65,12 +67,27 @@ def analyse(
     InputError
         For a fault in the data or the request. The message says what to do.
     """
-    if workers is not None and workers < 1:
-        raise InputError("invalid_request", "workers must be at least 1.")
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
+        raise InputError("invalid_request", "workers must be at least 1, or None for all cores.")
     fields, model = with_model(fields)
+    if model:
+        check_width(x, model, fields.get("x_samples_in"))
     submission = gather({"x": x, "y": y, **fields})
-    with progress_bar(progress) as show:
-        return run_here(submission, model, show, workers)
+    with progress_bar(progress) as show, python_advice():
+        return run_here(submission, model, show, workers and int(workers))
+
+
+def check_width(x: Any, fit: Result, samples_in: str | None) -> None:
+    """An array's features are named by position, so one too few would shift all that follow."""
+    shape, usage = getattr(x, "shape", ()), fit.summary["features"]["x"]
+    fitted = usage["used"] + sum(each["count"] for each in usage["left_out"])
+    is_bare = len(shape) == 2 and not any(hasattr(x, labels) for labels in ("columns", "var_names"))
+    if is_bare and (width := shape[samples_in != "columns"]) != fitted:
+        raise InputError(
+            "invalid_request",
+            f"x has {counted(width, 'column')} without names, and the model was fitted on "
+            f"{fitted:,}. Give the same features in the same order, or name them in a frame.",
+        )
 
 
 def with_model(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Result | None]:
@@ -93,7 +110,7 @@ def run_here(
     max_memory_bytes: int | None = None,
 ) -> Result:
     """Read the `submission`'s datasets and analyse them. A prediction uses the model of `fit`."""
-    model, datasets = fit.fitted_model() if fit else None, dict[str, Dataset]()
+    model, datasets = model_of(fit) if fit else None, dict[str, Dataset]()
     cores = min(workers or available_cores(), available_cores())
     try:
         for place, source in submission.sources.items():

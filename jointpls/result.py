@@ -1,24 +1,30 @@
 """What an analysis found, wherever it ran."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from jointpls.data.sources import checksum, reading_options
-from jointpls.io.archive import file_chunks, read_result, zip_chunks
-from jointpls.io.contents import MODEL, Wide
+from jointpls.data.sources import OBS, checksum, reading_options
+from jointpls.io.archive import damage_reported, file_chunks, read_result, zip_chunks
+from jointpls.io.contents import MODEL, Content, Wide
 from jointpls.io.folder import write_folder, write_zip
 from jointpls.io.models import FittedModel, decode_model
 from jointpls.notices import InputError, examples, quoted
+from jointpls.progress import harmless
 from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
 from jointpls.report.text import summary_lines
-from jointpls.request.places import DATASET_FIELDS, dataset_places
+from jointpls.request.places import BLOCKS, DATASET_FIELDS, dataset_places
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +61,7 @@ class Result:
     @property
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`: the settings as resolved, and the figures of merit."""
-        return self.finished.summary
+        return deepcopy(self.finished.summary)
 
     @property
     def warnings(self) -> list[dict[str, str]]:
@@ -113,7 +119,13 @@ class Result:
         return self.finished.table(f"gene_lists/{name}.txt")["gene"].to_pylist()
 
     def table(self, name: str) -> "pd.DataFrame":
-        """One of the `tables`, such as `"x_loadings"`, with the columns of its CSV file."""
+        """A table with the columns of its CSV file. The frame is yours to change.
+
+        Parameters
+        ----------
+        name : str
+            One of the `tables`, such as `"x_loadings"`.
+        """
         import pandas as pd
 
         _require("table", name := name.removesuffix(".csv"), self.tables)
@@ -127,19 +139,27 @@ class Result:
         plain = (
             each.with_type(getattr(each.type, "value_type", each.type)) for each in table.schema
         )
-        return table.cast(pa.schema(plain)).to_pandas()
+        table = table.cast(pa.schema(plain))
+        # A CSV file cannot tell empty text from a missing cell.
+        columns = [
+            pc.if_else(pc.equal(each, ""), None, each) if each.type == pa.string() else each
+            for each in table.columns
+        ]
+        return pa.table(columns, names=table.column_names).to_pandas()
 
     def figure(self, name: str, **options: str | int) -> "go.Figure":
         """One of the `figures`, such as `"scores"`, as the report draws it.
 
         Parameters
         ----------
+        name : str
         **options
             What it shows, as in `block="y"`, `component=2`, `against=3` or `colour="sex"`.
         """
         import plotly.graph_objects as go
 
         from jointpls.report import figures
+        from jointpls.report.queries import BadParameter
 
         _require("figure", name, self.figures)
         asked = {
@@ -149,7 +169,10 @@ class Result:
             for option, value in options.items()
         }
         figure = figures.available(self.finished)[name]
-        chosen = figures.choose(self.finished, figure, asked)
+        try:
+            chosen = figures.choose(self.finished, figure, asked)
+        except BadParameter as error:
+            raise InputError("invalid_request", str(error)) from None
         return go.Figure(figures.view(self.finished, figure, chosen)["plotly"])
 
     def predict(self, x: Any, **fields: Any) -> "Result":
@@ -178,56 +201,29 @@ class Result:
         """
         from jointpls.local import analyse
 
-        return analyse(**self.request_again(Path(folder), changes))
+        return analyse(**request_again(self, Path(folder).expanduser(), changes))
 
     def save(self, path: PathLike) -> None:
         """Write every file, with the report and the model, to a folder or to a `.zip`.
 
         An earlier result there is replaced. Raises InputError, and changes nothing, if that would
-        overwrite any other file.
+        overwrite any other file, or one that has been edited since.
+
+        Parameters
+        ----------
+        path : path
+            A folder, which is made if need be; or a name that ends in `.zip`.
         """
-        self.write(Path(path).expanduser())
+        for note in write_result(self, Path(path).expanduser()):
+            logging.getLogger(__name__).warning(note)
 
-    def write(self, path: Path, inputs: Sequence[Path] = ()) -> list[str]:
-        """`save`, sparing the `inputs`. Returns notes on what became of earlier files."""
-        if path.suffix.lower() == ".zip" and not path.is_dir():
-            write_zip(zip_chunks(self.finished), path)
-            return []
-        files = {name: file_chunks(self.finished, name) for name in self.finished.files}
-        return write_folder(files, path, inputs)
-
-    def fitted_model(self) -> FittedModel:
-        """Raises InputError unless this is a fit that holds its model."""
-        if self.finished.has(MODEL):
-            return decode_model(self.finished.text(MODEL))
-        is_fit = self.finished.kind == "fit"
-        cause = "was saved without it. Download it again, or fit again" if is_fit else "is no fit"
-        raise InputError("not_a_model", f"A prediction needs a fit's model, and this {cause}.")
-
-    def request_again(self, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
-        """The request's fields with `changes`, and the files in `folder` as its other inputs."""
-        from copy import deepcopy
-
-        fields = deepcopy(dict(self.finished.request))
-        if "model" in fields and "model" not in changes:
-            raise InputError("invalid_request", "To run a prediction again, give its model.")
-        for place in list(dataset_places(fields)):
-            if place.path.partition(".")[0] in changes:
-                continue
-            spec, was = self.finished.inputs.get(place.path), self.inputs.get(place.path)
-            file = folder / Path(spec.filename if spec else "").name
-            if not (spec and was and file.is_file() and checksum(file) == was["sha256"]):
-                found = f"{file} has changed" if file.is_file() else f"there is no file {file}"
-                found = found if spec else "its name was not kept"
-                raise InputError("input_changed", f"{place.path} is not at hand: {found}. Give it.")
-            place.holder[place.key] = file
-            for option in reading_options(place.path) if place.path in DATASET_FIELDS else ():
-                fields[f"{place.path}_{option}"] = getattr(spec, option)
-        return fields | changes
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents = {path: _picklable(each) for path, each in self.finished.contents.items()}
+        return Result, (replace(self.finished, contents=contents, saved={}),)
 
     def __repr__(self) -> str:
         notes = [f"Warning: {each['message']}" for each in self.warnings]
-        return "\n".join([*summary_lines(self.summary), *notes])
+        return harmless("\n".join([*summary_lines(self.summary), *notes]))
 
     def _repr_html_(self) -> str:
         from jointpls.report.page import notebook_card
@@ -238,9 +234,77 @@ class Result:
 def load(path: PathLike) -> Result:
     """A result that was saved: by `Result.save` or `jointpls run`, or a job's `results.zip`.
 
-    Raises InputError if `path` holds none, or one of a later format.
+    Parameters
+    ----------
+    path : path
+        A folder or a zip. It is not needed again, and may be replaced.
+
+    Raises
+    ------
+    InputError
+        `not_a_result` or `newer_format`. A damaged table raises it only when it is used.
     """
     return Result(read_result(Path(path).expanduser()))
+
+
+def write_result(result: Result, path: Path, inputs: Sequence[Path] = ()) -> list[str]:
+    """`Result.save`, sparing the `inputs`. Returns notes on what became of earlier files."""
+    finished = result.finished
+    if path.suffix.lower() == ".zip" and not path.is_dir():
+        write_zip(zip_chunks(finished), path)
+        return []
+    return write_folder(
+        {name: file_chunks(finished, name) for name in finished.files}, path, inputs
+    )
+
+
+def model_of(result: Result) -> FittedModel:
+    """Raises InputError unless this is a fit that holds its model."""
+    if not result.finished.has(MODEL):
+        is_fit = result.finished.kind == "fit"
+        cause = "was saved without it. Download it again, or fit again" if is_fit else "is no fit"
+        raise InputError("not_a_model", f"A prediction needs a fit's model, and this {cause}.")
+    with damage_reported(MODEL):
+        return decode_model(result.finished.text(MODEL))
+
+
+def request_again(result: Result, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The request's fields with `changes`, and the files in `folder` as its other inputs."""
+    fields, specs = deepcopy(dict(result.finished.request)), result.finished.inputs
+    if fields.get("model") and "model" not in changes:
+        raise InputError("invalid_request", "To run a prediction again, give its model.")
+    for place in list(dataset_places(fields)):
+        spec, field = specs.get(place.path), place.path.partition(".")[0]
+        if field in changes:
+            # Another layer or sheet would be other data, with nothing to show for it.
+            if spec and spec.sheet and place.path == field and changes[field] is not None:
+                fields[f"{field}_sheet"] = spec.sheet
+        elif spec and spec.filename == OBS and changes.keys() & set(BLOCKS):
+            del fields[field]
+        else:
+            place.holder[place.key] = _unchanged_file(result, place.path, folder)
+            for option in reading_options(field) if place.path in DATASET_FIELDS else ():
+                fields[f"{field}_{option}"] = getattr(spec, option)
+    return fields | dict(changes)
+
+
+def _unchanged_file(result: Result, place: str, folder: Path) -> Path:
+    if not (was := result.inputs.get(place)):
+        found = "its name was not kept"
+    elif not (file := folder / Path(was["name"]).name).is_file():
+        found = "it was not a file" if was["name"] in (place, OBS) else f"there is no file {file}"
+    elif checksum(file) != was["sha256"]:
+        found = f"{file} has changed"
+    else:
+        return file
+    field = place.partition(".")[0]
+    raise InputError("input_changed", f"{place} is not at hand: {found}. Give {field} again.")
+
+
+def _picklable(content: Content) -> Content:
+    if isinstance(content, Wide):
+        return replace(content, runs=partial(iter, list(content.runs())))
+    return content
 
 
 def _require(what: str, name: str, names: Sequence[str]) -> None:

@@ -1,14 +1,18 @@
 """A result as the files that users keep, in a folder or a zip, and read back from them.
 
 The tables are the CSV files and gene lists themselves. `result.json` adds what they cannot say:
-the request, the inputs' names and checksums, the warnings, and the columns' types.
+the request, the inputs' names and checksums, the warnings, and the tables' types and lengths.
 """
 
+import csv
+import hashlib
 import io
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jointpls.io.contents import (
     MANIFEST,
@@ -28,6 +33,7 @@ from jointpls.io.contents import (
     render,
 )
 from jointpls.io.csv_export import remove_guard
+from jointpls.io.folder import as_written
 from jointpls.io.stored_results import RESULTS
 from jointpls.io.versions import NewerFormat
 from jointpls.notices import InputError, examples
@@ -37,14 +43,24 @@ from jointpls.request.stored import DATASET_FORMAT, JOB_FORMAT, dataset_spec
 WIDE = "wide"
 # Without a manifest, these columns are still text even if every cell looks like a number.
 LABELS = ("sample", "feature", "gene", "genes", "group", "study", "set", "id", "column", "towards")
-LIST_COLUMNS = {".txt": ["gene"], ".rnk": ["gene", "score"]}
-_OURS = re.compile(rf"(gene_lists/)?[\w-]+\.(csv|txt|rnk|gmt)|{SUMMARY}|{MODEL}")
+LIST_COLUMNS = {
+    ".txt": {"gene": pa.string()},
+    ".rnk": {"gene": pa.string(), "score": pa.float64()},
+    ".gmt": {"name": pa.string(), "description": pa.string(), "genes": pa.list_(pa.string())},
+}
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, csv.Error),
+    *(ValueError, LookupError, TypeError, AttributeError),
+)
+_OURS = re.compile(
+    rf"(gene_lists/)?[\w-]+\.(csv|txt|rnk|gmt)|{re.escape(SUMMARY)}|{re.escape(MODEL)}"
+)
 
 
 def file_chunks(result: Finished, path: str) -> Iterator[bytes]:
     """One of the result's `files`."""
     if path in result.saved:
-        with result.saved[path]() as file:
+        with damage_reported(path), result.saved[path]() as file:
             yield from iter(partial(file.read, 1 << 22), b"")
     elif path == REPORT:
         from jointpls.report.offline import report
@@ -72,17 +88,61 @@ def zip_chunks(result: Finished) -> Iterator[bytes]:
 
 def read_result(path: Path) -> Finished:
     """From a folder or a zip, which may then be replaced. Each file is parsed when it is used."""
+    if not path.exists():
+        raise _not_a_result(path, "there is no such folder or file")
     try:
-        if path.is_dir():
-            found = filter(Path.is_file, (*path.glob("*"), *path.glob("gene_lists/*")))
-            names = [each.relative_to(path).as_posix() for each in found]
-            return _read(path, names, lambda name: partial(io.BytesIO, (path / name).read_bytes()))
-        archive = zipfile.ZipFile(path)
-        return _read(path, archive.namelist(), lambda name: partial(archive.open, name))
-    except (zipfile.BadZipFile, json.JSONDecodeError, KeyError, TypeError) as error:
+        result = _read_folder(path) if path.is_dir() else _read_zip(path)
+        result.kind  # noqa: B018  Everything needs the summary, so it is read now.
+    except InputError:
+        raise
+    except _DAMAGE as error:
         raise _not_a_result(path, "it is damaged, or holds something else") from error
-    except FileNotFoundError:
-        raise _not_a_result(path, "there is no such folder or file") from None
+    return result
+
+
+@contextmanager
+def damage_reported(name: str) -> Iterator[None]:
+    """For what reads the saved file of this `name`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            "not_a_result", f"{name} is no longer as it was written. Restore it, or run again."
+        ) from error
+
+
+def _read_folder(path: Path) -> Finished:
+    def opener(name: str) -> Opener:
+        content, expected = (path / name).read_bytes(), written.get(name)
+
+        def opened() -> io.BytesIO:
+            with damage_reported(name):
+                if expected and hashlib.sha256(content).hexdigest() != expected:
+                    raise ValueError("Its checksum has changed.")
+            return io.BytesIO(content)
+
+        return opened
+
+    written = as_written(path)
+    found = filter(Path.is_file, (*path.glob("*"), *path.glob("gene_lists/*")))
+    names = [each.relative_to(path).as_posix() for each in found]
+    if written and MANIFEST not in names:  # Nothing else then tells our files from the user's.
+        if MANIFEST in written:
+            raise _not_a_result(path, f"it lacks {MANIFEST}")
+        names = [name for name in names if name in written]
+    return _read(path, names, opener)
+
+
+def _read_zip(path: Path) -> Finished:
+    archive = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
+    names = archive.namelist()
+    # A folder that was zipped by hand has its name before every file's.
+    tops = [name.removesuffix(SUMMARY) for name in names if Path(name).name == SUMMARY]
+    top = tops[0] if len(tops) == 1 else ""
+    names = [name.removeprefix(top) for name in names if name.startswith(top)]
+    return _read(path, names, lambda name: partial(archive.open, top + name))
 
 
 def _read(origin: Path, names: list[str], opener: Callable[[str], Opener]) -> Finished:
@@ -98,7 +158,7 @@ def _read(origin: Path, names: list[str], opener: Callable[[str], Opener]) -> Fi
     if lacking := [name for name in types if name not in names]:
         raise _not_a_result(origin, f"it lacks {examples(lacking)}")
     saved = {name: opener(name) for name in (*types, REPORT, MANIFEST) if name in names}
-    loaders = {name: partial(_parsed, name, saved[name], own) for name, own in types.items()}
+    loaders = {name: partial(_loaded, name, saved[name], manifest) for name in types}
     return Finished(
         id=manifest["id"],
         finished_at=datetime.fromisoformat(manifest["finished_at"]),
@@ -133,6 +193,12 @@ def _manifest(result: Finished) -> bytes:
         },
         "warnings": result.warnings,
         "files": {path: _types(content) for path, content in result.contents.items()},
+        "rows": {path: _rows(content) for path, content in result.contents.items()},
+        "unwritable": {
+            path: content.to_pydict()
+            for path, content in result.contents.items()
+            if isinstance(content, pa.Table) and _is_unwritable(path, content)
+        },
     }
     return json.dumps(manifest, indent=1, ensure_ascii=False).encode()
 
@@ -144,7 +210,7 @@ def _first_manifest(origin: Path, names: list[str], summary: dict[str, Any]) -> 
         **dict.fromkeys(["format", "summary_version", "request_version"], 1),
         **{"id": "", "finished_at": written.isoformat(), "inputs": {}, "warnings": []},
         "request": summary["settings"],
-        "files": dict.fromkeys(names),
+        **{"files": dict.fromkeys(names), "rows": {}, "unwritable": {}},
     }
 
 
@@ -156,42 +222,54 @@ def _types(content: Content) -> str | None:
     return " ".join(map(str, types))
 
 
-def _parsed(path: str, opened: Opener, types: str | None) -> Content:
-    suffix = Path(path).suffix
-    with opened() as file:
-        text = file.read()
-    try:
-        if suffix == ".csv":
-            return _parsed_csv(text, types)
-        if suffix not in (*LIST_COLUMNS, ".gmt"):
-            return text
-        rows = [line.split("\t") for line in text.decode().split("\n")[:-1]]
-        if suffix == ".gmt":
-            columns = {"name": [row[0] for row in rows], "description": [row[1] for row in rows]}
-            genes = pa.array([row[2:] for row in rows], pa.list_(pa.string()))
-            return pa.table(
-                {name: pa.array(cells, pa.string()) for name, cells in columns.items()}
-                | {"genes": genes}
-            )
-        table = {
-            name: pa.array([row[n] for row in rows], pa.string())
-            for n, name in enumerate(LIST_COLUMNS[suffix])
+def _rows(content: Content) -> int | None:
+    if isinstance(content, bytes):
+        return None
+    return len(content.sample_ids if isinstance(content, Wide) else content)
+
+
+def _is_unwritable(path: str, content: pa.Table) -> bool:
+    """A gene list's file cannot hold a name with a tab or a line break."""
+    if Path(path).suffix not in LIST_COLUMNS:
+        return False
+    cells = (pc.list_flatten(c) if pa.types.is_list(c.type) else c for c in content.columns)
+    texts = (each.cast(pa.string()) for each in cells if not pa.types.is_floating(each.type))
+    return any(pc.any(pc.match_substring_regex(each, r"[\t\r\n]")).as_py() for each in texts)
+
+
+def _loaded(path: str, opened: Opener, manifest: dict[str, Any]) -> Content:
+    with damage_reported(path):
+        with opened() as file:
+            text = file.read()
+        if path in manifest["unwritable"]:
+            return pa.table(manifest["unwritable"][path])
+        if (suffix := Path(path).suffix) == ".csv":
+            content = _parsed_csv(text, manifest["files"][path])
+        elif suffix in LIST_COLUMNS:
+            content = _parsed_list(text, LIST_COLUMNS[suffix])
+        else:
+            content = text
+        if manifest["rows"].get(path) not in (None, _rows(content)):
+            raise ValueError("It has another number of rows.")
+    return content
+
+
+def _parsed_list(text: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+    rows = [line.split("\t") for line in re.split("\r?\n", text.decode())[:-1]]
+    return pa.table(
+        {
+            name: pa.array([row[n:] for row in rows], kind)
+            if pa.types.is_list(kind)
+            else pa.array([row[n] for row in rows], pa.string()).cast(kind)
+            for n, (name, kind) in enumerate(types.items())
         }
-        return pa.table(
-            table | ({"score": table["score"].cast(pa.float64())} if suffix == ".rnk" else {})
-        )
-    except (ValueError, IndexError) as error:
-        raise InputError(
-            "not_a_result", f"{path} is no longer as it was written. Restore it, or run again."
-        ) from error
+    )
 
 
 def _parsed_csv(text: bytes, types: str | None) -> Content:
-    import csv
-
     from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-    header = next(csv.reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")))
+    header = next(csv.reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")), [])
     names = remove_guard(pa.array(header, pa.string()))
     if types is None:
         known = {n: "string" for n, name in enumerate(header) if name.rpartition("_")[2] in LABELS}

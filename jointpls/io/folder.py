@@ -1,15 +1,17 @@
 """Writing results into a folder that may hold an earlier run's, and the user's own files."""
 
 import hashlib
+import json
 import os
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from zipfile import ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile
 
 from jointpls.data.sources import checksum
-from jointpls.io.contents import SUMMARY
+from jointpls.io.contents import MANIFEST, REPORT
 from jointpls.notices import InputError, examples
 
 # Lists what the last run wrote: the only files that the next may remove or replace.
@@ -20,9 +22,9 @@ CHECKSUMS = ".jointpls-checksums"
 
 def write_zip(chunks: Iterable[bytes], path: Path) -> None:
     """It replaces only an earlier result's zip, and only once it is whole."""
-    if path.exists() and not (is_zipfile(path) and _holds_a_result(path)):
-        raise InputError("files_in_the_way", f"{path} is a file of yours. Choose another name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(path) and not _holds_only_a_result(path):
+        raise _in_the_way(path)
+    _make_folder(path.parent)
     with TemporaryDirectory(prefix=".jointpls-", dir=path.parent) as staging:
         _write(chunks, draft := Path(staging, "draft"))
         draft.replace(path)
@@ -35,7 +37,7 @@ def write_folder(
 
     An earlier result that has been edited, or is one of the `inputs`, is the user's from now on.
     """
-    out.mkdir(parents=True, exist_ok=True)
+    _make_folder(out)
     # Written beside them first, so that a full disk costs no earlier result and cuts none short.
     with TemporaryDirectory(prefix=".jointpls-", dir=out) as staging:
         names = list(files)
@@ -68,6 +70,12 @@ def write_folder(
     return notes
 
 
+def as_written(out: Path) -> dict[str, str | None]:
+    """The files that the last run says it wrote, each with its checksum if that was recorded."""
+    checksums = {line[66:]: line[:64] for line in _lines(out / CHECKSUMS)}
+    return {name: checksums.get(name) for name in _lines(out / WRITTEN)}
+
+
 def _write(chunks: Iterable[bytes], path: Path) -> str:
     """Returns the checksum."""
     digest = hashlib.sha256()
@@ -78,23 +86,37 @@ def _write(chunks: Iterable[bytes], path: Path) -> str:
     return digest.hexdigest()
 
 
-def _holds_a_result(path: Path) -> bool:
-    with ZipFile(path) as archive:
-        return SUMMARY in archive.namelist()
+def _make_folder(path: Path) -> None:
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise _in_the_way(nearest)
+    path.mkdir(parents=True, exist_ok=True)
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError("files_in_the_way", f"{path} is a file of yours. Choose another name.")
+
+
+def _holds_only_a_result(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            ours = json.loads(archive.read(MANIFEST))["files"]
+            return set(archive.namelist()) <= {*ours, REPORT, MANIFEST}
+    except (BadZipFile, zlib.error, OSError, LookupError, TypeError, ValueError):
+        return False
 
 
 def _earlier_files(out: Path, inputs: Sequence[Path]) -> tuple[list[str], list[str], list[str]]:
     """The last run's files: as it wrote them, with no checksum to tell by, and now the user's."""
-    checksums = {line[66:]: line[:64] for line in _lines(out / CHECKSUMS)}
     untouched, unknown, kept = [], [], []
-    for name in _lines(out / WRITTEN):
+    for name, written in as_written(out).items():
         if not (_inside(out, name) and (out / name).is_file()):
             continue
         if any(path.exists() and path.samefile(out / name) for path in inputs):
             kept.append(name)
-        elif name not in checksums:
+        elif not written:
             unknown.append(name)
-        elif _holds(out, name, checksums[name]):
+        elif _holds(out, name, written):
             untouched.append(name)
         else:
             kept.append(name)
@@ -102,7 +124,7 @@ def _earlier_files(out: Path, inputs: Sequence[Path]) -> tuple[list[str], list[s
 
 
 def _lines(record: Path) -> list[str]:
-    return record.read_text().splitlines() if record.exists() else []
+    return record.read_text(errors="replace").splitlines() if record.is_file() else []
 
 
 def _inside(out: Path, name: str) -> bool:

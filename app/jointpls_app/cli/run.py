@@ -10,9 +10,9 @@ from jointpls.local import run_here, with_model
 from jointpls.notices import InputError
 from jointpls.progress import ShowProgress, progress_bar
 from jointpls.report.text import summary_lines
-from jointpls.request.places import DATASET_FIELDS
+from jointpls.request.places import DATASET_FIELDS, NESTED_FIELDS
 from jointpls.request.spec import JobSpec
-from jointpls.result import Result, load
+from jointpls.result import Result, load, request_again, write_result
 from jointpls_app.cli.environment import load_settings
 from jointpls_app.cli.flags import flag
 from jointpls_app.cli.terminal import CommandError, complain, say
@@ -80,7 +80,13 @@ def _with_saved_results(
 ) -> tuple[dict[str, Any], Result | None]:
     """With the request that `--again` names, and the fit that `--model` names if that is a path."""
     if arguments.again:
-        fields = load(arguments.again).request_again(Path(), fields)
+        fields = request_again(earlier := load(arguments.again), Path(), fields)
+        # A flag for one part of an object, such as --cv-folds, leaves its other parts as they were.
+        for name, was in earlier.finished.request.items():
+            if isinstance(was, dict) and isinstance(fields.get(name), dict):
+                fields[name] = {k: v for k, v in was.items() if k not in NESTED_FIELDS} | fields[
+                    name
+                ]
     if not (model := fields.get("model")) or (settings.url and not Path(model).exists()):
         return fields, None
     if not Path(model).exists():
@@ -94,7 +100,7 @@ def _with_saved_results(
 
 
 def _on_the_service(submission: Submission, settings: Settings, show: ShowProgress) -> Result:
-    from jointpls.client import Client, ServiceError, is_local
+    from jointpls.client import Client, ServiceError, is_local, run_there
 
     assert settings.url
     # The token that `serve` made up here is for this machine only.
@@ -102,7 +108,7 @@ def _on_the_service(submission: Submission, settings: Settings, show: ShowProgre
         raise CommandError("JOINTPLS_URL is set, so set JOINTPLS_TOKEN to your token there.")
     try:
         with Client(settings.url, token, on_outage=complain) as client:
-            return client.run(submission, show)
+            return run_there(client, submission, show)
     except ServiceError as error:
         raise CommandError(str(error)) from None
 
@@ -110,7 +116,7 @@ def _on_the_service(submission: Submission, settings: Settings, show: ShowProgre
 def _write(result: Result, out: Path, inputs: list[Path]) -> None:
     out.mkdir(parents=True, exist_ok=True)
     try:
-        notes = result.write(out, inputs)
+        notes = write_result(result, out, inputs)
     except InputError as error:
         result.save(archive := out / f"results-{result.id}.zip")
         raise CommandError(f"{error} The results are in {archive}.") from None

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jointpls.analyses import run_analysis
@@ -79,10 +80,15 @@ def analyse(
 
 def check_width(x: Any, fit: Result, samples_in: str | None) -> None:
     """An array's features are named by position, so one too few would shift all that follow."""
-    shape, usage = getattr(x, "shape", ()), fit.summary["features"]["x"]
+    if isinstance(x, list | tuple) and x:
+        shape: tuple[int, ...] = len(x), np.size(x[0])
+    elif hasattr(x, "columns"):  # A frame that was made from an array has a range of them.
+        shape = x.shape if isinstance(getattr(x.columns, "step", None), int) else ()
+    else:
+        shape = () if hasattr(x, "iloc") or hasattr(x, "obs") else getattr(x, "shape", ())
+    usage = fit.summary["features"]["x"]
     fitted = usage["used"] + sum(each["count"] for each in usage["left_out"])
-    is_bare = len(shape) == 2 and not any(hasattr(x, labels) for labels in ("columns", "var_names"))
-    if is_bare and (width := shape[samples_in != "columns"]) != fitted:
+    if shape and (width := (*shape, 1)[samples_in != "columns"]) != fitted:
         raise InputError(
             "invalid_request",
             f"x has {counted(width, 'column')} without names, and the model was fitted on "

@@ -72,8 +72,12 @@ def matrix_file(
 ) -> TableFile | MatrixFile:
     """The `frame`'s values after its rows' `ids`."""
     names, kinds = texts(frame.columns), set(frame.dtypes)
-    is_wide = len(names) > MOST_PARQUET_COLUMNS and not options.keys() - {"samples_in", "id_column"}
-    if is_wide and all(map(_is_real, kinds)) and not _has_annotation(heading, ids, names, frame):
+    is_plain = all(map(_is_real, kinds)) and options.keys() <= {"samples_in", "id_column"}
+    is_wide = len(names) > MOST_PARQUET_COLUMNS
+    # A column on its own is meant, even if it is named like annotation.
+    if is_plain and (
+        len(names) == 1 or (is_wide and not _has_annotation(heading, ids, names, frame))
+    ):
         is_uniform = len(kinds) == 1 and isinstance(kinds.pop(), np.dtype)
         values = frame.to_numpy() if is_uniform else frame.to_numpy(np.float64, na_value=np.nan)
         return MatrixFile(values, ids, names, heading, {"samples_in": options.get("samples_in")})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from jointpls.data.frame_files import (
     refusal,
     texts,
 )
-from jointpls.data.frame_maps import map_file
+from jointpls.data.frame_maps import group_names, map_file
 from jointpls.data.sources import OBS
 from jointpls.io.readers.tables.names import names_ids, names_samples, plain
 from jointpls.notices import counted, examples, quoted
@@ -76,11 +77,10 @@ def writables(
     Their `options` move into the writables. `roles` are the sheet's columns that the request names.
     """
     held = {place: _as_pandas(each) for place, each in contents.items() if not _is_path(each)}
-    rows = {
-        place: _rows(place, held.pop(place), options.pop(place))
-        for place in (*BLOCKS, "samples")
-        if place in held
-    }
+    given = {place: held.pop(place) for place in (*BLOCKS, "samples") if place in held}
+    frames = {place: each for place, each in given.items() if isinstance(each, pd.DataFrame)}
+    _note_shared_ids(frames, options)
+    rows = {place: _rows(place, each, options.pop(place)) for place, each in given.items()}
     _pair(list(rows.values()), [each for each in (*BLOCKS, "samples") if each in contents])
     annotated = [
         place
@@ -93,8 +93,13 @@ def writables(
             rows["samples"] = max(sheets, key=lambda sheet: sheet.columns.isin(roles).sum())
     files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
     for place, content in held.items():
-        block = None if place[-1].isdigit() else rows.get(place[0])  # An outer level maps groups.
-        files[place] = map_file(place, content, block.feature_ids if block else [])
+        field, _, level = place.partition(".")
+        if level.isdigit():  # An outer level maps the groups of the one before.
+            inner = files.get(f"{field}.{int(level) - 1}" if level != "1" else field)
+            files[place] = map_file(field, content, [], group_names(inner))
+        else:
+            sides = rows[place[0]].feature_ids if place[0] in rows else []
+            files[place] = map_file(place, content, sides, {i for side in sides for i in side})
     return contents | files
 
 
@@ -146,11 +151,16 @@ def _frame(place: str, content: Any) -> pd.DataFrame:
     elif not isinstance(content, pd.DataFrame):
         if isinstance(content, np.ma.MaskedArray):
             content = np.ma.filled(content.astype(np.float64), np.nan)
-        values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
+        try:
+            values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
+        except ValueError:
+            raise refusal(place, "has rows of different lengths. Fill gaps with NaN.") from None
         if values.ndim not in (1, 2) or (place not in BLOCKS and not values.dtype.names):
             forms = "an array of samples by features" if place in BLOCKS else "a dict of columns"
             raise refusal(place, f"must be a path, a frame, AnnData or {forms}.")
-        content = pd.DataFrame(values, copy=False)
+        content = pd.DataFrame(
+            values.astype(values.dtype.newbyteorder("="), copy=False), copy=False
+        )
     if content.empty:
         raise refusal(place, f"is empty: its shape is {content.shape}. Check how it was selected.")
     if place == "y" and content.shape[1] == 1 and not _are_numbers(content.iloc[:, 0]):
@@ -209,28 +219,47 @@ def _obs(obs: pd.DataFrame, block: _Rows, roles: Collection[str]) -> _Rows:
 
 def _id_column(frame: pd.DataFrame, names: list[str], *, is_matrix: bool) -> int | None:
     """Where the ids are in a frame whose index only numbers its rows, if anywhere."""
-
-    def could_be(at: int) -> bool:
-        cells = frame.iloc[:, at]
-        return len(set(ids := texts(cells))) == len(ids) and not (
-            pd.api.types.is_float_dtype(cells) and (cells % 1).any()
-        )
-
-    is_named, is_text = names_ids(names[0]), not _are_numbers(frame.iloc[:, 0])
-    if (
-        is_named
-        and (is_text or pd.api.types.is_integer_dtype(frame.dtypes.iloc[0]))
-        and could_be(0)
-    ):
+    first, is_numeric = frame.iloc[:, 0], pd.api.types.is_numeric_dtype
+    if len(names) == 1:
+        return None
+    # Numbers that are held as text, beside others that are not, are labels.
+    is_text = not _are_numbers(first) or (
+        pd.api.types.is_string_dtype(first) and is_numeric(frame.iloc[:, 1]) and _are_whole(first)
+    )
+    is_named = names_ids(names[0]) and (is_text or _are_whole(first))
+    if is_named and (_could_be_ids(first) or (is_matrix and not names_samples(names[0]))):
         return 0
-    if is_matrix and is_named and is_text and not names_samples(names[0]):
-        return 0
-    named = [at for at, name in enumerate(names) if names_samples(name) and could_be(at)]
-    if named:
+    named = [at for at, name in enumerate(names) if names_samples(name)]
+    if named := [at for at in named if _could_be_ids(frame.iloc[:, at])]:
         return min(named, key=lambda at: not plain(names[at]).startswith("sample"))
-    if is_matrix:
-        return 0 if is_text or names[0] in _UNNAMED else None
-    return 0 if (is_text or names[0] in _UNNAMED) and could_be(0) else None
+    # A matrix's ids that repeat are refused by name. A sheet may simply have none.
+    is_likely = is_named or is_text or names[0] in _UNNAMED
+    return 0 if is_likely and (is_matrix or _could_be_ids(first)) else None
+
+
+def _note_shared_ids(frames: dict[str, pd.DataFrame], options: dict[str, Options]) -> None:
+    """Whole numbers under any heading are ids, if they lead one frame and another has them too."""
+    for (place, own), (other_place, other) in permutations(frames.items(), 2):
+        if own.shape[1] < 2 or not is_numbered(own.index) or "id_column" in options[place]:
+            continue
+        name, cells = own.columns[0], own.iloc[:, 0]
+        if not (isinstance(name, str) and _are_whole(cells) and _could_be_ids(cells)):
+            continue
+        is_column = is_numbered(other.index) and list(other.columns).count(name) == 1
+        if not names_ids(name) and (is_column or other.index.name == name):
+            theirs = texts(other[name] if is_column else other.index)
+            if 2 * len({*texts(cells)} & {*theirs}) > min(len(cells), len(theirs)):
+                options[place]["id_column"] = name
+                options[other_place].setdefault("id_column", name)
+
+
+def _could_be_ids(cells: pd.Series) -> bool:
+    is_measured = pd.api.types.is_float_dtype(cells) and not _are_whole(cells)
+    return not is_measured and len(set(texts(cells))) == len(cells)
+
+
+def _are_whole(cells: pd.Series) -> bool:
+    return all(map(str.isdecimal, filter(None, texts(cells))))
 
 
 def _pair(held: list[_Rows], places: list[str]) -> None:

@@ -50,10 +50,8 @@ def two_levels(frame, *, ids_first):
 
 def annotated(values=None, frame=X, **parts):
     values = frame.to_numpy(copy=True) if values is None else values
-    with pd.option_context("future.infer_string", False):
-        obs = SHEET.astype({"grade": "category"}).set_axis(SHEET.index.astype(object))
-        var = pd.DataFrame(index=frame.columns.astype(object))
-        return anndata.AnnData(values, obs=obs, var=var, **parts)
+    obs, var = SHEET.astype({"grade": "category"}), pd.DataFrame(index=frame.columns)
+    return anndata.AnnData(values, obs=obs, var=var, **parts)
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +93,11 @@ NARROW_BLOCKS = {
     "sparse columns": lambda x: (x.astype(pd.SparseDtype(float)), Y),
     "sparse matrix": lambda x: (sparse.csr_array(x.to_numpy()), Y.to_numpy().tolist()),
     "ids last": lambda x: (numbered(x).assign(sample_id=x.index), Y),
+    "whole numbers under any heading": lambda x: [
+        in_column(frame.set_axis(ORDER + 101).take(rows), "mrn")
+        for frame, rows in ((x, range(30)), (Y, ORDER))
+    ],
+    "other byte order": lambda x: (x.to_numpy().astype(">f8"), Y.to_numpy()),
     "ids twice": lambda x: (in_column(x).set_index("sample", drop=False), Y),
     "ids from another's column": lambda x: (numbered(x), in_column(Y).iloc[ORDER]),
     "levels of columns": lambda x: (pd.concat({"methylation": x}, axis=1), Y),
@@ -236,6 +239,12 @@ def test_levels_of_maps_may_be_given_either_way_round():
         assert_same_fit(other, first)
 
 
+def test_a_gene_may_list_more_pathways_than_there_are_genes():
+    outer = {gene: [f"{gene} alone", f"P{number % 3}"] for number, gene in enumerate(MEMBERS)}
+    result = fit(X, Y, x_groups=[GENES, outer], keep_x_outer=["all"], **GROUPED)
+    assert result.summary["features"]["x"]["used"] == 60
+
+
 def test_gene_sets_keep_their_names():
     result = fit(X, Y, x_groups=GENES, gene_sets=SETS, **GROUPED)
     tables = [result.table(name) for name in result.tables if "enrichment" in name]
@@ -302,6 +311,8 @@ MISTAKES = {
     'duplicate .* id "S01"': {"x": X.rename({"S02": "S01"}), "y": Y},
     'duplicate .* id "cg1"': {"x": WIDE.rename(columns={"cg2": "cg1"}), "y": Y},
     '"<LOD" is not a number': {"y": Y.astype(object).mask(Y.iloc[3, 3] == Y, "<LOD")},
+    'duplicate .* id "0"': {"x": in_column(X.set_axis(np.arange(30) // 2)), "y": numbered(Y)},
+    "different lengths": {"x": [[1, 2], [3]], "y": Y},
     "is empty": {"x": X[:0], "y": Y},
     'no layer "counts"': {"x": annotated(), "y": Y, "x_sheet": "counts"},
     "x_samples_in=": {"x": X.iloc[:8, :8], "y": X.iloc[:8, :8] ** 2},
@@ -324,7 +335,13 @@ def test_an_array_cannot_pair_with_a_file(files):
 def test_an_array_is_predicted_only_at_the_width_that_was_fitted():
     values = X.assign(cg00=1.0).to_numpy()
     groups = {number: gene for number, gene in enumerate(GENES) if number != 5}
+    groups[1] = "GENE01;GENE02"
     result = fit(values, Y.to_numpy(), x_groups=groups, **GROUPED)
     assert len(result.predict(values[:1]).table("predictions")) == 1
-    with pytest.raises(jointpls.InputError, match="59 columns without names"):
-        result.predict(values[:, 1:])
+    for other in (values[:, 1:], pd.DataFrame(values[:, 1:]), values[0], values[:, 1:].tolist()):
+        with pytest.raises(jointpls.InputError, match="without names"):
+            result.predict(other)
+
+
+def test_a_series_is_a_block_whatever_its_name():
+    assert fit(X, SHEET["level"].rename("label"), components=1).table("y_loadings").shape[0] == 1

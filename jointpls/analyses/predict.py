@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from jointpls.analyses.conclusion import conclude, provenance
 from jointpls.assemble.accidents import mend_new_samples
+from jointpls.assemble.coverage import blocks_table, with_patterns
 from jointpls.assemble.experiment import NamedBlock
 from jointpls.assemble.ids import ABSENT, match_ids, report_rewritten
 from jointpls.assemble.ledger import Ledger, some
@@ -21,12 +22,12 @@ from jointpls.io.contents import Tables, Wide
 from jointpls.io.models import BlockModel, ClassNames
 from jointpls.notices import InputError, counted, examples, quoted
 from jointpls.request.analyses import PredictRequest
+from jointpls.request.places import BLOCKS
 from jointpls.result import Result
 from jointpls.runner import Runner
 from jointpls.summary import BlockUsage, Summary
-from jointpls.request.places import BLOCKS
-from jointpls.tables.sharing import consensus_table
 from jointpls.tables.blocks import by_component
+from jointpls.tables.sharing import consensus_table
 from jointpls_engine.errors import LARGEST_VALUE
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
 from jointpls_engine.linalg.passes import on_all_cores
@@ -59,12 +60,14 @@ def run_prediction(request: PredictRequest, runner: Runner) -> Result:
     if len(model.blocks) > 1:
         samples, scores, predicted = _joined(request, found, ledger)
         tables["scores.csv"] = consensus_table(samples, scores)
-        tables["sample_blocks.csv"] = PREDICT_BLOCKS_TABLE
-        usage = PREDICT_SAMPLES
+        tables["sample_blocks.csv"] = blocks_table(samples, found)
+        usage = with_patterns(ledger.sample_usage(len(samples)), samples, found)
     if outcomes := model.description.outcomes:
         tables["predictions.csv"] = _outcome_table(samples.ids, outcomes, predicted)
     elif len(model.response_ids):
-        tables["predictions.csv"] = Wide.of(samples.ids, model.response_ids, predicted, np.arange(len(samples)))
+        tables["predictions.csv"] = Wide.of(
+            samples.ids, model.response_ids, predicted, np.arange(len(samples))
+        )
     features: dict[str, BlockUsage | None] = {} if request.spec.blocks else dict.fromkeys(BLOCKS)
     summary = Summary(
         settings=request.spec,
@@ -128,12 +131,20 @@ def _joined(
     samples = unite_samples(ids, none, request.datasets, None, ledger)
     shape = len(model.blocks), len(samples)
     scores = np.zeros((*shape, next(iter(model.blocks.values())).spreads.size))
-    parts, baseline = np.zeros((*shape, len(model.response_ids))), np.zeros((shape[1], len(model.response_ids)))
+    parts, baseline = (
+        np.zeros((*shape, len(model.response_ids))),
+        np.zeros((shape[1], len(model.response_ids))),
+    )
     for index, (name, block) in enumerate(model.blocks.items()):
         if own := found.get(name):
             rows = samples.places[name][has := samples.has(name)]
-            scores[index, has] = own.scores[: block.spreads.size, rows].T * reciprocal(block.spreads)
-            parts[index, has], baseline[has] = (own.predicted - own.baseline)[rows], own.baseline[rows]
+            scores[index, has] = own.scores[: block.spreads.size, rows].T * reciprocal(
+                block.spreads
+            )
+            parts[index, has], baseline[has] = (
+                (own.predicted - own.baseline)[rows],
+                own.baseline[rows],
+            )
     # A block says nothing in a study that lacked it, and its scores there are zero.
     has_scores = np.count_nonzero(scores, axis=2) > 0
     predicted = model.blend.predict(baseline, parts, has_scores) if model.blend else baseline

@@ -95,7 +95,11 @@ MODELS = Format([_by_block])
 def encode_model(model: FittedModel) -> bytes:
     """The content of `model.npz`."""
     steps = {name: [step.model_dump() for step in own.steps] for name, own in model.blocks.items()}
-    description = {"format_version": MODELS.version, **model.description.model_dump(), "steps": steps}
+    description = {
+        "format_version": MODELS.version,
+        **model.description.model_dump(),
+        "steps": steps,
+    }
     arrays: Arrays = {
         "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
         "response_ids": pack_table(pa.table({"id": model.response_ids})),
@@ -110,7 +114,10 @@ def encode_model(model: FittedModel) -> bytes:
             **({} if block.alleles is None else {"alleles": pack_table(block.alleles)}),
         }
         for study, predictor in enumerate(block.predictors):
-            own |= {f"study{study}.{key}": getattr(predictor, field) for key, field in PREDICTOR_KEYS.items()}
+            own |= {
+                f"study{study}.{key}": getattr(predictor, field)
+                for key, field in PREDICTOR_KEYS.items()
+            }
         arrays |= {f"block{number}.{key}": array for key, array in own.items()}
     np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
     return content.getvalue()
@@ -139,7 +146,9 @@ def decode_model(content: bytes) -> FittedModel:
             spreads=own["spreads"],
         )
     response_ids, blend = unpack_table(arrays["response_ids"])["id"], _under("blend", arrays)
-    return FittedModel(description, blocks, response_ids.combine_chunks(), Blend(**blend) if blend else None)
+    return FittedModel(
+        description, blocks, response_ids.combine_chunks(), Blend(**blend) if blend else None
+    )
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

@@ -48,7 +48,14 @@ def components_table(
     """Each mapping has an array (K,) for each measured block; `p_values` only if there were tests."""
     measured = [each for each in blocks if not each.block.is_outcome]
     rows = [
-        (component, name, each.fit.explained[index], p, takes_part[name][index], listed[name][index])
+        (
+            component,
+            name,
+            each.fit.explained[index],
+            p,
+            takes_part[name][index],
+            listed[name][index],
+        )
         for index, component in enumerate(component_names(len(blocks[0].fit.scores)))
         for each in measured
         for name in [each.block.name]
@@ -87,7 +94,9 @@ def _network(edges: pa.Table) -> pa.Table:
     order = np.argsort(-sizes, kind="stable")[:NETWORK_EDGES]
     edges = edges.take(order[sizes[order] >= WEAKEST_EDGE])
     ends = ("source", "target")
-    nodes = {end: pc.binary_join_element_wise(edges[f"{end}_block"], edges[end], ":") for end in ends}
+    nodes = {
+        end: pc.binary_join_element_wise(edges[f"{end}_block"], edges[end], ":") for end in ends
+    }
     columns = nodes | {name: edges[name] for name in ("correlation", "component")}
     for end in ends:
         columns |= {f"{end}_block": edges[f"{end}_block"], f"{end}_feature": edges[end]}

@@ -50,14 +50,17 @@ def block_tuning_tables(
         columns |= _columns(models, "link", "mean", "se", "chosen")
         columns["criterion"] = ["relative_error"] * len(models)
         tuned = (trial.tuned for trial in models)
-        columns["tuned"] = [own if isinstance(own, str) else f"{names[own]}_orthogonal" for own in tuned]
+        columns["tuned"] = [
+            own if isinstance(own, str) else f"{names[own]}_orthogonal" for own in tuned
+        ]
         yield "cv_components.csv", pa.table(columns)
     if trials := tuning.sparsity:
         columns = {
             "component": [f"comp{trial.component}" for trial in trials],
             "block": [names[trial.block] for trial in trials],
             **_columns(trials, "level", "keep", "mean", "se", "chosen"),
-            "criterion": ["stability" if search.rule == "stability" else "relative_error"] * len(trials),
+            "criterion": ["stability" if search.rule == "stability" else "relative_error"]
+            * len(trials),
         }
         yield "cv_sparsity.csv", pa.table(columns)
 

@@ -68,7 +68,11 @@ def _model(backend: Backend, job_id: str, new: Iterable[Dataset]) -> FittedModel
         row()  # Raises the real cause if it has just been deleted.
         raise
     block = model.blocks.get("x")
-    if block and block.alleles is None and any(own.alleles is not None or own.spec.bim for own in new):
+    if (
+        block
+        and block.alleles is None
+        and any(own.alleles is not None or own.spec.bim for own in new)
+    ):
         fitted_on = JOB_FORMAT.upgraded(fit["spec"], fit["spec_version"]).get("x")
         if fitted_on and (alleles := _alleles(backend, fitted_on)) is not None:
             block = replace(block, alleles=alleles_for(block.feature_ids, alleles))

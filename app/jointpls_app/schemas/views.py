@@ -22,8 +22,8 @@ from jointpls.request.spec import (
     JobSpec,
 )
 from jointpls.summary import CheckSummary, FitSummary, Progress, Summary
-from jointpls.summary.blocks import BlocksSummary
 from jointpls.summary.association import AssociationSummary
+from jointpls.summary.blocks import BlocksSummary
 from jointpls_engine.constants import MAX_STUDIES
 
 MAX_WAIT_SECONDS = 60

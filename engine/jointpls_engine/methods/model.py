@@ -97,7 +97,9 @@ def describe(
             own = own._replace(shares=own.shares._replace(joint=own.shares.predicted))
         associations = joined.covariances * reciprocal(spreads)[:, None, None]
         credit = fits[1 - block].redundancy
-        return _part(joined, (scores[block], other), associations, own, credit, orthogonal[block], views)
+        return _part(
+            joined, (scores[block], other), associations, own, credit, orthogonal[block], views
+        )
 
     return Model(
         blocks=[part(block, views) for block, views in enumerate(block_views(pairs))],
@@ -134,7 +136,9 @@ def describe_blocks(
         associations = view.covariances(unit(other))[0, :, None] / np.sqrt(view.weights.sum() - 1)
         credit = np.square(correlations[-1])[:, None]
         joined = _joined(components, block)
-        blocks.append(_part(joined, (own[0], other[0]), associations, fit, credit, orthogonal[block], [view]))
+        blocks.append(
+            _part(joined, (own[0], other[0]), associations, fit, credit, orthogonal[block], [view])
+        )
     measured = np.array(correlations[: None if link is None else -1])
     return Model(
         blocks,

@@ -15,8 +15,8 @@ from jointpls.request.analyses import FitRequest
 from jointpls.tables.blocks import component_names
 from jointpls_engine.association.significance import benjamini_hochberg
 from jointpls_engine.constants import SIGNIFICANCE
-from jointpls_engine.inference.scores import Annotation, annotate
 from jointpls_engine.data.views import View
+from jointpls_engine.inference.scores import Annotation, annotate
 from jointpls_engine.linalg.algebra import Array, Mask
 from jointpls_engine.linalg.passes import each, on_all_cores
 from jointpls_engine.methods.model import Model
@@ -103,7 +103,9 @@ def _of_each_block(
     count, found = len(model.correlations), []
     for fit, view in zip(model.blocks, views, strict=False):
         if (has := known & (view.weights[0] > 0)).sum() > FEW_VALUES:
-            found.append(annotate(view, sampling, np.array([fit.scores, fit.other_side]), column, has))
+            found.append(
+                annotate(view, sampling, np.array([fit.scores, fit.other_side]), column, has)
+            )
         else:
             none = np.zeros((2, count))
             found.append(Annotation(none, none + 1, none, none[0]))

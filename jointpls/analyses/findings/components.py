@@ -19,11 +19,11 @@ from jointpls_engine.inference.dimensions import shared_dimensions
 from jointpls_engine.inference.genes import GeneTests, related_genes
 from jointpls_engine.inference.parts import among_blocks, known_null, outcome_parts
 from jointpls_engine.inference.signals import shared_signals
-from jointpls_engine.methods.multiblock import consensus
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.linalg.algebra import Array, Mask
 from jointpls_engine.methods.fitting import Fitted
 from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.multiblock import consensus
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,9 @@ def run_component_tests(
 
     names = [block.name for block in experiment.measured]
     comparisons = dict(zip(names, map(comparison, views, tested.scores), strict=False))
-    return ComponentTests(tested.p_values, comparisons, predicted, dict(zip(names, parts, strict=False)))
+    return ComponentTests(
+        tested.p_values, comparisons, predicted, dict(zip(names, parts, strict=False))
+    )
 
 
 def _note_spikes(experiment: Experiment, tested: TestedComponents, ledger: Ledger) -> None:

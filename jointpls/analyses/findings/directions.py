@@ -66,7 +66,9 @@ def directed(
     return [_between(classes, own) for own in means], blocks
 
 
-def _with_true_directions(genes: BlockGenes, view: View, means_of: Array, means: Array) -> BlockGenes:
+def _with_true_directions(
+    genes: BlockGenes, view: View, means_of: Array, means: Array
+) -> BlockGenes:
     """A contrast of several classes can be positive while the two that name it say otherwise."""
     assert genes.tests
     directions = genes.directions.copy()

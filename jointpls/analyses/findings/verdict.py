@@ -126,7 +126,11 @@ def _sharing(experiment: Experiment, findings: FitFindings, passes: Mask) -> str
     clauses = []
     for index in np.flatnonzero(passes):
         names = [name for name, own in findings.takes_part.items() if own[index]]
-        blocks = "every block" if len(names) == len(findings.takes_part) else _and(names or ["no single block"])
+        blocks = (
+            "every block"
+            if len(names) == len(findings.takes_part)
+            else _and(names or ["no single block"])
+        )
         verb = "is seen in" if experiment.predicted.is_outcome else "is shared by"
         clauses.append(f"component {index + 1} {verb} {blocks}")
     return f"C{'; '.join(clauses)[1:]}."

@@ -32,11 +32,10 @@ from jointpls.analyses.fit.evidence import (
 )
 from jointpls.analyses.fit.fitted_model import fitted_model
 from jointpls.analyses.fit.search import can_cross_validate, plan_search, resolved
-from jointpls.analyses.fit.tuning_notes import note_tuning
-from jointpls.tables.sharing import components_table, sharing_tables
-from jointpls_engine.selection.search import Tuning
 from jointpls.analyses.fit.summary import note_caveats, summarise
+from jointpls.analyses.fit.tuning_notes import note_tuning
 from jointpls.assemble.accidents import check_for_accidents
+from jointpls.assemble.coverage import blocks_table
 from jointpls.assemble.experiment import Experiment, Paired, build_experiment, pair_blocks
 from jointpls.assemble.ledger import Ledger
 from jointpls.io.contents import Tables
@@ -48,13 +47,14 @@ from jointpls.tables.blocks import FittedBlock, block_tables, edges_table
 from jointpls.tables.coefficients import coefficient_tables
 from jointpls.tables.diagnostics import diagnostic_tables
 from jointpls.tables.pleiotropy import pleiotropy_table
+from jointpls.tables.sharing import components_table, sharing_tables
 from jointpls.tables.tuning import block_tuning_tables, tuning_tables
 from jointpls_engine.errors import NoVariationError, TooManyComponentsError
 from jointpls_engine.inference.permutation import permutation_test
 from jointpls_engine.methods.fitting import Fitted, check_dimensions, fit
 from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.model import Model
-from jointpls_engine.selection.search import Search, TunedValues
+from jointpls_engine.selection.search import Search, TunedValues, Tuning
 from jointpls_engine.selection.tune import HeldOutMetrics
 
 # Beyond this, tests would take several times as long as a single fit that asks for none.
@@ -196,7 +196,9 @@ def _tables(
         tables |= {f"{each.block.name}_{name}": table for name, table in own}
     if experiment.is_multiblock:
         tables.update(sharing_tables(blocks, design))
-        tables["sample_blocks.csv"] = BLOCKS_TABLE
+        tables["sample_blocks.csv"] = blocks_table(
+            design.samples, [each.name for each in experiment.measured]
+        )
     else:
         tables["edges.csv"] = edges_table(blocks, design)
     if per_study:
@@ -229,13 +231,15 @@ def _explained(
     except TooManyComponentsError as error:
         most, joint = error.available, len(params.penalties)
         if error.block is None and not most:
-            message = (
-                f"{first.title} and {second.title} have no covariance at all. Check both files."
-            )
+            titles = " and ".join(block.title for block in blocks)
+            message = f"{titles} have no covariance at all. Check the files."
             raise InputError("no_variation", message) from None
         part, asked, beside = "components", joint, ""
         if error.block is not None:
-            part, asked = request.spec.spelled(blocks[error.block].name, "orthogonal"), params.orthogonal[error.block]
+            part, asked = (
+                request.spec.spelled(blocks[error.block].name, "orthogonal"),
+                params.orthogonal[error.block],
+            )
             beside = f" beside components = {joint}"
         widths = [f"{len(block.features.ids):,} in {block.title}" for block in blocks]
         widths[0] = f"{counted(len(blocks[0].features.ids), 'feature')} in {blocks[0].title}"

@@ -16,8 +16,8 @@ from jointpls_engine.linalg.algebra import Array
 from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.selection import bootstrap
 from jointpls_engine.selection.multiblock import BlockTuning, held_out_blocks, tune_blocks
-from jointpls_engine.selection.stacking import block_performance
 from jointpls_engine.selection.search import Search, Tuning
+from jointpls_engine.selection.stacking import block_performance
 from jointpls_engine.selection.tune import HeldOutMetrics, held_out, performance, tune
 
 SCORE_FOLDS, MOST_FITS, REPEATING_SECONDS = 10, 50, 0.15
@@ -53,8 +53,12 @@ def cross_validate(
     def piece(number: int) -> Any:
         if number:
             own = outer.take(members[number - 1])
-            return (held_out_blocks if data.is_multiblock else held_out)(data, sampling, repeated, seed, own, principal)
-        return (tune_blocks if data.is_multiblock else tune)(data, sampling, search, seed, principal=principal)
+            return (held_out_blocks if data.is_multiblock else held_out)(
+                data, sampling, repeated, seed, own, principal
+            )
+        return (tune_blocks if data.is_multiblock else tune)(
+            data, sampling, search, seed, principal=principal
+        )
 
     tuning, *folds = runner.map("cv", sizes if measure else [inner], seconds, piece)
     if not folds:
@@ -136,7 +140,9 @@ def permute(
         return permutation.permutation_statistics(data, params, scores, orders)
 
     pairs = [(data.widths[first], data.widths[second]) for first, second in data.linked]
-    seconds = 1e-4 + sum(p * min(q, 10) + q * min(p, 10) for p, q in pairs) * (4e-11 * data.samples + 4e-9)
+    seconds = 1e-4 + sum(p * min(q, 10) + q * min(p, 10) for p, q in pairs) * (
+        4e-11 * data.samples + 4e-9
+    )
     return runner.map_runs("permutation", count, seconds, piece)
 
 

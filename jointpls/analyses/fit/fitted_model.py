@@ -26,7 +26,9 @@ def fitted_model(
         mends_wild_cells=request.repair == "all",
     )
     blocks, scales, blend = {}, [], None
-    for index, block in enumerate(experiment.measured if data.is_multiblock else [experiment.predictor]):
+    for index, block in enumerate(
+        experiment.measured if data.is_multiblock else [experiment.predictor]
+    ):
         asked, scores = request.blocks[block.name], fitted.model.blocks[index].scores
         ids = block.features.ids if block.given_ids is None else block.given_ids
         if (alleles := asked.data.alleles) is not None:
@@ -47,4 +49,6 @@ def fitted_model(
         blend = learn_blend(data, design.sampling, params, request.seed, are_classes=are_classes)
     response_ids = experiment.predicted.features.ids
     is_predicted = design.response or not data.is_multiblock
-    return FittedModel(description, blocks, response_ids[: None if is_predicted else 0], blend), scales
+    return FittedModel(
+        description, blocks, response_ids[: None if is_predicted else 0], blend
+    ), scales

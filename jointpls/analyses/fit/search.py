@@ -13,18 +13,15 @@ from jointpls.request.analyses import FitRequest, read_request
 from jointpls.request.places import BLOCKS
 from jointpls.request.spec import ANY_BLOCKS, DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, Keep
 from jointpls_engine.methods.method import Hyperparameters, JointMethod
-from jointpls_engine.selection.multiblock import BlockTuning
 from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import OuterLevel, Penalty
 from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.selection.search import (
-    MOST_COMPONENTS,
     BlockSearch,
     Candidates,
     Search,
     Target,
     TunedValues,
-    Tuning,
 )
 
 ALPHAS = (0.1, 0.5, 0.9)  # Broc et al.'s
@@ -72,7 +69,9 @@ def plan_search(request: FitRequest, experiment: Experiment, ledger: Ledger) -> 
         penalties.append(Penalty(groups=groups.groups if groups else None, outer=levels))
         keep, *keep_outer = (_keeps(request, axis, ledger) for axis in axes(request, block))
         asked = request.blocks.get(name)
-        orthogonal = counts(request.spec.spelled(name, "orthogonal"), asked.orthogonal if asked else 0)
+        orthogonal = counts(
+            request.spec.spelled(name, "orthogonal"), asked.orthogonal if asked else 0
+        )
         blocks.append(BlockSearch(keep, orthogonal, keep_outer))
     template = Hyperparameters(
         _method(request),
@@ -121,17 +120,27 @@ def resolved(
 ) -> FitRequest:
     """The request with every setting filled in."""
     chosen: dict[str, dict[str, Any]] = {}
-    for block, keeps, orthogonal in zip(experiment.blocks.values(), choice.keeps, choice.orthogonal, strict=True):
+    for block, keeps, orthogonal in zip(
+        experiment.blocks.values(), choice.keeps, choice.orthogonal, strict=True
+    ):
         levels: list[Any] = []
         for axis, counts in zip(axes(request, block), keeps.T.tolist(), strict=True):
             kept = [count if count < axis.available else "all" for count in counts]
             levels.append("all" if set(kept) == {"all"} else kept)
-        chosen[block.name] = {"orthogonal": orthogonal, "keep": levels[0], "keep_outer": levels[1:] or None}
+        chosen[block.name] = {
+            "orthogonal": orthogonal,
+            "keep": levels[0],
+            "keep_outer": levels[1:] or None,
+        }
     if named := request.spec.blocks:
-        fields: dict[str, Any] = {"blocks": {name: own.model_copy(update=chosen[name]) for name, own in named.items()}}
+        fields: dict[str, Any] = {
+            "blocks": {name: own.model_copy(update=chosen[name]) for name, own in named.items()}
+        }
     else:
         flat = ((name, own) for name, own in chosen.items() if name in BLOCKS)
-        fields = {request.spec.spelled(name, option): own[option] for name, own in flat for option in own}
+        fields = {
+            request.spec.spelled(name, option): own[option] for name, own in flat for option in own
+        }
     if experiment.is_multiblock and request.outcome:
         fields["link"] = choice.link
     is_sparse = choice.starts and (choice.starts.dimensions or "link" in fields)
@@ -144,7 +153,9 @@ def resolved(
     spec = request.spec.model_copy(
         update={
             "method": request.method,
-            "mode": None if request.method in O2PLS_FAMILY | ANY_BLOCKS else request.mode or "regression",
+            "mode": None
+            if request.method in O2PLS_FAMILY | ANY_BLOCKS
+            else request.mode or "regression",
             "components": choice.components,
             **fields,
             "alpha": choice.alpha,

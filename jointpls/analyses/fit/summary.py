@@ -7,6 +7,7 @@ import numpy as np
 
 from jointpls.analyses.findings.verdict import FitFindings, give_verdict
 from jointpls.analyses.fit.evidence import Evidence
+from jointpls.assemble.coverage import sample_usage
 from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger, some
 from jointpls.notices import counted
@@ -68,7 +69,7 @@ def summarise(
     trust, verdict = give_verdict(request, experiment, blocks, evidence, findings, ledger)
     fields = {
         "settings": request.spec,
-        "samples": SAMPLES,
+        "samples": sample_usage(request, experiment.design.samples, ledger),
         "features": usage,
         "verdict": verdict,
         "trust": trust,
@@ -98,12 +99,22 @@ def note_caveats(
     names = component_names(len(model.correlations))
     for block, fit, views, _ in blocks:
         note_constants(block, fit.varies, ledger)
-        note_missing(request, block, _missing_cells(views), int(sum(view.weights.sum() for view in views)), ledger)
+        note_missing(
+            request,
+            block,
+            _missing_cells(views),
+            int(sum(view.weights.sum() for view in views)),
+            ledger,
+        )
         keep = None if block.is_outcome else request.blocks[block.name].keep
         counts = keep if isinstance(keep, list) else []
         for name, asked, kept in zip(names, counts, fit.kept.sum(axis=1), strict=False):
             # Outer levels are meant to drop some.
-            if isinstance(asked, int) and kept and (kept > asked if block.features.outer else kept != asked):
+            if (
+                isinstance(asked, int)
+                and kept
+                and (kept > asked if block.features.outer else kept != asked)
+            ):
                 ledger.warn(
                     "tied_at_cut",
                     f"{name} keeps {kept:,} where {request.spec.spelled(block.name, 'keep')} is "

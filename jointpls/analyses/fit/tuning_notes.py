@@ -1,43 +1,34 @@
 """What the researcher should know of the tuning: candidates skipped, and choices at an edge."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from jointpls.assemble.design import Design
-from jointpls.assemble.experiment import Experiment, NamedBlock
+from jointpls.analyses.fit.search import axes
+from jointpls.assemble.experiment import Experiment
 from jointpls.assemble.ledger import Ledger
-from jointpls.notices import InputError, counted, examples, quoted
-from jointpls.request.analyses import FitRequest, read_request
-from jointpls.request.places import BLOCKS
-from jointpls.request.spec import ANY_BLOCKS, DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, Keep
-from jointpls_engine.methods.method import Hyperparameters, JointMethod
+from jointpls.notices import InputError, counted
+from jointpls.request.analyses import FitRequest
 from jointpls_engine.selection.multiblock import BlockTuning
-from jointpls_engine.methods.o2pls import O2plsMethod
-from jointpls_engine.methods.penalties import OuterLevel, Penalty
-from jointpls_engine.methods.pls import PlsMethod
 from jointpls_engine.selection.search import (
     MOST_COMPONENTS,
-    BlockSearch,
-    Candidates,
     Search,
-    Target,
-    TunedValues,
     Tuning,
 )
-
-from jointpls.analyses.fit.search import axes
 
 CANDIDATES_SHOWN = 5
 
 
 def note_tuning(
-    request: FitRequest, experiment: Experiment, search: Search, tuning: Tuning | BlockTuning, ledger: Ledger
+    request: FitRequest,
+    experiment: Experiment,
+    search: Search,
+    tuning: Tuning | BlockTuning,
+    ledger: Ledger,
 ) -> None:
     counts = tuning.components if isinstance(tuning, Tuning) else tuning.models
     impossible = [trial for trial in counts if np.isnan(trial.mean)]
-    if impossible and any(each.endswith(("components", "orthogonal")) for each in request.spec.candidates):
+    if impossible and any(
+        each.endswith(("components", "orthogonal")) for each in request.spec.candidates
+    ):
         if len(impossible) == len(counts):
             raise _none_fits(request, experiment, search)
         shown = ([each.components, *each.orthogonal] for each in impossible[:CANDIDATES_SHOWN])

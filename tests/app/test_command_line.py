@@ -12,7 +12,8 @@ from jointpls.request.steps import Counts, Filter, Window
 from jointpls_app.cli import build_parser
 from jointpls_app.cli.environment import load_settings
 from jointpls_app.cli.flags import flag
-from jointpls_app.cli.request import request_from
+from jointpls_app.cli.run import fields_from, run
+from jointpls.data.sources import Source, gather
 from jointpls_app.cli.terminal import CommandError, harmless
 from jointpls_app.settings import PREFIX, Settings
 from tests.service_harness import jointpls
@@ -21,9 +22,13 @@ DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "commands.md").read_text() + (DOCS / "settings.md").read_text()
 
 
-def request(flags):
+def parsed(flags):
     words = ["run", "--out", "out", *(__file__ if w == "FILE" else w for w in flags.split())]
-    return request_from(build_parser(words).parse_args(words))
+    return build_parser(words).parse_args(words)
+
+
+def request(flags):
+    return gather(fields_from(parsed(flags)), flag)
 
 
 def test_every_field_of_a_job_has_a_flag():
@@ -37,7 +42,7 @@ def test_flags_become_the_fields_of_a_job():
         "--covariates age --bootstraps 0 --no-cv --alpha 0.5 --name 1,2 --x-samples-in columns "
         "--x-groups-group-column gene --x-orthogonal 1 --y-orthogonal 0"
     )
-    assert made.with_ids({field: field.upper() for field in made.uploads}) == {
+    assert made.with_ids({field: field.upper() for field in made.sources}) == {
         "x": "X",
         "y": "Y",
         "samples": "SAMPLES",
@@ -53,14 +58,14 @@ def test_flags_become_the_fields_of_a_job():
         "cv": False,
         "bootstraps": 0,
     }
-    assert made.uploads["x"].spec.samples_in == "columns"
-    assert made.uploads["x_groups"].spec.group_column == "gene"
-    assert made.uploads["x_groups"].spec.kind == "groups"
+    assert made.sources["x"].spec.samples_in == "columns"
+    assert made.sources["x_groups"].spec.group_column == "gene"
+    assert made.sources["x_groups"].spec.kind == "groups"
 
 
 def test_a_map_takes_the_short_form_of_its_column_flag():
     made = request("--x FILE --y FILE --x-groups FILE --x-group-column gene")
-    assert made.uploads["x_groups"].spec.group_column == "gene"
+    assert made.sources["x_groups"].spec.group_column == "gene"
 
 
 @pytest.mark.parametrize(("text", "outcome"), [("2020", "2020"), ("bmi,ldl", ["bmi", "ldl"])])
@@ -75,7 +80,7 @@ def test_nested_fields_have_flags_of_their_own():
         f"--x-prepare filter:min_mean=1 --x-prepare counts:unit=rpkm,lengths={__file__} "
         '--y-prepare [{"step":"median_quotient"},{"step":"log"}]'
     )
-    spec = JobSpec(**made.with_ids({field: field.upper() for field in made.uploads}))
+    spec = JobSpec(**made.with_ids({field: field.upper() for field in made.sources}))
     assert (spec.cv.folds, spec.cv.keep_x, spec.cv.performance) == (3, [5, "all"], False)
     assert spec.x_window == Window(bases=10000, around="tss", positions="X_WINDOW.POSITIONS")
     assert spec.x_prepare == [
@@ -103,8 +108,8 @@ def test_a_files_kind_follows_from_its_ending_and_role(flags, kinds, tmp_path, m
     monkeypatch.chdir(tmp_path)
     for name in ("a.csv", "a.GMT", "a.gtf.gz"):
         Path(name).touch()
-    uploads = request(f"--x FILE --y FILE {flags}").uploads
-    assert [each.spec.kind for each in uploads.values()] == ["matrix", "matrix", *kinds]
+    sources = request(f"--x FILE --y FILE {flags}").sources
+    assert [each.spec.kind for each in sources.values()] == ["matrix", "matrix", *kinds]
 
 
 @pytest.mark.parametrize(
@@ -122,9 +127,11 @@ def test_a_files_kind_follows_from_its_ending_and_role(flags, kinds, tmp_path, m
         ("--x FILE --kind predict", "needs model"),
     ],
 )
-def test_a_request_that_cannot_work_is_refused_before_any_upload(flags, message):
+def test_a_request_that_cannot_work_is_refused_before_anything_is_read(flags, message, monkeypatch):
+    monkeypatch.delenv(f"{PREFIX}URL", raising=False)
+    monkeypatch.setattr(Source, "read", lambda *_: pytest.fail("A file was read."))
     with pytest.raises(CommandError, match=message):
-        request(flags)
+        run(parsed(flags))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from jointpls_app.store.database.tables import tasks
 from jointpls_app.store.queue import attempts, reaper
 from jointpls_engine.selection import bootstrap
 from jointpls_worker.cores import Cores
+from jointpls_worker.parts import save_part
+from jointpls_worker.runner import QueueRunner, Suspended
 from jointpls_worker.tasks import run_task
 from tests import small_study
 from tests.app.queueing import at_once, task_ids, upload
@@ -182,8 +184,8 @@ def test_a_prediction_fails_if_its_model_is_deleted_while_it_waits(backend, user
 
 def test_stored_pieces_are_not_all_held_open(tmp_path):
     for number in range(30):
-        np.save(tmp_path / f"bootstrap{number}.counts.npy", np.full(1 << 17, float(number)))
-    pieces = runner.Work(tmp_path, [tmp_path]).gather("bootstrap", [1] * 30, 1, lambda _: {})
+        save_part(tmp_path / f"bootstrap{number}.json", {"counts": np.full(1 << 17, float(number))})
+    pieces = QueueRunner(tmp_path, [tmp_path]).map("bootstrap", [1] * 30, 1, lambda _: {})
     before = psutil.Process().num_fds()
     for number, piece in enumerate(pieces):
         assert piece["counts"][0] == number
@@ -191,6 +193,6 @@ def test_stored_pieces_are_not_all_held_open(tmp_path):
 
 
 def test_slow_resamples_still_run_several_at_a_time(tmp_path):
-    with pytest.raises(runner.HandOn) as handed:
-        runner.Work(tmp_path).gather_numbered("bootstrap", 100, 60, lambda _: {})
-    assert (sum(handed.value.sizes), min(handed.value.sizes)) == (100, runner.SHORTEST_RUN)
+    with pytest.raises(Suspended) as rest:
+        QueueRunner(tmp_path).map_runs("bootstrap", 100, 60, lambda _: {})
+    assert (sum(rest.value.sizes), min(rest.value.sizes)) == (100, runner.SHORTEST_RUN)

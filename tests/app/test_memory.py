@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import update
 
 from jointpls.request.memory import PROCESS_BYTES, Outline, estimate
+from jointpls.request.places import dataset_places
 from jointpls_app.services import jobs, tokens
 from jointpls_app.store.database import tables
 from jointpls_app.store.queue import attempts, reaper, workers
@@ -44,7 +45,9 @@ STEPS = {"x_prepare": [{"step": "logit"}]}
     ],
 )
 def test_the_estimate_follows_what_the_job_will_hold(request_, least, most):
-    assert least * GB + PROCESS_BYTES < estimate({"x": "epic"} | request_, DATASETS) < most * GB
+    request_ = {"x": "epic"} | request_
+    named = {place.path: DATASETS[place.holder[place.key]] for place in dataset_places(request_)}
+    assert least * GB + PROCESS_BYTES < estimate(request_, named) < most * GB
 
 
 def large_job(backend, user):

@@ -129,14 +129,14 @@ def test_a_model_deleted_under_a_running_prediction_is_named(backend, user, drai
     model = fit(backend, user)
     drain()
     spec = JobSpec(kind="predict", model=model, x=jobs.get(backend, user, model)["spec"]["x"])
-    job, real = jobs.submit(backend, user, spec, None)["id"], stages.run_job
+    job, real = jobs.submit(backend, user, spec, None)["id"], backend.blobs.open
 
-    def delete_once_found(spec, inputs, work, model_folder):
-        folder = model_folder(model)
-        jobs.delete(backend, user, model)
-        return real(spec, inputs, work, lambda _: folder)
+    def delete_once_found(key):
+        if key.startswith(f"jobs/{model}"):
+            jobs.delete(backend, user, model)
+        return real(key)
 
-    monkeypatch.setattr(stages, "run_job", delete_once_found)
+    monkeypatch.setattr(backend.blobs, "open", delete_once_found)
     drain()
     assert jobs.get(backend, user, job)["error"]["code"] == "model_deleted"
 

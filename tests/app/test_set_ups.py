@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kombu.exceptions import OperationalError
 from sqlalchemy import event
 
+from jointpls import machine
 from jointpls.request.spec import JobSpec
 from jointpls_app import settings
 from jointpls_app.services import jobs, tokens
@@ -39,8 +40,8 @@ V1 = "4:memory:/docker/abc\n3:cpuacct,cpu:/docker/abc\n2:cpuset:/\n0::/"
 
 @pytest.fixture
 def control_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(settings, "CGROUPS", tmp_path)
-    monkeypatch.setattr(settings, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
 
     def write(own, files):
@@ -59,9 +60,9 @@ def control_groups(tmp_path, monkeypatch):
     ],
 )
 def test_a_control_groups_memory_limit_is_found_at_any_level(control_groups, own, files):
-    assert settings.available_memory() > 5000
+    assert machine.available_memory() > 5000
     control_groups(own, files)
-    assert settings.available_memory() == 5000
+    assert machine.available_memory() == 5000
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_control_groups_memory_limit_is_found_at_any_level(control_groups, own
 )
 def test_a_control_groups_cpu_limit_sets_the_workers(control_groups, own, files, cores):
     control_groups(own, files)
-    assert settings.available_cores() == cores
+    assert machine.available_cores() == cores
 
 
 def test_a_job_needs_nothing_that_sqlite_3_26_lacks(tmp_path, monkeypatch):

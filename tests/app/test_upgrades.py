@@ -98,15 +98,15 @@ def test_claims_at_once_restart_a_job_once_and_its_running_pieces_no_longer_coun
 
 def test_a_piece_whose_parts_go_as_it_runs_fails_nothing(backend, submit, run_as, monkeypatch):
     run_as(OLD)
-    job, real = begun_by(OLD, backend, submit), stages.run_job
+    job, real = begun_by(OLD, backend, submit), stages.run_analysis
 
     def overtaken(*arguments):
-        monkeypatch.setattr(stages, "run_job", real)
+        monkeypatch.setattr(stages, "run_analysis", real)
         run_as(NEW)
         assert claim_next(backend) is None
         return real(*arguments)
 
-    monkeypatch.setattr(stages, "run_job", overtaken)
+    monkeypatch.setattr(stages, "run_analysis", overtaken)
     drain(backend)
     assert (row(backend, job)["state"], row(backend, job)["code_version"]) == ("succeeded", NEW)
     assert len(blobs(backend, job)) == 1

@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointpls import runner
-from jointpls.analyses import HandOn, Work, run_job
-from jointpls.io.bundle import render
+from jointpls.analyses import run_analysis
+from jointpls.request.analyses import read_request
+from jointpls_worker.runner import QueueRunner, Suspended
 from jointpls.request.spec import JobSpec
 from jointpls_engine.association import regression
 from tests.library.analyses.stored import Store
@@ -42,24 +43,22 @@ def prepared(tmp_path):
         fields = {"kind": "association", "outcome": "ill", "study": "site"}
         spec = JobSpec(**dict.fromkeys(inputs, "id") | fields | request)
 
-        def task(earlier, piece=None):
+        def task(done, piece=None):
             (folder := tmp_path / f"task{next(tasks)}").mkdir()
-            return Work(folder, list(earlier), piece)
+            worker = QueueRunner(folder, list(done), piece)
+            done.append(folder)
+            return run_analysis(read_request(spec, inputs), worker)
 
         def run(order=list):
             done, stages = [], []
             while True:
-                leader = task(done)
                 try:
-                    run_job(spec, inputs, leader, None)
-                    return stages, [b"".join(render(leader.folder, path)) for path in TABLES]
-                except HandOn as handed:
-                    done.append(leader.folder)
-                    stages.append(handed.stage)
-                    for number in order(range(len(handed.sizes))):
-                        with suppress(HandOn):
-                            run_job(spec, inputs, piece := task(done, (handed.stage, number)), None)
-                        done.append(piece.folder)
+                    return stages, list(map(task(done).finished.text, TABLES))
+                except Suspended as rest:
+                    stages.append(rest.stage)
+                    for number in order(range(len(rest.sizes))):
+                        with suppress(Suspended):
+                            task(done, (rest.stage, number))
 
         return run
 

@@ -7,17 +7,22 @@ from tempfile import mkdtemp
 import pytest
 
 from jointpls import limits
-from jointpls.io.datafiles import render_csv
+from jointpls.data.dataset import Dataset
+from jointpls.data.outline import render_csv, shape_of
 from jointpls.io.readers import read_dataset
 from jointpls.notices import InputError
-from jointpls.request.datasets import DatasetSpec, Reading
+from jointpls.request.datasets import DatasetSpec
 
 
 @dataclass
 class Result:
     folder: Path
-    reading: Reading
+    dataset: Dataset
     text: str
+
+    @property
+    def shape(self):
+        return shape_of(self.dataset)
 
     @property
     def rows(self):
@@ -25,7 +30,7 @@ class Result:
 
     @property
     def warnings(self):
-        return {warning.code: warning.message for warning in self.reading.warnings}
+        return {warning.code: warning.message for warning in self.dataset.warnings}
 
 
 @pytest.fixture(scope="session")
@@ -37,8 +42,8 @@ def read(tmp_path_factory):
         source, folder = root / "upload", Path(mkdtemp(dir=root))
         source.write_bytes(content.encode() if isinstance(content, str) else content)
         spec = DatasetSpec(kind=kind, filename="lab.csv", **options)
-        reading = read_dataset(source, spec, folder, max_bytes=max_bytes)
-        return Result(folder, reading, b"".join(render_csv(folder, spec)).decode())
+        dataset = read_dataset(source, spec, folder, max_bytes=max_bytes)
+        return Result(folder, dataset, b"".join(render_csv(dataset)).decode())
 
     return read
 

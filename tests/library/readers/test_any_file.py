@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pydantic_core import to_json
 from jointpls import limits
+from jointpls.data.outline import class_counts, preview, shape_of
 from jointpls.io.readers import read_dataset
 from jointpls.notices import InputError
 from jointpls.request.datasets import DatasetSpec
@@ -31,8 +33,9 @@ def test_any_file_gives_a_reading_or_an_input_error(read, family, data, options,
         assert notice.message.startswith("lab.csv")
         assert len(notice.model_dump_json()) < 1000
     else:
-        assert result.reading.shape == (len(result.rows) - 1, len(result.rows[0]) - 1)
-        assert result.reading.model_dump_json()
+        assert result.shape == (len(result.rows) - 1, len(result.rows[0]) - 1)
+        dataset = result.dataset
+        assert to_json([preview(dataset), class_counts(dataset), dataset.warnings])
 
 
 @settings(derandomize=True, deadline=None, max_examples=EXAMPLES)
@@ -44,10 +47,10 @@ def test_any_plink_trio_gives_a_reading_or_an_input_error(tmp_path_factory, file
         (sources / name).write_bytes(content)
         uploads.append((sources / name, DatasetSpec(kind=kind, filename=name)))
     try:
-        reading = read_dataset(*uploads[0], folder, max_bytes=1 << 30, companions=uploads[1:])
+        dataset = read_dataset(*uploads[0], folder, max_bytes=1 << 30, companions=uploads[1:])
     except InputError as error:
         notice = error.notice
         assert notice.message.startswith(tuple(files))
     else:
-        samples, variants = reading.shape
+        samples, variants = shape_of(dataset)
         assert len(files["lab.bed"]) == 3 + variants * -(-samples // 4)

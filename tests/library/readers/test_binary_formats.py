@@ -89,7 +89,7 @@ def test_anndata_has_its_samples_in_obs(read, monkeypatch, encoding, batch_cells
     monkeypatch.setattr(limits, "BATCH_CELLS", batch_cells)
     result = read(h5ad(VALUES, encoding))
     matrix = load_matrix(result.folder)
-    by_feature = matrix.values.T if matrix.samples_in == "rows" else matrix.values
+    by_feature = matrix.read().T if matrix.samples_in == "rows" else matrix.read()
     assert_array_equal(by_feature, VALUES.T)
     assert by_feature.flags.c_contiguous
     assert result.rows[:2] == [["sample", "g0", "g1", "g2"], ["s0", "0", "1.5", "0"]]
@@ -218,7 +218,7 @@ def test_a_wide_parquet_table_reads_like_a_narrow_one(read, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_CELLS", 200)
     wide = read(content)
     assert (wide.text, wide.warnings) == (narrow.text, narrow.warnings)
-    assert wide.reading.shape == (9, 72)
+    assert wide.shape == (9, 72)
 
 
 @pytest.mark.slow
@@ -228,7 +228,7 @@ def test_parquet_may_have_a_column_for_every_probe_of_an_array(read):
     columns = [pa.array(["a", "b"]), *(values[2 * n : 2 * n + 2] for n in range(probes))]
     table = pa.table(columns, ["sample", *(f"cg{n}" for n in range(probes))])
     matrix = load_matrix(read(parquet(table)).folder)
-    assert_array_equal(matrix.values.T.ravel(), values)
+    assert_array_equal(matrix.read().T.ravel(), values)
 
 
 def compressed(**how):

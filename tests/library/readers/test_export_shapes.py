@@ -29,7 +29,7 @@ def test_unknown_measures_are_asked_about(read, refusal, header, measure, listed
     assert refusal(text).startswith("measure_needed")
     assert listed in refusal(text)
     assert read(text, values=measure).text == VALUES
-    assert read(text, values="all").reading.shape == (2, 4)
+    assert read(text, values="all").shape == (2, 4)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_unknown_annotation_is_asked_about(read, refusal, column):
     rows = beside(["Purity"], [column])
     assert refusal(as_text(rows)).startswith('samples_unclear: lab.csv: "Purity"')
     assert read(as_text(rows), values="S0..S5").rows[0] == ["id", *rows[0][2:]]
-    assert read(as_text(rows), values="all").reading.shape == (12, 7)
+    assert read(as_text(rows), values="all").shape == (12, 7)
     turned = zip(*beside(["Purity"], [column], "sample"), strict=True)
     assert "Remove those rows" in refusal(as_text(turned))
 
@@ -97,7 +97,7 @@ def test_a_sample_without_a_number_is_kept_even_if_it_is_deeper(read):
     rows = beside(
         ["liver", "Blank"], [lambda s, _: (9.01 * s[:, 0]).round(2), lambda _, rng: rng.random(12)]
     )
-    assert read(as_text(rows)).reading.shape == (12, 8)
+    assert read(as_text(rows)).shape == (12, 8)
 
 
 def test_limits_and_means_among_the_samples_are_left_out(read):

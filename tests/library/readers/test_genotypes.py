@@ -11,7 +11,6 @@ from cyvcf2 import VCF, Writer
 from numpy.testing import assert_allclose
 from pgenlib import PgenWriter
 
-from jointpls.io.datafiles import load_alleles, load_matrix, load_regions, load_sheet
 from jointpls.io.readers import read_dataset
 from jointpls.notices import InputError
 from jointpls.request.datasets import DatasetSpec
@@ -26,8 +25,8 @@ CALLS = (
 EXPECTED = "sample,rs1,rs2_T_C,rs2_CA_C,chrX:300,rs4\na,1,1,1,2,2\nb,2,0,2,1,0\nc,,,,,2\n"
 
 
-def alleles(folder):
-    return [tuple(row.values()) for row in load_alleles(folder).to_pylist()]
+def alleles(dataset):
+    return [tuple(row.values()) for row in dataset.alleles.to_pylist()]
 
 
 @pytest.mark.parametrize(
@@ -42,12 +41,12 @@ def alleles(folder):
 def test_a_vcf_counts_each_alternate_allele(read, small_blocks, saved):
     result = read(saved(CALLS))
     assert result.text == EXPECTED
-    assert alleles(result.folder)[:3] == [
+    assert alleles(result.dataset)[:3] == [
         ("rs1", "G", "A"),
         ("rs2_T_C", "T", "C"),
         ("rs2_CA_C", "CA", "C"),
     ]
-    assert load_regions(result.folder)["start"].to_pylist() == [100, 200, 200, 300, 400]
+    assert result.dataset.regions["start"].to_pylist() == [100, 200, 200, 300, 400]
     assert len(list(result.folder.iterdir())) == 5
 
 
@@ -111,8 +110,7 @@ def read_pgen(tmp_path):
             (tmp_path / name).write_bytes(pa.compress(text.encode(), "zstd", asbytes=True))
             companions.append((tmp_path / name, DatasetSpec(kind=kind, filename=name)))
         folder, spec = Path(mkdtemp(dir=tmp_path)), DatasetSpec(kind="matrix")
-        read_dataset(path, spec, folder, max_bytes=1 << 20, companions=companions)
-        return folder
+        return read_dataset(path, spec, folder, max_bytes=1 << 20, companions=companions)
 
     return read_pgen
 
@@ -123,19 +121,19 @@ def write_calls(writer):
 
 
 def test_a_pgen_counts_each_alternate_allele(read_pgen):
-    folder = read_pgen(write_calls, allele_ct_limit=3)
-    assert_allclose(load_matrix(folder).values, [[1, 2, np.nan], [1, 0, 0], [1, 2, 0]])
-    assert load_matrix(folder).column_ids.to_pylist() == ["a", "b", "c"]
-    assert alleles(folder) == [("rs1", "G", "A"), ("rs2_T_C", "T", "C"), ("rs2_CA_C", "CA", "C")]
+    dataset = read_pgen(write_calls, allele_ct_limit=3)
+    assert_allclose(dataset.matrix.read(), [[1, 2, np.nan], [1, 0, 0], [1, 2, 0]])
+    assert dataset.matrix.column_ids.to_pylist() == ["a", "b", "c"]
+    assert alleles(dataset) == [("rs1", "G", "A"), ("rs2_T_C", "T", "C"), ("rs2_CA_C", "CA", "C")]
 
 
 def test_a_pgen_gives_its_dosages_and_may_have_a_bim(read_pgen):
     dosages = np.array([[0.25, 1.5, 2], [0, 0.75, 1]])
     bim = "1 rs1 0 100 G A\n1 rs2 0 200 T C\n"
-    folder = read_pgen(
+    dataset = read_pgen(
         lambda w: w.append_dosages_batch(dosages), bim, "#IID\na\nb\nc\n", dosage_present=True
     )
-    assert_allclose(load_matrix(folder).values, dosages)
+    assert_allclose(dataset.matrix.read(), dosages)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +164,7 @@ def test_a_pgen_that_does_not_fit_is_refused(read_pgen, files, code):
     ],
 )
 def test_plinks_text_names_its_alleles(read, small_blocks, text, expected):
-    assert alleles(read(text).folder) == expected
+    assert alleles(read(text).dataset) == expected
 
 
 @pytest.mark.parametrize(
@@ -182,8 +180,8 @@ def test_plinks_text_names_its_alleles(read, small_blocks, text, expected):
 def test_phenotypes_and_covariates_follow_plinks_rules(tmp_path, filename, text, expected):
     (tmp_path / "upload").write_text(text)
     spec = DatasetSpec(kind="samples", filename=filename)
-    read_dataset(tmp_path / "upload", spec, tmp_path, max_bytes=1000)
-    assert load_sheet(tmp_path).drop_columns("FID").to_pydict() == {
+    dataset = read_dataset(tmp_path / "upload", spec, tmp_path, max_bytes=1000)
+    assert dataset.sheet.drop_columns("FID").to_pydict() == {
         "sample": ["a", "b"],
         **expected,
     }

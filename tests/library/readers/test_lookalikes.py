@@ -69,12 +69,12 @@ def test_measures_under_unknown_words_are_asked_about(read, refusal, corner, for
     ids="/".join,
 )
 def test_a_paired_design_is_read_as_samples(read, makers):
-    assert read(crossed("gene", **makers)).reading.shape == (30, 12)
+    assert read(crossed("gene", **makers)).shape == (30, 12)
 
 
 @pytest.mark.parametrize("form", ["{word}_v{sample}", "CD{sample}_{word}", "{word} 3{sample}:1"])
 def test_traits_at_several_visits_or_of_several_kinds_are_no_measures(read, form):
-    assert read(crossed("ID", form, PC=levels, PE=around(8))).reading.shape == (30, 12)
+    assert read(crossed("ID", form, PC=levels, PE=around(8))).shape == (30, 12)
 
 
 @pytest.mark.parametrize(
@@ -193,8 +193,8 @@ def test_a_sheet_led_by_iid_keeps_its_zeros(read, text):
 def test_a_rare_first_taxon_is_no_class(read):
     rng = np.random.default_rng(0)
     counts = {f"g{n}": rng.integers(100, 900, 10) for n in range(12)}
-    assert read(table("sample", {"Rare": [0, 0, 0, 1, 2] * 2} | counts)).reading.shape == (10, 13)
-    assert read(table("sample", {"Diet": [0, 1] * 5} | counts)).reading.shape == (10, 12)
+    assert read(table("sample", {"Rare": [0, 0, 0, 1, 2] * 2} | counts)).shape == (10, 13)
+    assert read(table("sample", {"Diet": [0, 1] * 5} | counts)).shape == (10, 12)
 
 
 CELLS = "1,a,g1,1\n2,a,g2,3\n3,b,g1,2\n4,b,g2,4\n"
@@ -228,7 +228,7 @@ def test_a_table_with_an_id_for_each_line_is_not_long(read, header, row):
 
 def test_numbered_samples_with_two_labels_are_not_long(read):
     lines = (f"{n + 1},{'ab'[n % 2]},{'xy'[n // 4]},{n}.5" for n in range(8))
-    assert read("\n".join(["ID,Diet,Sex,weight", *lines])).reading.shape == (8, 1)
+    assert read("\n".join(["ID,Diet,Sex,weight", *lines])).shape == (8, 1)
 
 
 def test_a_long_table_may_be_sorted_by_value(read):

@@ -26,12 +26,12 @@ def test_values_are_exact_and_features_contiguous(
     result = read("\n".join(map(",".join, rows)), samples_in=samples_in)
 
     matrix = load_matrix(result.folder)
-    assert_array_equal(matrix.values, values)
+    assert_array_equal(matrix.read(), values)
     assert matrix.row_ids.to_pylist() == [f"r{i}" for i in range(shape[0])]
     assert matrix.column_ids.to_pylist() == [f"c{j}" for j in range(shape[1])]
     features_in_columns = samples_in == "rows" or (not samples_in and shape[1] > shape[0])
-    assert (matrix.values.T if features_in_columns else matrix.values).flags.c_contiguous
-    assert result.reading.shape == (shape[::-1] if samples_in == "columns" else shape)
+    assert (matrix.read().T if features_in_columns else matrix.read()).flags.c_contiguous
+    assert result.shape == (shape[::-1] if samples_in == "columns" else shape)
     assert len(list(result.folder.iterdir())) == 3
 
 
@@ -57,7 +57,7 @@ def test_ids_come_back_unchanged(read):
     ],
 )
 def test_numbers_as_people_write_them(read, small_blocks, cells, expected):
-    assert_array_equal(load_matrix(read(column(*cells)).folder).values[:, 0], expected)
+    assert_array_equal(load_matrix(read(column(*cells)).folder).read()[:, 0], expected)
 
 
 @pytest.mark.parametrize(
@@ -190,4 +190,4 @@ def test_excels_day_numbers_are_reported_among_symbols_only(read, ids, warned):
 def test_a_leading_feature_of_few_values_is_no_class_among_others_like_it(read):
     calls = np.random.default_rng(0).integers(3, size=(30, 12))
     rows = [f"S{n},{','.join(map(str, row))}\n" for n, row in enumerate(calls)]
-    assert read(f"Sample,{','.join('abcdefghijkl')}\n{''.join(rows)}").reading.shape == (30, 12)
+    assert read(f"Sample,{','.join('abcdefghijkl')}\n{''.join(rows)}").shape == (30, 12)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jointpls.io.datafiles import load_matrix, load_regions, load_sheet
+from jointpls.data.outline import preview
 from jointpls.io.readers import read_dataset
 from jointpls.io.readers.genotypes import plink_binary
 from jointpls.notices import InputError
@@ -32,10 +32,10 @@ def read_bed(tmp_path):
             for name, kind in (("bim", "regions"), ("fam", "samples"))
         ]
         folder, spec = Path(mkdtemp(dir=tmp_path)), DatasetSpec(kind="matrix", filename="c.bed")
-        reading = read_dataset(
+        dataset = read_dataset(
             tmp_path / "bed", spec, folder, max_bytes=max_bytes, companions=companions
         )
-        return load_matrix(folder), load_regions(folder), reading
+        return dataset.matrix, dataset.regions, dataset
 
     return read_bed
 
@@ -44,7 +44,7 @@ def test_each_byte_holds_four_calls_from_its_low_bits_up(read_bed):
     bed = bytes([0x6C, 0x1B, 0x01, 0xDC, 0x0F, 0xE7, 0x0F, 0x6B, 0x01])
     fam = "".join(f"F S{n} 0 0 1 1\n" for n in range(6))
     expected = [[2, 0, NAN, 0, 0, 0], [0, NAN, 1, 0, 0, 0], [0, 1, 1, NAN, NAN, 2]]
-    assert_array_equal(read_bed(bed, fam=fam)[0].values, expected)
+    assert_array_equal(read_bed(bed, fam=fam)[0].read(), expected)
 
 
 @pytest.mark.parametrize(
@@ -61,30 +61,30 @@ def test_each_byte_holds_four_calls_from_its_low_bits_up(read_bed):
 )
 def test_calls_ids_and_positions_are_read_however_the_text_was_saved(read_bed, saved, monkeypatch):
     monkeypatch.setattr(plink_binary, "PART_CELLS", 10)
-    matrix, positions, reading = read_bed(bim=saved(BIM), fam=saved(FAM))
-    assert_array_equal(matrix.values.T, CALLS)
-    assert reading.preview[:2] == [["sample", "rs1", "rs2", "rs3"], ["S0", "0", "1", "2"]]
+    matrix, positions, dataset = read_bed(bim=saved(BIM), fam=saved(FAM))
+    assert_array_equal(matrix.read().T, CALLS)
+    assert preview(dataset)[:2] == [["sample", "rs1", "rs2", "rs3"], ["S0", "0", "1", "2"]]
     assert positions.select([1, 2]).to_pydict() == {
         "chromosome": ["1", "1", "23"],
         "start": [100, 250, 7],
     }
-    assert reading.warnings == []
+    assert dataset.warnings == []
 
 
 def test_a_gzipped_bed_is_read(read_bed):
-    assert_array_equal(read_bed(gzip.compress(bed_bytes(CALLS)))[0].values.T, CALLS)
+    assert_array_equal(read_bed(gzip.compress(bed_bytes(CALLS)))[0].read().T, CALLS)
 
 
 def test_an_unplaced_variant_keeps_its_column(read_bed):
     matrix, positions, _ = read_bed(bim=BIM.replace("1\trs1\t0\t100", "0\trs1\t0\t0"))
-    assert_array_equal(matrix.values.T, CALLS)
+    assert_array_equal(matrix.read().T, CALLS)
     assert positions.select([0, 2]).to_pydict() == {"group": ["rs2", "rs3"], "start": [250, 7]}
 
 
 def test_variants_without_a_distinct_id_are_given_one(read_bed):
-    matrix, _, reading = read_bed(bim=BIM.replace("rs1", ".").replace("rs3", "rs2"))
+    matrix, _, dataset = read_bed(bim=BIM.replace("rs1", ".").replace("rs3", "rs2"))
     assert matrix.row_ids.to_pylist() == ["1:100", "rs2_C_T", "rs2_AT_A"]
-    assert [each.code for each in reading.warnings] == ["variants_named", "alleles_kept"]
+    assert [each.code for each in dataset.warnings] == ["variants_named", "alleles_kept"]
 
 
 def test_a_variant_typed_twice_is_numbered(read_bed):
@@ -108,8 +108,7 @@ def test_any_fam_is_a_sheet_that_names_the_samples_as_the_matrix_does(read_bed, 
     fam = "".join(line.format(n=n, family=n // 2, member=n % 2 + 1) + "\n" for n in range(5))
     matrix, folder = read_bed(fam=fam)[0], Path(mkdtemp(dir=tmp_path))
     spec = DatasetSpec(kind="samples", filename="c.fam")
-    read_dataset(tmp_path / "fam", spec, folder, max_bytes=1 << 20)
-    sheet = load_sheet(folder)
+    sheet = read_dataset(tmp_path / "fam", spec, folder, max_bytes=1 << 20).sheet
     assert sheet["sample"].to_pylist() == matrix.column_ids.to_pylist()
     assert sheet["PHENOTYPE"].to_pylist() == [line.split()[5]] * 5
 
@@ -120,9 +119,9 @@ def test_a_psam_is_read_by_the_rules_of_plink(read):
 
 
 def test_samples_numbered_within_families_are_told_apart(read_bed):
-    matrix, _, reading = read_bed(fam="".join(f"F{n // 2} {n % 2 + 1} 0 0 1 1\n" for n in range(5)))
+    matrix, _, dataset = read_bed(fam="".join(f"F{n // 2} {n % 2 + 1} 0 0 1 1\n" for n in range(5)))
     assert matrix.column_ids.to_pylist() == ["F0_1", "F0_2", "F1_1", "F1_2", "F2_1"]
-    assert [each.code for each in reading.warnings] == ["family_ids_joined"]
+    assert [each.code for each in dataset.warnings] == ["family_ids_joined"]
 
 
 @pytest.mark.parametrize(
@@ -158,5 +157,5 @@ def test_a_bed_alone_asks_for_its_companions(refusal, kind):
 def test_a_bim_with_numbers_for_ids_is_not_taken_for_a_bed_file(tmp_path):
     (tmp_path / "bim").write_text("1\t7\t2\t100\tA\tG\n1\t8\t3\t250\tC\tT\n")
     spec = DatasetSpec(kind="regions", filename="cohort.bim")
-    reading = read_dataset(tmp_path / "bim", spec, tmp_path, max_bytes=1000)
-    assert reading.preview[1] == ["7", "1", "100", "100", ""]
+    dataset = read_dataset(tmp_path / "bim", spec, tmp_path, max_bytes=1000)
+    assert preview(dataset)[1] == ["7", "1", "100", "100", ""]

@@ -1,11 +1,11 @@
 import pytest
 
-from jointpls.io.datafiles import load_sheet
+from jointpls.data.outline import preview
 
 
 def test_numbers_are_normalised_and_other_text_is_kept(read):
     text = "Probe;dose;batch;note\n007;1,5;01;1,5 mg\nNA;n/a;02;none\n1,5;\u22122;03;NA\n"
-    assert load_sheet(read(text, "samples").folder).to_pydict() == {
+    assert read(text, "samples").dataset.sheet.to_pydict() == {
         "sample": ["007", "NA", "1,5"],
         "dose": ["1.5", None, "-2"],
         "batch": ["01", "02", "03"],
@@ -92,6 +92,6 @@ def test_a_faulty_sheet_is_refused(refusal, text, expected):
 def test_the_preview_holds_only_the_start_of_a_long_cell(read, refusal):
     note = "x" * 100_000
     result = read(f"sample,{note[:5000]}\nS1,{note}\n", "samples")
-    assert result.reading.preview == [["sample", f"{note[:200]}…"], ["S1", f"{note[:200]}…"]]
+    assert preview(result.dataset) == [["sample", f"{note[:200]}…"], ["S1", f"{note[:200]}…"]]
     assert result.rows[1] == ["S1", note]
     assert refusal(f"sample,{note}\nS1,1\n", "samples").startswith("too_large")

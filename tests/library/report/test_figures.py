@@ -12,7 +12,6 @@ import plotly.graph_objects as go
 import pyarrow as pa
 import pytest
 
-from jointpls.io.bundle import save_results
 from jointpls.report import figures
 from jointpls.report.finished import Finished
 from jointpls.report.queries import FigureView
@@ -147,7 +146,7 @@ def test_what_a_figure_cannot_do_is_refused_with_what_it_can(service):
     assert get(result, "figures/manhattan", 404).json()["code"] == "figure_not_found"
 
 
-def test_a_million_snps_stay_light_and_keep_every_strong_one(tmp_path):
+def test_a_million_snps_stay_light_and_keep_every_strong_one():
     count, rng = 1_000_000, np.random.default_rng(0)
     p = rng.random(count)
     p[::10_000], p[0], p[1] = 1e-9, 0, np.nan
@@ -157,8 +156,8 @@ def test_a_million_snps_stay_light_and_keep_every_strong_one(tmp_path):
         "position": rng.integers(1, 10**8, count),
         "p_two_sided": p,
     }
-    files = save_results(tmp_path, {"asset.csv": pa.table(columns)}, "{}")
-    job = Finished("id", datetime.now(), {}, [], files, {}, tmp_path)
+    contents = {"asset.csv": pa.table(columns), "summary.json": b"{}"}
+    job = Finished("id", datetime.now(), {}, {}, [], contents)
     for name in ("qq", "manhattan"):
         view = figures.view(job, figures.available(job)[name], {"test": "two_sided"})
         assert len(json.dumps(view, allow_nan=False)) < 600_000

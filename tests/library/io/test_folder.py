@@ -1,13 +1,12 @@
-"""What `jointpls run` does to the folder that it writes to."""
+"""What saving a result does to the folder that it is written to."""
 
 import errno
 import shutil
-from zipfile import ZipFile
 
 import pytest
 
-from jointpls_app.cli.output import MANIFEST, unpack
-from jointpls_app.cli.terminal import CommandError
+from jointpls.io.folder import WRITTEN, write_folder
+from jointpls.notices import InputError
 
 
 @pytest.fixture
@@ -17,14 +16,11 @@ def out(tmp_path):
 
 
 def run(out, files, *inputs):
-    with ZipFile(out / "results.zip", "w") as zipped:
-        for name, text in files.items():
-            zipped.writestr(name, text)
-    unpack(out / "results.zip", out, *inputs)
+    write_folder({name: [text.encode()] for name, text in files.items()}, out, *inputs)
 
 
 def contents(out):
-    files = [path for path in out.rglob("[!.]*") if path.is_file() and path.suffix != ".zip"]
+    files = [path for path in out.rglob("[!.]*") if path.is_file()]
     return {str(path.relative_to(out)): path.read_text() for path in files}
 
 
@@ -34,8 +30,8 @@ def test_a_rerun_replaces_the_earlier_results_and_nothing_else(out):
     run(out, {"a.csv": "2"})
     assert contents(out) == {"a.csv": "2", "lists/mine.txt": "mine"}
     left = {path.name for path in out.iterdir()}
-    assert left == {MANIFEST, ".jointpls-checksums", "a.csv", "lists"}
-    assert (out / MANIFEST).read_text() == "a.csv\n"
+    assert left == {WRITTEN, ".jointpls-checksums", "a.csv", "lists"}
+    assert (out / WRITTEN).read_text() == "a.csv\n"
 
 
 @pytest.mark.parametrize(
@@ -44,16 +40,15 @@ def test_a_rerun_replaces_the_earlier_results_and_nothing_else(out):
 )
 def test_results_never_overwrite_a_file_of_the_users(out, mine, result):
     (out / mine).write_text("mine")
-    with pytest.raises(CommandError, match=r"The results are in .*results\.zip"):
+    with pytest.raises(InputError, match="files of yours"):
         run(out, {result: "result"})
     assert (out / mine).read_text() == "mine"
-    assert (out / "results.zip").exists()
 
 
 def test_an_edited_result_is_neither_removed_nor_overwritten(out):
     run(out, {"a.csv": "1", "b.csv": "1"})
     (out / "a.csv").write_text("7")
-    with pytest.raises(CommandError, match=r'files of yours .*: "a\.csv"\.'):
+    with pytest.raises(InputError, match=r'files of yours .*: "a\.csv"\.'):
         run(out, {"a.csv": "2", "b.csv": "2"})
     assert contents(out) == {"a.csv": "7", "b.csv": "1"}
     run(out, {"b.csv": "3"})
@@ -63,7 +58,7 @@ def test_an_edited_result_is_neither_removed_nor_overwritten(out):
 def test_a_result_that_was_an_input_stays_the_users_under_any_name(out, tmp_path):
     run(out, {"prepared.csv": "1"})
     (tmp_path / "link.csv").symlink_to(out / "prepared.csv")
-    with pytest.raises(CommandError, match="files of yours"):
+    with pytest.raises(InputError, match="files of yours"):
         run(out, {"prepared.csv": "2"}, [tmp_path / "link.csv"])
     run(out, {"prepared.csv": "1", "a.csv": "1"}, [tmp_path / "link.csv"])
     run(out, {"a.csv": "2"})
@@ -74,7 +69,7 @@ def test_results_that_are_listed_without_checksums_are_moved_aside(out):
     (out / "lists").mkdir()
     for name in ("a.csv", "same.csv", "lists/b.txt"):
         (out / name).write_text("1")
-    (out / MANIFEST).write_text("a.csv\nsame.csv\nlists/b.txt\n")
+    (out / WRITTEN).write_text("a.csv\nsame.csv\nlists/b.txt\n")
     run(out, {"a.csv": "2", "same.csv": "1"})
     (earlier,) = out.glob("earlier-*")
     assert contents(earlier) == {"a.csv": "1", "lists/b.txt": "1"}
@@ -82,12 +77,12 @@ def test_results_that_are_listed_without_checksums_are_moved_aside(out):
     assert contents(out) == {"a.csv": "2", "same.csv": "1"}
 
 
-def test_a_full_disk_costs_no_earlier_result(out, monkeypatch):
-    def copy(*_):
+def test_a_full_disk_costs_no_earlier_result(out):
+    def cut_short():
+        yield b"2"
         raise OSError(errno.ENOSPC, "No space left on device")
 
     run(out, {"a.csv": "1", "b.csv": "1"})
-    monkeypatch.setattr(shutil, "copyfileobj", copy)
     with pytest.raises(OSError, match="No space"):
-        run(out, {"a.csv": "2"})
+        write_folder({"b.csv": [b"2"], "a.csv": cut_short()}, out)
     assert contents(out) == {"a.csv": "1", "b.csv": "1"}

@@ -1,11 +1,10 @@
-"""What the command line's client tries again, and what it does not."""
+"""What the client tries again, and what it does not."""
 
 import httpx
 import pytest
 
 from jointpls.request.datasets import DatasetSpec
-from jointpls_app.cli import client
-from jointpls_app.cli.terminal import CommandError
+from jointpls import client
 
 REFUSED = httpx.ConnectError("refused")
 
@@ -48,7 +47,7 @@ def test_an_upload_is_repeated_from_its_start(scripted, tmp_path):
 @pytest.mark.parametrize("outcome", [REFUSED, 422, 500])
 def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome):
     service, requests = scripted(outcome)
-    with pytest.raises(CommandError):
+    with pytest.raises(client.ServiceError):
         service.submit({})
     assert len(requests) == 1
 
@@ -56,5 +55,5 @@ def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome):
 def test_patience_has_an_end(scripted, monkeypatch):
     monkeypatch.setattr(client, "OUTAGE_SECONDS", 0)
     service, _ = scripted(503, REFUSED)
-    with pytest.raises(CommandError, match="No answer"):
+    with pytest.raises(client.ServiceError, match="No answer"):
         service.wait("1", 0)

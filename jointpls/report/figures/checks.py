@@ -7,7 +7,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from jointpls.report.figures import style
-from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option, Plotly, block_option
+from jointpls.report.figures.definition import (
+    Chosen,
+    Control,
+    Drawing,
+    Figure,
+    Plotly,
+    block_option,
+)
 from jointpls.report.finished import Finished
 from jointpls.report.wording import component_title
 from jointpls.summary import p_in_words
@@ -123,11 +130,11 @@ def _components(job: Finished, _: Chosen) -> Drawing:
     return replace(drawing, note=f"{drawing.note} {tested}")
 
 
-def _sparsity_options(job: Finished) -> list[Option]:
+def _sparsity_options(job: Finished) -> list[Control]:
     table = job.table("cv_sparsity.csv")
     tuned = [block for block in job.measured if len(table[f"keep_{block}"].unique()) > 1]
     tried = [each for each in table["component"].unique().to_pylist() if each in job.components]
-    components = Option("component", "Show", {each: component_title(each) for each in tried})
+    components = Control("component", "Show", {each: component_title(each) for each in tried})
     return [block_option(job, tuned or "x"), components]
 
 

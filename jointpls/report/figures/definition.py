@@ -15,7 +15,7 @@ Chosen = Mapping[str, str]
 ALONE = "none"
 
 
-class Option(NamedTuple):
+class Control(NamedTuple):
     name: str
     label: str
     choices: dict[str, str]  # value -> label; the first is the default
@@ -37,36 +37,36 @@ class Figure:
     reading: str
     draw: Callable[[Finished, Chosen], Drawing]
     needs: Sequence[str]  # a job has the figure if it has any of these files
-    options: Callable[[Finished], Iterable[Option]] = field(default=lambda _: ())
+    options: Callable[[Finished], Iterable[Control]] = field(default=lambda _: ())
     wide: bool = False
     suits: Callable[[Finished], bool] = field(default=lambda _: True)
 
 
-def block_option(job: Finished, blocks: Iterable[str]) -> Option:
-    return Option("block", "Data", {block: job.block_title(block) for block in blocks})
+def block_option(job: Finished, blocks: Iterable[str]) -> Control:
+    return Control("block", "Data", {block: job.block_title(block) for block in blocks})
 
 
 def blocks_with(job: Finished, suffix: str) -> list[str]:
     return [block for block in job.measured if job.has(f"{block}_{suffix}")]
 
 
-def component_option(job: Finished) -> Option:
-    return Option("component", "Show", {each: component_title(each) for each in job.components})
+def component_option(job: Finished) -> Control:
+    return Control("component", "Show", {each: component_title(each) for each in job.components})
 
 
-def against_option(job: Finished, **more: str) -> Option:
+def against_option(job: Finished, **more: str) -> Control:
     """What a second axis shows."""
     others = component_option(job).choices if len(job.components) > 1 else {}
-    return Option("against", "Against", others | {ALONE: "Nothing"} | more, unlike="component")
+    return Control("against", "Against", others | {ALONE: "Nothing"} | more, unlike="component")
 
 
-def colour_option(job: Finished) -> Option:
-    return Option("colour", "Colour by", {name: name for name in job.colourings} | {"": "Nothing"})
+def colour_option(job: Finished) -> Control:
+    return Control("colour", "Colour by", {name: name for name in job.colourings} | {"": "Nothing"})
 
 
-def study_option(table: pa.Table) -> Option:
+def study_option(table: pa.Table) -> Control:
     studies = table["study"].unique().to_pylist() if "study" in table.column_names else [""]
-    return Option("study", "Study", {name: name for name in studies})
+    return Control("study", "Study", {name: name for name in studies})
 
 
 def of_study(chosen: Chosen) -> dict[str, str]:

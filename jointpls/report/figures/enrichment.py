@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointpls.report.figures import style
-from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option, block_option
+from jointpls.report.figures.definition import Chosen, Control, Drawing, Figure, block_option
 from jointpls.report.finished import Finished
 from jointpls.report.wording import component_title
 
 TOP = 12
 
 
-def _options(path: str, job: Finished) -> list[Option]:
+def _options(path: str, job: Finished) -> list[Control]:
     """The first list that has hits comes first, so that the page opens on it."""
     table = job.table(path)
     hits = table.filter(pc.less_equal(table["q"], job.settings["fdr"]))
@@ -25,7 +25,7 @@ def _options(path: str, job: Finished) -> list[Option]:
         for name in ("block", "component")
     )
     titles = {each: component_title(each) for each in components}
-    return [block_option(job, blocks), Option("component", "Show", titles)]
+    return [block_option(job, blocks), Control("component", "Show", titles)]
 
 
 def _enrichment(job: Finished, chosen: Chosen) -> Drawing:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jointpls.report.figures import style
-from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option, Plotly
+from jointpls.report.figures.definition import Chosen, Control, Drawing, Figure, Plotly
 from jointpls.report.finished import Finished
 from jointpls.report.sheet import natural_order
 from jointpls_engine.constants import SIGNIFICANCE
@@ -32,8 +32,8 @@ GENE_TESTS = {
 }
 
 
-def _options(job: Finished) -> list[Option]:
-    return [Option("test", "Test", SNP_TESTS | (GENE_TESTS if job.has("metaskat.csv") else {}))]
+def _options(job: Finished) -> list[Control]:
+    return [Control("test", "Test", SNP_TESTS | (GENE_TESTS if job.has("metaskat.csv") else {}))]
 
 
 def _tested(job: Finished, test: str) -> pa.Table:

@@ -10,9 +10,9 @@ from jointpls.report.figures import style
 from jointpls.report.figures.definition import (
     ALONE,
     Chosen,
+    Control,
     Drawing,
     Figure,
-    Option,
     Plotly,
     against_option,
     component_option,
@@ -95,7 +95,7 @@ def _heat_map(job: Finished, chosen: Chosen) -> Drawing:
     return Drawing([trace], style.layout(x, style.named_axis(x_names), height=height), table, note)
 
 
-def _circle_options(job: Finished) -> list[Option]:
+def _circle_options(job: Finished) -> list[Control]:
     return [
         component_option(job),
         against_option(job),

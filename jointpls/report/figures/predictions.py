@@ -5,13 +5,13 @@ import pyarrow as pa
 
 from jointpls.report.figures import style
 from jointpls.report.figures.cloud import Cloud
-from jointpls.report.figures.definition import Chosen, Drawing, Figure, Option
+from jointpls.report.figures.definition import Chosen, Control, Drawing, Figure
 from jointpls.report.finished import Finished
 
 
-def _options(job: Finished) -> list[Option]:
+def _options(job: Finished) -> list[Control]:
     names = job.table("predictions.csv").column_names[1:]
-    return [Option("column", "Predicted", {name: name for name in names})]
+    return [Control("column", "Predicted", {name: name for name in names})]
 
 
 def _predictions(job: Finished, chosen: Chosen) -> Drawing:

@@ -7,9 +7,9 @@ from jointpls.report.figures import style
 from jointpls.report.figures.cloud import Cloud, ellipses
 from jointpls.report.figures.definition import (
     Chosen,
+    Control,
     Drawing,
     Figure,
-    Option,
     against_option,
     block_option,
     blocks_with,
@@ -24,7 +24,7 @@ LONGEST_NAME = 24  # A longer id shows only under the pointer.
 ORTHOGONAL = "orthogonal1"
 
 
-def _score_options(job: Finished) -> list[Option]:
+def _score_options(job: Finished) -> list[Control]:
     orthogonal = {ORTHOGONAL: "Orthogonal 1"} if blocks_with(job, "orthogonal_scores.csv") else {}
     return [
         block_option(job, job.measured),

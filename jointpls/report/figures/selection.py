@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from jointpls.report.figures import style
 from jointpls.report.figures.definition import (
     Chosen,
+    Control,
     Drawing,
     Figure,
-    Option,
     block_option,
     blocks_with,
     component_option,
@@ -61,13 +61,13 @@ def _loadings(job: Finished, chosen: Chosen) -> Drawing:
     return Drawing(traces, style.ranking_layout("Loading", names), table, note.strip())
 
 
-def _group_options(job: Finished) -> list[Option]:
+def _group_options(job: Finished) -> list[Control]:
     levels = {"1": "1 (genes)"}
     for block in blocks_with(job, "outer_groups.csv"):
         found = job.table(f"{block}_outer_groups.csv")["level"].unique().to_pylist()
         levels |= {str(level): f"{level}{' (pathways)' * (level == 2)}" for level in sorted(found)}
     blocks = block_option(job, blocks_with(job, "groups.csv"))
-    return [blocks, component_option(job), Option("level", "Level", levels)]
+    return [blocks, component_option(job), Control("level", "Level", levels)]
 
 
 def _groups(job: Finished, chosen: Chosen) -> Drawing:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from jointpls.report.figures import style
 from jointpls.report.figures.definition import (
     Chosen,
+    Control,
     Drawing,
     Figure,
-    Option,
     Plotly,
     component_option,
 )
@@ -58,13 +58,13 @@ def by_study(
     return traces, layout | {"shapes": bands, "legend": style.legend("Study"), "showlegend": True}
 
 
-def _options(job: Finished) -> list[Option]:
+def _options(job: Finished) -> list[Control]:
     if not job.has("pleiotropy.csv"):
         return []
     kinds = job.table("pleiotropy.csv")["kind"].unique().to_pylist()
     names = {"group": "Genes or groups", "feature": "Features"}
     levels = {kind: name for kind, name in names.items() if kind in kinds}
-    return [component_option(job), Option("level", "Level", levels or names)]
+    return [component_option(job), Control("level", "Level", levels or names)]
 
 
 def _outcome(job: Finished, name: str) -> str:

@@ -95,9 +95,12 @@ class Service:
         return self.wait(self.submit(**spec))
 
     def file(self, job, path):
+        return self.content(job, path).decode()
+
+    def content(self, job, path):
         response = self.client.get(f"/jobs/{job['id']}/files/{path}")
         assert response.status_code == 200, (response.text, job["error"])
-        return response.text
+        return response.content
 
     def readiness(self):
         answer = httpx.get(f"{self.url}/readyz", timeout=PATIENCE_SECONDS, trust_env=False)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from jointpls.data.sources import Source, gather
 from jointpls.request.spec import JobSpec
 from jointpls.request.steps import Counts, Filter, Window
 from jointpls_app.cli import build_parser
 from jointpls_app.cli.environment import load_settings
 from jointpls_app.cli.flags import flag
 from jointpls_app.cli.run import fields_from, run
-from jointpls.data.sources import Source, gather
 from jointpls_app.cli.terminal import CommandError, harmless
 from jointpls_app.settings import PREFIX, Settings
 from tests.service_harness import jointpls

@@ -21,6 +21,7 @@ from jointpls_worker.runner import QueueRunner, Suspended
 from jointpls_worker.tasks import run_task
 from tests import small_study
 from tests.app.queueing import at_once, task_ids, upload
+from tests.storage.acting import without_identity
 
 RESAMPLES = {"bootstraps": 6, "permutations": 6}
 
@@ -68,6 +69,7 @@ def results(backend, user, job):
     paths = jobs.get(backend, user, job)["files"]
     texts = {path: b"".join(result_service.file(backend, user, job, path)[0]) for path in paths}
     summary = json.loads(texts.pop("summary.json"))
+    texts["result.json"] = without_identity(texts["result.json"])
     return texts | {"p_value": summary["p_value"], "performance": summary["performance"]}
 
 

@@ -14,7 +14,6 @@ from jointpls_app.services.quotas import usage
 from jointpls_app.store.blobs.storage import StorageUnavailable
 from jointpls_app.store.database.tables import tasks
 from jointpls_app.store.queue import attempts, reaper, workers
-from jointpls_worker import stages
 from jointpls_worker import tasks as worker_tasks
 from jointpls_worker.cores import Cores
 from tests import small_study

@@ -20,7 +20,6 @@ from sqlalchemy import event
 
 from jointpls import machine
 from jointpls.request.spec import JobSpec
-from jointpls_app import settings
 from jointpls_app.services import jobs, tokens
 from jointpls_app.store.backend import Backend
 from jointpls_app.store.blobs import pairing

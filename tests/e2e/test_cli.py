@@ -5,7 +5,7 @@ import os
 import pty
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
+from jointpls import load
 from jointpls.machine import available_cores
 from tests import small_study
 from tests.library.analyses.lab import X, columns_csv
@@ -103,7 +104,22 @@ def test_a_class_outcome_is_fitted_explained_and_predicted(folder, service):
     flags = f"--kind predict --model {fitted.stdout.split()[-1]} --x x.csv --out new"
     assert "Predicted 30 samples" in jointpls("run", *flags.split(), **remote).stdout
     assert (folder / "new/predictions.csv").read_text().startswith("sample,status,")
-    assert "Set JOINTPLS_URL" in jointpls("run", *flags.split()).stderr
+    assert "set JOINTPLS_URL" in jointpls("run", *flags.split()).stderr
+    here = jointpls("run", "--model", "fit", "--x", "x.csv", "--out", "here")
+    assert "Predicted 30 samples" in here.stdout, here.stderr
+    predictions = [(folder / each / "predictions.csv").read_text() for each in ("here", "new")]
+    assert predictions[0] == predictions[1]
+
+
+def test_results_that_would_overwrite_a_file_of_the_users_are_kept_in_a_zip(folder):
+    (folder / "results").mkdir()
+    (folder / "results/x_loadings.csv").write_text("mine")
+    done = jointpls(*RUN)
+    (archive,) = Path("results").glob("*.zip")
+    assert done.returncode == 1
+    assert f"The results are in {archive}." in done.stderr
+    assert (folder / "results/x_loadings.csv").read_text() == "mine"
+    assert "x_loadings" in load(archive).tables
 
 
 def test_rpkm_takes_its_lengths_from_the_output_of_featurecounts(folder, service):
@@ -148,27 +164,47 @@ def test_a_terminal_shows_progress(folder, service):
     assert b"Wrote" in shown
 
 
-@pytest.mark.parametrize(
+each_ending = pytest.mark.parametrize(
     ("ending", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
-def test_an_ended_run_leaves_no_process_and_no_data(folder, ending, status):
-    # With nobody writing to this pipe, the run cannot get past its second upload.
-    os.mkfifo(folder / "slow.csv")
+
+
+@contextmanager
+def ended_run(arguments, ending, status):
+    """A run that gets this signal at the end of the block, and must then go quietly."""
     run = psutil.Popen(
-        [JOINTPLS, *run_with("--y", "slow.csv")],
+        [JOINTPLS, *arguments],
         env=environment(),
         stderr=subprocess.PIPE,
         # A test run in the background would hand down a SIGINT that is ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        eventually(lambda: list(folder.glob("tmp/*/blobs/datasets/*/*-1/*")))
-        children = run.children(recursive=True)
+        yield run
     finally:
         run.send_signal(ending)
     assert run.communicate(timeout=60)[1] == b""
     assert run.returncode == status
-    assert len(children) == 1 + available_cores()
+
+
+@each_ending
+def test_a_run_that_is_ended_as_it_reads_leaves_no_data(folder, ending, status):
+    # With nothing coming through this pipe, the run cannot get past its second input.
+    os.mkfifo(folder / "slow.csv")
+    pipe = (folder / "slow.csv").open("r+b", 0)
+    with pipe, ended_run(run_with("--y", "slow.csv"), ending, status):
+        (copy,) = eventually(lambda: list(folder.glob("tmp/*/piped")))
+    # A process that is killed cannot remove what it was reading just then.
+    unfinished = {copy, copy.parent} if ending == signal.SIGKILL else set()
+    assert set((folder / "tmp").rglob("*")) == unfinished
+
+
+@each_ending
+@pytest.mark.skipif(available_cores() < 2, reason="With one core, a run has no helpers.")
+def test_a_run_that_is_ended_as_it_computes_leaves_no_process_and_no_data(folder, ending, status):
+    with ended_run([*RUN, "--bootstraps=10000", "--workers=2"], ending, status) as run:
+        children = eventually(lambda: (found := run.children(recursive=True))[1:] and found)
+    assert len(children) == 2
     eventually(lambda: all(map(has_ended, children)))
     assert list((folder / "tmp").iterdir()) == []
 

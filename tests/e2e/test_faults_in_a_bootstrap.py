@@ -17,6 +17,7 @@ from jointpls_app.store.database.tables import jobs, tasks
 from tests import small_study
 from tests.servers import Postgres, Redis
 from tests.service_harness import Deployment, eventually, has_ended
+from tests.storage.acting import without_identity
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +39,9 @@ def files(service, job):
     """Every result, less the ids and times that no two jobs share."""
     job = service.wait(job)
     assert job["state"] == "succeeded", (job["error"], service.deployment.log())
-    found = {path: service.file(job, path) for path in job["files"]}
+    found = {path: service.content(job, path) for path in job["files"]}
+    found["result.json"] = manifest = without_identity(found["result.json"])
+    del manifest["request"]["x"], manifest["request"]["y"]
     summary = json.loads(found["summary.json"])
     del summary["provenance"]["seconds"], summary["settings"]["x"], summary["settings"]["y"]
     # The report is drawn from the other files, and shows the times.

@@ -108,7 +108,7 @@ def test_a_job_gives_its_files_singly_and_zipped(service, spec, job):
     )
     assert sorted(archive.namelist()) == sorted(job["files"])
     for path in job["files"]:
-        assert archive.read(path).decode() == service.file(job, path)
+        assert archive.read(path) == service.content(job, path)
     assert json.loads(service.file(job, "summary.json")) == job["summary"]
     missing = service.client.get(f"/jobs/{job['id']}/files/x_loading.csv")
     assert '"x_loadings.csv"?' in problem(missing, 404, "file_not_found")

@@ -3,8 +3,8 @@
 import httpx
 import pytest
 
-from jointpls.request.datasets import DatasetSpec
 from jointpls import client
+from jointpls.request.datasets import DatasetSpec
 
 REFUSED = httpx.ConnectError("refused")
 

@@ -1,6 +1,7 @@
 """Playing the user and the workers on a backend, and reading a service whole."""
 
 import io
+import json
 import zipfile
 from contextlib import suppress
 
@@ -82,9 +83,15 @@ def result_files(service, job):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+def without_identity(manifest):
+    """The fields of a result.json that two runs of one request share."""
+    return json.loads(manifest) | {"id": None, "finished_at": None}
+
+
 def tables(service, job):
     """The result files that hold no timings."""
     files = result_files(service, job)
+    files["result.json"] = without_identity(files["result.json"])
     return {name: files[name] for name in files.keys() - {"summary.json", "report.html"}}
 
 

@@ -1,6 +1,8 @@
 """Deleting and working while the bucket refuses, or the share is not mounted."""
 
 import asyncio
+import os
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
@@ -100,16 +102,25 @@ def test_a_share_that_is_unmounted_takes_no_upload_and_fails_no_task(backend, us
 
 
 @s3_only
-def test_a_download_holds_its_blob_until_its_client_leaves(backend, user):
+def test_a_download_outlasts_eviction_and_lets_go_when_its_client_leaves(backend, user):
     async def gone(_message):
         raise OSError
 
+    def held():
+        """Files of the cache that take space, even once they are removed."""
+        links = map(os.path.realpath, Path("/proc/self/fd").iterdir())
+        lines = [*links, *Path("/proc/self/maps").read_text().splitlines()]
+        return [line for line in lines if str(backend.settings.cache_folder) in line]
+
     dataset, tiny = upload(backend, user), Cache(backend.settings.cache_folder, 1)
     work(backend)
+    whole = b"".join(datasets.as_csv(backend, user, dataset))
+    chunks = datasets.as_csv(backend, user, dataset)
     response = bodies.download(datasets.as_csv(backend, user, dataset), "text/csv", "data.csv")
     tiny.trim()
-    assert tiny.sizes()
+    assert not tiny.sizes()
+    assert b"".join(chunks) == whole
+    assert held()
     with pytest.raises(ClientDisconnect):
         asyncio.run(response({"type": "http", "asgi": {"spec_version": "2.4"}}, None, gone))
-    tiny.trim()
-    assert not tiny.sizes()
+    assert not held()

@@ -7,17 +7,30 @@ import sqlite3
 import tarfile
 import zipfile
 from contextlib import closing
+from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+import jointpls
 from jointpls.io import bundle, datafiles, models
+from jointpls.io.contents import MODEL, SUMMARY
+from jointpls.io.stored_results import RESULTS, SUMMARIES
 from jointpls.io.versions import NewerFormat
+from jointpls.report.finished import Finished
+from jointpls.request.spec import JobSpec
+from jointpls.summary import Component, FitSummary, Summary
+from jointpls.summary.association import AssociationSummary
+from tests import small_study
 from tests.service_harness import Deployment
 from tests.storage.acting import everything
-from tests.storage.write_home import ARCHIVES
+from tests.storage.write_home import ARCHIVES, SHEET
 
 HOMES = sorted(ARCHIVES.glob("*.tar.xz"))
+first_home = pytest.mark.parametrize(
+    "unpacked", [ARCHIVES / "0.1.0.tar.xz"], indirect=True, ids=["0.1.0"]
+)
 
 
 @pytest.fixture
@@ -77,7 +90,7 @@ def test_a_download_of_newer_results_is_refused_before_it_begins(unpacked, tmp_p
 
 
 def test_a_prediction_from_a_newer_model_says_that_the_service_is_older(unpacked, tmp_path):
-    for path in unpacked.home.rglob(models.MODEL_FILE):
+    for path in unpacked.home.rglob(MODEL):
         np.savez(path, description=np.frombuffer(b'{"format_version": 99}', np.uint8))
     prediction = json.loads((tmp_path / "expected.json").read_text())["prediction"]
     error = unpacked.serve().run(**prediction)["error"]
@@ -85,17 +98,137 @@ def test_a_prediction_from_a_newer_model_says_that_the_service_is_older(unpacked
     assert "service is older" in error["message"]
 
 
+def read_summary(folder):
+    contents, version = bundle.open_bundle(folder)
+    return Finished("", datetime.now(UTC), {}, {}, [], contents, version).summary
+
+
+def read_model(folder):
+    return models.decode_model((folder / MODEL).read_bytes())
+
+
+def read_row_ids(folder):
+    return datafiles.load_matrix(folder).row_ids.to_pylist()
+
+
+def read_paths(folder):
+    return list(bundle.open_bundle(folder)[0])
+
+
+def with_an_age_of_two_classes(stored):
+    description, arrays = stored
+    return description | {"covariates": {"age": ["young", "old"]}}, arrays
+
+
+# For each format: a file that marks a folder of it, how that is read, a step, and its effect.
+FORMATS = {
+    "datasets": (
+        *(datafiles.DATASETS, datafiles.VALUES_FILE, read_row_ids),
+        lambda table: table.slice(0, 2),
+        lambda before, after: after == before[:2] != before,
+    ),
+    "results": (
+        *(RESULTS, bundle.BUNDLE, read_paths),
+        lambda contents: {**contents, "new.csv": b""},
+        lambda before, after: after == [*before, "new.csv"],
+    ),
+    "summaries": (
+        *(SUMMARIES, MODEL, read_summary),
+        lambda summary: summary | {"new": summary["settings"]["lists"]},
+        lambda before, after: after == before | {"new": "selected"},
+    ),
+    "models": (
+        *(models.MODELS, MODEL, read_model),
+        with_an_age_of_two_classes,
+        lambda _, after: after.description.covariates == {"age": ["young", "old"]},
+    ),
+}
+
+
+@first_home
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_new_step_of_a_format_is_applied_to_version_1(unpacked, monkeypatch, name):
+    stored_format, marker, read, step, has_its_effect = FORMATS[name]
+    before = read(folder := min(unpacked.home.rglob(marker)).parent)
+    monkeypatch.setitem(vars(stored_format), "steps", [*stored_format.steps, step])
+    assert has_its_effect(before, read(folder))
+
+
+def write_dataset(folder):
+    matrix = datafiles.load_matrix(folder)
+    ids = [pa.array(each.to_pylist()) for each in (matrix.row_ids, matrix.column_ids)]
+    datafiles.save_matrix_ids(folder, *ids, matrix.corner)
+
+
+def write_results(folder):
+    bundle.save_bundle(folder, {SUMMARY: json.dumps(read_summary(folder)).encode()})
+
+
+def write_model(folder):
+    (folder / MODEL).write_bytes(models.encode_model(read_model(folder)))
+
+
 @pytest.mark.parametrize(
-    ("module", "constant", "file", "load"),
+    ("name", "write"),
     [
-        (datafiles, "FORMAT_VERSION", datafiles.VALUES_FILE, datafiles.load_matrix),
-        (models, "FORMAT_VERSION", models.MODEL_FILE, models.load_model),
-        (bundle, "FORMAT", bundle.BUNDLE, lambda at: list(bundle.render(at, "summary.json"))),
+        ("datasets", write_dataset),
+        ("results", write_results),
+        ("summaries", write_results),
+        ("models", write_model),
     ],
 )
-def test_files_of_another_format_are_refused(unpacked, monkeypatch, module, constant, file, load):
-    folder = next(unpacked.home.rglob(file)).parent
-    load(folder)
-    monkeypatch.setattr(module, constant, getattr(module, constant) * 0)
+def test_what_a_later_version_of_a_format_wrote_is_refused(unpacked, monkeypatch, name, write):
+    stored_format, marker, read, *_ = FORMATS[name]
+    folder = min(unpacked.home.rglob(marker)).parent
+    with monkeypatch.context() as later:
+        later.setitem(vars(stored_format), "steps", [*stored_format.steps, lambda each: each])
+        write(folder)
+        read(folder)
     with pytest.raises(NewerFormat):
-        load(folder)
+        read(folder)
+
+
+@first_home
+def test_the_first_summaries_are_read_with_the_fields_of_today(unpacked):
+    schemas = {"fit": FitSummary, "association": AssociationSummary, "predict": Summary}
+    for path in unpacked.home.rglob(bundle.BUNDLE):
+        summary = read_summary(path.parent)
+        schema = schemas.pop(summary["settings"]["kind"])
+        assert summary.keys() == schema.model_fields.keys()
+        assert summary["settings"].keys() == JobSpec.model_fields.keys()
+        for component in summary.get("components", []):
+            assert component.keys() == Component.model_fields.keys()
+    assert not schemas
+
+
+@first_home
+def test_the_first_model_is_read_with_the_arrays_of_today(unpacked):
+    (path,) = unpacked.home.rglob(MODEL)
+    model = read_model(path.parent)
+    with np.load(path) as first, np.load(io.BytesIO(models.encode_model(model))) as today:
+        assert json.loads(first["description"].tobytes())["format_version"] == 1
+        np.testing.assert_array_equal(today["study0.rotation"], first["study0.x_weights"])
+        np.testing.assert_array_equal(today["study0.slopes"], first["study0.y_weights"])
+    features = small_study.X.decode().splitlines()[0].split(",")[1:]
+    assert model.feature_ids.to_pylist() == features
+    assert model.columns.tolist() == list(range(len(features)))
+    assert (model.description.mends_wild_cells, model.alleles) == (False, None)
+
+
+@pytest.mark.parametrize("unpacked", HOMES, indirect=True, ids=lambda path: path.name)
+def test_a_stored_fits_zip_loads_and_predicts_as_the_service_does(unpacked, tmp_path):
+    expected, service = json.loads((tmp_path / "expected.json").read_text()), unpacked.serve()
+    download = service.client.get(f"/jobs/{expected['prediction']['model']}/results.zip")
+    files = {"results.zip": download.content, "x.csv": small_study.X, "sheet.csv": SHEET.encode()}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    fit = jointpls.load(tmp_path / "results.zip")
+    listed = expected["texts"][f"/jobs/{fit.id}/files/gene_lists/x_comp1.txt"]
+    assert fit.genes() == listed.split()
+    assert all(map(fit.figure, fit.figures))
+    assert fit.summary["verdict"] in repr(fit)
+    here = fit.predict(x=tmp_path / "x.csv", samples=tmp_path / "sheet.csv").table("predictions")
+    then = expected["texts"][f"/jobs/{expected['predicted']}/files/predictions.csv"]
+    now = service.file(service.run(**expected["prediction"]), "predictions.csv")
+    for served in (then, now):
+        np.testing.assert_allclose(here.iloc[:, 1:], numbers(served), rtol=1e-6, equal_nan=False)

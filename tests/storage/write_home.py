@@ -63,7 +63,7 @@ def fill(service):
         f"/jobs/{job['id']}/files/{name}": content.decode()
         for job in (fit, predicted, tested)
         for name, content in result_files(service, job).items()
-        if not name.endswith(".html")
+        if not name.endswith((".html", ".npz"))
     }
     for path in (f"/datasets/{each}/data.csv" for each in ids.values() if states[each] == "ready"):
         texts[path] = service.client.get(path).text

@@ -73,7 +73,7 @@ def load_part(path: Path) -> Any:
             case {"tuple": items}:
                 return tuple(rebuilt(items))
             case {"record": [module, name, parts]}:
-                kind = getattr(sys.modules[module], name)
+                kind = getattr(sys.modules.get(module), name, object)
                 if module.partition(".")[0] not in OUR_PACKAGES or not _field_names(kind):
                     raise TypeError(f"{module}.{name} is no record of ours.")
                 return kind(**{field: rebuilt(part) for field, part in parts.items()})

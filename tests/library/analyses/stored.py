@@ -25,7 +25,9 @@ class Store:
         return self._stored("regions", filename, datafiles.save_regions, table)
 
     def pairs(self, features, groups, kind="groups", filename="map.csv"):
-        return self._stored(kind, filename, datafiles.save_groups, *map(pa.array, (features, groups)))
+        return self._stored(
+            kind, filename, datafiles.save_groups, *map(pa.array, (features, groups))
+        )
 
     def sheet(self, **columns):
         return self._stored("samples", "sheet.csv", datafiles.save_sheet, pa.table(columns))

@@ -170,8 +170,8 @@ def as_first_stored(service, name):
 def as_first_fitted(service, x):
     model = fit(service, x)
     with np.load(path := stored(service, model, "model.npz")) as arrays:
-        kept = {name: arrays[name] for name in arrays if not name.startswith("alleles")}
-        assert len(kept) == len(arrays) - 2
+        kept = {name: arrays[name] for name in arrays if name != "alleles"}
+        assert len(kept) == len(arrays) - 1
     np.savez(path, **kept)
     return model
 

@@ -277,7 +277,7 @@ def test_a_check_counts_the_snps_in_no_gene_as_the_job_will(service):
 def test_the_manual_names_every_field_of_the_summary_and_every_code():
     root = Path(__file__).parents[3]
     named = set(re.findall(r"`(\w+)`", (root / "docs/association.md").read_text()))
-    source = "".join(each.read_text() for each in root.glob("worker/analyses/association/*.py"))
+    source = "".join(each.read_text() for each in root.glob("jointpls/analyses/association/*.py"))
     codes = set(re.findall(r'(?:InputError|\.warn)\(\s*"(\w+)"', source))
     schema = AssociationSummary.model_json_schema()
     parts = ("Trait", "Study", "Significant", "SignificantFeatures", "SignificantGroups")

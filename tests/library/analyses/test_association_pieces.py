@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 from jointpls import runner
 from jointpls.analyses import run_analysis
 from jointpls.request.analyses import read_request
-from jointpls_worker.runner import QueueRunner, Suspended
 from jointpls.request.spec import JobSpec
 from jointpls_engine.association import regression
+from jointpls_worker.runner import QueueRunner, Suspended
 from tests.library.analyses.stored import Store
 
 TABLES = ("per_study.csv", "asset.csv", "metaskat.csv")

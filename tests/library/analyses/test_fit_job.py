@@ -26,7 +26,8 @@ def test_the_archive_holds_every_file_as_it_is_served(fit, service):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         assert all(each.date_time[0] > 2020 for each in archive.infolist())
         assert sorted(archive.namelist()) == result.job["files"]
-        assert all(archive.read(path).decode() == result.text(path) for path in archive.namelist())
+        for path in archive.namelist():
+            assert archive.read(path) == service.content(result.job, path)
     assert json.loads(result.text("summary.json")) == result.summary
 
 

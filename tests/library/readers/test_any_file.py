@@ -8,8 +8,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from pydantic_core import to_json
+
 from jointpls import limits
 from jointpls.data.outline import class_counts, preview, shape_of
 from jointpls.io.readers import read_dataset

@@ -14,7 +14,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from jointpls_engine.association import MAX_STUDIES
+from jointpls_engine.constants import MAX_STUDIES
 from tests import small_study
 from tests.library.readers.binary_files import h5ad, parquet, xlsx
 from tests.service_harness import Deployment

@@ -36,7 +36,7 @@ def stored(tmp_path):
         [1, (2.0, [None]), {"a": ()}],
         {2: "a number", ("a", 1): "a tuple", None: "nothing"},
         {"array": 0, "tuple": [], "record": ["os", "system", {}]},
-        Outline("matrix", (3, 4)),
+        Outline("matrix", (3, 4), {"sex": 2}),
         Notice(code="a_code", message="A message."),
         Ledger([Notice(code="a_code", message="A message.")]),
     ],

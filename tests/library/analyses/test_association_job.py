@@ -13,7 +13,8 @@ from jointpls.assemble.design import Response
 from jointpls.assemble.ledger import Ledger
 from jointpls.notices import InputError
 from jointpls.summary.association import AssociationSummary
-from jointpls_engine.association import MAX_STUDIES, associate
+from jointpls_engine.association import associate
+from jointpls_engine.constants import MAX_STUDIES
 from jointpls_engine.data.groups import Groups
 from tests.library.analyses.lab import Matrix, columns_csv, run
 

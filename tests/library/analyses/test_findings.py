@@ -10,8 +10,8 @@ from benchmarks.validation import designs
 from benchmarks.validation.designs import Draw
 from benchmarks.validation.jobs import Lab, analyse
 from benchmarks.validation.lists import measure
-from jointpls.summary import LEVEL
-from jointpls_engine import inference
+from jointpls.report import finished
+from jointpls_engine.inference import components
 from tests.library.analyses.lab import GENE_MAP, GENES, X, Y, run, sheet
 
 QUICK = {"cv": {"performance": False}, "bootstraps": 0, "permutations": 0}
@@ -19,7 +19,7 @@ DESIGNS = designs.chosen_on() | designs.held_back()
 
 
 def test_the_pages_and_the_engine_test_at_one_level():
-    assert LEVEL == inference.LEVEL
+    assert finished.SIGNIFICANCE == components.SIGNIFICANCE
 
 
 @pytest.fixture(scope="module")

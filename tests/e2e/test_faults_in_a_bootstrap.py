@@ -53,7 +53,7 @@ def undisturbed(tmp_path_factory):
     with closing(Deployment(tmp_path_factory.mktemp("calm"), embedded=True)) as deployment:
         service = deployment.serve(workers=2)
         found = files(service, submit(service))
-    rates = {line.split(",")[2] for line in found["x_stability.csv"].splitlines()}
+    rates = {line.split(b",")[2] for line in found["x_stability.csv"].splitlines()}
     assert len(rates) > 6
     return found
 

@@ -40,8 +40,7 @@ def files(service, job):
     job = service.wait(job)
     assert job["state"] == "succeeded", (job["error"], service.deployment.log())
     found = {path: service.content(job, path) for path in job["files"]}
-    found["result.json"] = manifest = without_identity(found["result.json"])
-    del manifest["request"]["x"], manifest["request"]["y"]
+    found["result.json"] = without_identity(found["result.json"])
     summary = json.loads(found["summary.json"])
     del summary["provenance"]["seconds"], summary["settings"]["x"], summary["settings"]["y"]
     # The report is drawn from the other files, and shows the times.

@@ -11,6 +11,7 @@ from alembic.config import Config
 from sqlalchemy import select
 
 from jointpls.request.datasets import DatasetSpec
+from jointpls.request.places import dataset_places
 from jointpls.request.spec import JobSpec
 from jointpls_app.services import datasets, jobs
 from jointpls_app.store.blobs import sweeper
@@ -84,8 +85,11 @@ def result_files(service, job):
 
 
 def without_identity(manifest):
-    """The fields of a result.json that two runs of one request share."""
-    return json.loads(manifest) | {"id": None, "finished_at": None}
+    """A result.json without the time, and the ids of the job and its datasets."""
+    fields = json.loads(manifest)
+    for place in dataset_places(fields["request"]):
+        place.holder[place.key] = place.path
+    return fields | {"id": None, "finished_at": None}
 
 
 def tables(service, job):

@@ -80,14 +80,15 @@ def test_joint_sgpls_finds_more_than_the_tests_at_the_price_of_more_false_positi
 
 def test_the_rotations_are_those_that_the_service_predicts_with():
     x, y = gu_scenario_2(np.random.default_rng(0), samples=20, noise=0.5, orthogonal_strength=1)
-    data, methods = Data.of(x.values, y.values), six_methods.method_settings(x, y)
+    data, methods = Data.of([x.values, y.values]), six_methods.method_settings(x, y)
     for settings, found in zip(methods, six_methods.fit_all(x, y), strict=True):
-        model = fit(data, settings)
-        signs = np.sign(np.vecdot(found.loadings, model.x.loadings[:, 0]))[:, None]
-        (predictor,) = build_predictors(data, settings, model)
+        fitted = fit(data, settings)
+        x_fit, y_fit = fitted.model.blocks
+        signs = np.sign(np.vecdot(found.loadings, x_fit.loadings[:, 0]))[:, None]
+        (predictor,) = build_predictors(data, settings, fitted)
         assert_allclose(signs * found.x_rotation, predictor.x_weights[:2], atol=1e-6)
         u = found.y_rotation @ (y.values - y.values.mean(axis=0)).T
-        assert_allclose(signs * u, model.y.scores, atol=1e-6)
+        assert_allclose(signs * u, y_fit.scores, atol=1e-6)
 
 
 def test_scores_drawn_for_new_samples_vary_as_those_of_whole_samples():

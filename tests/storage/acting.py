@@ -1,6 +1,7 @@
 """Playing the user and the workers on a backend, and reading a service whole."""
 
 import io
+import json
 import zipfile
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from alembic.config import Config
 from sqlalchemy import select
 
 from jointpls.request.datasets import DatasetSpec
+from jointpls.request.places import dataset_places
 from jointpls.request.spec import JobSpec
 from jointpls_app.services import datasets, jobs
 from jointpls_app.store.blobs import sweeper
@@ -82,9 +84,18 @@ def result_files(service, job):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+def without_identity(manifest):
+    """A result.json without the time, and the ids of the job and its datasets."""
+    fields = json.loads(manifest)
+    for place in dataset_places(fields["request"]):
+        place.holder[place.key] = place.path
+    return fields | {"id": None, "finished_at": None}
+
+
 def tables(service, job):
     """The result files that hold no timings."""
     files = result_files(service, job)
+    files["result.json"] = without_identity(files["result.json"])
     return {name: files[name] for name in files.keys() - {"summary.json", "report.html"}}
 
 

@@ -90,7 +90,7 @@ def _score_formulas(
 def _outcome_formulas(
     model: FittedModel, study: int, parts: Mapping[str, Formulas]
 ) -> dict[str, Formulas]:
-    """From the formulas of the scores. The first block also has the intercept and the covariates."""
+    """From the formulas of the scores. The intercept and covariates go with the first block."""
     predictors = [own.predictors[study] for own in model.blocks.values()]
     width, fixed = len(model.response_ids), len(predictors[0].y_effects)
     rule = Rule(np.ones(1), np.eye(width), np.zeros(width))

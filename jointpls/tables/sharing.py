@@ -45,7 +45,7 @@ def components_table(
     takes_part: Mapping[str, Mask],
     listed: Mapping[str, Indices],
 ) -> pa.Table:
-    """Each mapping has an array (K,) for each measured block; `p_values` only if there were tests."""
+    """Each mapping has an array (K,) for each measured block. Without tests, no `p_values`."""
     measured = [each for each in blocks if not each.block.is_outcome]
     rows = [
         (
@@ -89,7 +89,7 @@ def _edges(blocks: Sequence[FittedBlock]) -> list[pa.Table]:
 
 
 def _network(edges: pa.Table) -> pa.Table:
-    """Cytoscape takes the first two columns for the nodes, whose names must differ between blocks."""
+    """Cytoscape takes the first two columns for the nodes, so those name the block too."""
     sizes = np.nan_to_num(np.abs(edges["correlation"].to_numpy()))
     order = np.argsort(-sizes, kind="stable")[:NETWORK_EDGES]
     edges = edges.take(order[sizes[order] >= WEAKEST_EDGE])

@@ -31,7 +31,7 @@ class Distances(NamedTuple):
 
 @on_all_cores()
 def distances(view: View, scores: Array) -> Distances:
-    """For a batch of one whose weights are 1 or 0, and its `scores` (k, N). One pass over the block."""
+    """For a batch of one with weights of 1 or 0, and its `scores` (k, N). It takes one pass."""
     basis = orthonormal_basis(scores[None], view.weights)[0]
     within = np.sqrt(np.square(basis).sum(axis=0) * (view.weights.sum() - 1))
     squares = _residual_squares(view.deflated(scores[None]))

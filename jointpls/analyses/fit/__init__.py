@@ -171,7 +171,7 @@ def _findings(
         shifted = int(np.count_nonzero(found["set_ranks.csv"]["q"].to_numpy() <= request.fdr))
         tables |= found
     takes_part = {
-        name: components.takes_part(name) if components else each.fit.scores.any(axis=1)
+        name: components.takes_part(name) if components else each.fit.explained > 0
         for name, each in zip(request.blocks, blocks, strict=False)
     }
     if experiment.is_multiblock:

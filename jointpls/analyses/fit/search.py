@@ -49,7 +49,8 @@ def axes(request: FitRequest, block: NamedBlock) -> list[Axis]:
     found = [Axis(request.spec.spelled(name, "keep"), asked.keep if asked else None, count, has)]
     for index, level in enumerate(block.features.outer):
         fixed = asked.keep_outer[index] if asked and asked.keep_outer else None
-        has = f"level {index + 2} of {request.spec.spelled(name, 'groups')} has {counted(len(level.names), 'group')}"
+        maps = request.spec.spelled(name, "groups")
+        has = f"level {index + 2} of {maps} has {counted(len(level.names), 'group')}"
         found.append(Axis(request.spec.spelled(name, "keep_outer"), fixed, len(level.names), has))
     return found
 

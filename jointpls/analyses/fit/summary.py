@@ -118,7 +118,8 @@ def note_caveats(
                 ledger.warn(
                     "tied_at_cut",
                     f"{name} keeps {kept:,} where {request.spec.spelled(block.name, 'keep')} is "
-                    f"{asked:,}: those tied at the cut, such as duplicates or constants, stay or go together.",
+                    f"{asked:,}: those tied at the cut, such as duplicates or constants, "
+                    "stay or go together.",
                 )
     for name, converged, iterations in zip(names, model.converged, model.iterations, strict=True):
         if not converged:

@@ -36,7 +36,8 @@ def note_tuning(
         ledger.warn(
             "candidates_skipped",
             f"Skipped {counted(len(impossible), 'candidate')} with more components than the folds "
-            f"allow, such as {listed} (joint + {' + '.join(experiment.blocks)}). They have no mean in cv_components.csv.",
+            f"allow, such as {listed} (joint + {' + '.join(experiment.blocks)}). "
+            "They have no mean in cv_components.csv.",
         )
     choice, blocks = tuning.choice, experiment.blocks.values()
     for field, chosen, least, most in (

@@ -91,18 +91,15 @@ def _require_links(samples: Samples, titles: Mapping[str, str], ledger: Ledger) 
         ids = some(samples.ids.filter(only if only.any() else mine).sort()) or "no usable sample"
         return f"{', '.join(names)} {'have' if names[1:] else 'has'} {ids}"
 
-    causes = [each.message for each in ledger.warnings if each.code == "samples_left_out"]
-    raise isolated(
-        " ".join(
-            [
-                f"At most {counted(most, 'sample')} of {' or '.join(titles[n] for n in ours)} "
-                f"{'is' if most == 1 else 'are'} also in {' or '.join(titles[n] for n in theirs)}, "
-                f"and it takes {fewest_shared(len(samples))} to link two blocks: "
-                f"{has(ours, own, other)}, while {has(theirs, other, own)}.",
-                *causes,
-            ]
-        )
+    shared = f"At most {counted(most, 'sample')}" if most else "No sample"
+    finding = (
+        f"{shared} of {' or '.join(titles[name] for name in ours)} {'are' if most > 1 else 'is'} "
+        f"also in {' or '.join(titles[name] for name in theirs)}, and it takes "
+        f"{fewest_shared(len(samples))} to link two blocks: {has(ours, own, other)}, while "
+        f"{has(theirs, other, own)}."
     )
+    causes = [each.message for each in ledger.warnings if each.code == "samples_left_out"]
+    raise isolated(" ".join([finding, *causes]))
 
 
 def _require_contrast(design: Design, has: Mask, title: str) -> None:
@@ -131,7 +128,7 @@ def _lacked_groups(design: Design, has: Mask) -> Iterator[str]:
             yield f"study {examples(lacked)}"
     if response := design.response:
         is_class = [bool(own) for own in response.columns.values() for _ in own or [""]]
-        is_lacked = is_class & ~response.values[has].any(axis=0)
+        is_lacked = np.array(is_class) & ~response.values[has].any(axis=0)
         if is_lacked.any():
             yield f"class {some(response.ids.filter(is_lacked))}"
 

@@ -80,18 +80,15 @@ def _leaks(
     matrices: Mapping[str, Oriented], design: Design, *, spares_calls: bool
 ) -> Iterator[Leak]:
     samples = design.samples
-    for name, matrix in matrices.items() if design.response else ():
-        assert design.response
-        has = samples.has(name)
-        response = replace(design.response, values=design.response.values[has])
-        found = _find_outcomes(
-            matrix, samples.places[name][has], response, spares_calls=spares_calls
-        )
-        if found.size:
-            yield Leak(name, None, found)
+    if response := design.response:
+        for name, matrix in matrices.items():
+            has = samples.has(name)
+            rows, own = samples.places[name][has], replace(response, values=response.values[has])
+            if (found := _find_outcomes(matrix, rows, own, spares_calls=spares_calls)).size:
+                yield Leak(name, None, found)
     for name, other, both in linked_pairs({name: samples.has(name) for name in matrices}):
-        rows = (samples.places[each][both] for each in (name, other))
-        if (found := _find_shared(matrices[name], matrices[other], *rows)).size:
+        ours, theirs = (samples.places[each][both] for each in (name, other))
+        if (found := _find_shared(matrices[name], matrices[other], ours, theirs)).size:
             yield Leak(name, other, found)
 
 

@@ -103,9 +103,8 @@ def _searches(
         for name, (seen, features) in glances.items():
             if not accidents.copies(features, features, among(sampling, seen))[0].size:
                 del suspects[name]
-    for own in suspects.values() if outcome else ():
-        assert outcome
-        yield own.seen, own.features, outcome.on(own.seen)
+    if outcome:
+        yield from ((seen, features, outcome.on(seen)) for seen, features in suspects.values())
     for first, second, both in linked_pairs({name: own.seen for name, own in glances.items()}):
         sides = [glances[name].on(both) for name in (first, second)]
         if first in suspects:

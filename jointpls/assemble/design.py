@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +67,7 @@ def read_design(
     """
     if sheet is None:
         _require_enough(len(samples), "The files have", ledger)
-        sampling = SamplingDesign.of(len(samples), ranks=_ranks(samples))
+        sampling = _with_patterns(SamplingDesign.of(len(samples), ranks=_ranks(samples)), samples)
         return Design(samples, None, np.empty((len(samples), 0)), None, sampling)
 
     outcomes = [sheet.column_name(column) for column in request.outcome]
@@ -110,10 +110,16 @@ def read_design(
         studies,
         sheet.covariates(class_names, rows),
         response,
-        sampling,
+        _with_patterns(sampling, samples),
         study,
         class_names,
     )
+
+
+def _with_patterns(sampling: SamplingDesign, samples: Samples) -> SamplingDesign:
+    """So that folds are even in who has which blocks, where samples differ in that."""
+    patterns = samples.patterns
+    return replace(sampling, patterns=patterns) if patterns.any() else sampling
 
 
 def _ranks(samples: Samples) -> Indices:

@@ -109,6 +109,7 @@ def test_two_sides_leave_out_the_samples_that_lack_a_block(assemble, request_, n
     assert (found.names, found.ids, found.data.present) == (names, IDS[LATE], None)
     assert found.data.has_outcome == ("outcome" in request_)
     assert not found.experiment.is_multiblock
+    assert found.experiment.design.sampling.patterns is None
     assert "incomplete_samples" not in found.codes
 
 
@@ -128,7 +129,7 @@ def test_the_samples_are_those_that_any_block_has(assemble, sheet):
     assert_allclose(found.values("protein", IDS[EARLY]), PROTEIN.values[EARLY])
     assert found.codes == ["incomplete_samples"]
     assert 'rna (rna.csv) lacks 12: "S-00"' in found.warnings["incomplete_samples"]
-    assert np.bincount(found.samples.patterns).tolist() == [12, 12, 36]
+    assert np.bincount(found.experiment.design.sampling.patterns).tolist() == [12, 12, 36]
 
 
 def test_absent_rows_are_not_missing_cells_and_move_no_mean(assemble):
@@ -328,6 +329,7 @@ def test_a_failed_specimen_loses_only_that_block(assemble, rows):
     assert found.lacking("protein") == [*IDS[: rows.start or 0], "S-20"]
     assert (len(found.ids), found.lacking("rna")) == (60, [])
     assert "left out of protein.csv only" in found.warnings["failed_specimens"]
+    assert (found.experiment.design.sampling.patterns == 0).sum() == len(found.lacking("protein"))
     assert found.codes.count("incomplete_samples") == 1
     assert f"lacks {len(found.lacking('protein'))}" in found.warnings["incomplete_samples"]
     assert found.raw("protein")[0].missing is None

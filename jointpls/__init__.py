@@ -9,18 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jointpls.client import Client, ServiceError
+    from jointpls.estimators import O2PLS, PLS, PLSClassifier
     from jointpls.local import analyse
     from jointpls.notices import InputError
     from jointpls.result import Result, load
 
 __version__ = "0.1.0"
-__all__ = ["Client", "InputError", "Result", "ServiceError", "analyse", "load"]
+__all__ = [
+    "O2PLS",
+    "PLS",
+    "Client",
+    "InputError",
+    "PLSClassifier",
+    "Result",
+    "ServiceError",
+    "analyse",
+    "load",
+]
 
 # Each is imported when it is first used, so that importing the package takes no time.
 _MODULES = {
     "analyse": "local",
     "InputError": "notices",
     **dict.fromkeys(["Client", "ServiceError"], "client"),
+    **dict.fromkeys(["O2PLS", "PLS", "PLSClassifier"], "estimators"),
     **dict.fromkeys(["Result", "load"], "result"),
 }
 

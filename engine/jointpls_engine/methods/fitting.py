@@ -14,7 +14,7 @@ from jointpls_engine.errors import NoVariationError, TooManyComponentsError
 from jointpls_engine.linalg.algebra import Array
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.components import JointComponent
-from jointpls_engine.methods.method import Hyperparameters
+from jointpls_engine.methods.method import Hyperparameters, Orthogonal
 from jointpls_engine.methods.model import Model, describe
 from jointpls_engine.methods.o2pls import find_orthogonal
 from jointpls_engine.methods.signs import oriented
@@ -105,11 +105,24 @@ class Fitted(NamedTuple):
     views: Sequence[Sequence[View]]  # what it was fitted on, as from `Data.views`
 
 
+class Decomposition(NamedTuple):
+    pairs: Sequence[Pair]  # before any deflation
+    components: Sequence[JointComponent]
+    orthogonal: Sequence[Orthogonal]
+
+
 @on_all_cores()
 def fit(data: Data, params: Hyperparameters) -> Fitted:
     """Fit all samples, or raise TooManyComponentsError if `data` cannot support `params`."""
+    found = decompose(data, params)
+    model = describe(*found, is_symmetric=params.method.is_symmetric)
+    return Fitted(model, block_views(found.pairs))
+
+
+def decompose(data: Data, params: Hyperparameters) -> Decomposition:
+    """`fit`, without the figures that describe it."""
     pairs = data.pairs(np.ones((1, data.samples)), params)
-    _check_dimensions(views := block_views(pairs), params)
+    _check_dimensions(block_views(pairs), params)
     batch = params.method.fit(pairs, params)
     for block, own in enumerate(batch.orthogonal):
         if not own.scores[0].any(axis=1).all():
@@ -119,8 +132,7 @@ def fit(data: Data, params: Hyperparameters) -> Fitted:
         if not all(direction.loadings.any() for direction in component.directions):
             raise TooManyComponentsError(len(components))
         components.append(oriented(component, pairs))
-    model = describe(pairs, components, batch.orthogonal, is_symmetric=params.method.is_symmetric)
-    return Fitted(model, views)
+    return Decomposition(pairs, components, batch.orthogonal)
 
 
 @on_all_cores()

@@ -10,7 +10,16 @@ import numpy as np
 
 from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, lengths, reciprocal
-from jointpls_engine.linalg.passes import chunks, each, each_part, padded, product, times_part
+from jointpls_engine.linalg.passes import (
+    LARGE_CELLS,
+    chunks,
+    each,
+    each_part,
+    over_rows,
+    padded,
+    product,
+    times_part,
+)
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
@@ -18,6 +27,8 @@ DWARFING_MEAN = 1e5
 FILLING_COST = 48
 # Scattered rows are gathered this many cells at a time, so that the copy stays in cache.
 GATHERED_CELLS = 1 << 18
+# Row-major data are squared this many features at a time, so that reading ahead pays.
+LONG_RUN = 1 << 15
 
 
 class Fills(NamedTuple):
@@ -119,7 +130,10 @@ class RawBlock:
             parts = chunks(rows.size, self.samples, GATHERED_CELLS)
             terms = (self.combine(loadings[..., part], rows[part], fills) for part in parts)
             return reduce(operator.iadd, terms)
-        total = product(loadings, self.values[rows])
+        values = self.values[rows]
+        # Runs of features are scattered in row-major data, and BLAS would be given copies.
+        is_scattered = _has_long_samples(values)
+        total = over_rows(loadings, values.T) if is_scattered else product(loadings, values)
         if self.missing is not None and fills:
             missing = self.missing[rows]
             for fill, scores in fills.terms():
@@ -163,7 +177,9 @@ class RawBlock:
 def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
     """Each row's products with `vectors`, and its sum of squares."""
     if values.strides[1] != values.itemsize:
-        return product(vectors[None], values.T)[0], np.einsum("ij,ij->i", values, values)
+        runs = chunks(len(values), 1, LONG_RUN)
+        sums = each(lambda rows: np.einsum("ij,ij->i", values[rows], values[rows]), runs)
+        return product(vectors[None], values.T)[0], np.concatenate(sums)
     factor = padded(vectors)
     products, squares = np.empty((len(factor), len(values))), np.empty(len(values))
 
@@ -173,6 +189,12 @@ def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
 
     each_part(work, *values.shape)
     return products[: len(vectors)], squares
+
+
+def _has_long_samples(values: Array) -> bool:
+    """Whether features x samples are large and wide, and lie one sample after another."""
+    features, samples = values.shape
+    return values.size >= LARGE_CELLS and features > samples > 1 and values.flags.f_contiguous
 
 
 def _as_run(rows: Indices) -> Indices | slice:

@@ -105,6 +105,14 @@ def product(vectors: Array, matrix: Array | Mask) -> Array:
     return result.reshape(batch, count, matrix.shape[1])
 
 
+def over_rows(vectors: Array, matrix: Array) -> Array:
+    """`vectors` (B, k, m) times the transpose of a `matrix` (n, m) whose rows are long."""
+    flat = vectors.reshape(-1, matrix.shape[1])
+    runs = chunks(*matrix.shape, max(LARGE_CELLS, 16 * matrix.shape[1]))
+    parts = each(lambda rows: np.dot(matrix[rows], flat.T), runs)
+    return np.concatenate(parts).T.reshape(*vectors.shape[:2], len(matrix))
+
+
 def padded(vectors: Array) -> Array:
     """With rows of zeros added: BLAS kernels take four at a time, and are slow on a remainder."""
     if len(vectors) <= FEW_VECTORS:

@@ -47,7 +47,7 @@ class _LearntBlock(NamedTuple):
         """With the training mean in the missing cells."""
         rotations = (self.fit.rotations * self.fit.factors).T
         scores = np.empty((len(values), rotations.shape[1]))
-        for rows in chunks(*values.shape, _PROJECTED_CELLS):
+        for rows in chunks(len(values), len(rotations), _PROJECTED_CELLS):
             centred = values[rows] - self.fit.means
             centred[np.isnan(centred)] = 0
             scores[rows] = centred @ rotations
@@ -58,6 +58,10 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     n_components: int
     alpha: float
     scale: bool
+    x_weights_: Array
+    _blocks: list[_LearntBlock]
+    _slopes: Array  # (K, q): from X's scores to y's original units
+    _overlap: Array  # (K, K): what deflation on X's scores takes from y's
 
     def transform(self, X: Any, y: Any = None) -> Array | tuple[Array, Array]:
         """The joint scores (n_samples, n_components) of `X`; or with `y`, those of both."""
@@ -105,7 +109,7 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return y.means - x.rotations @ (x.factors * x.means) @ self._slopes
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_blocks")
+        return bool(getattr(self, "_blocks", None))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,7 +119,7 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _fit(
         self, X: Any, y: Any, method: JointMethod, orthogonal: tuple[int, int] = (0, 0)
     ) -> Self:
-        vars(self).pop("_blocks", None)  # so that a refused fit does not leave half of two
+        self._blocks = []  # so that a refused fit does not leave parts of two models
         components = checked_count("n_components", self.n_components, 1)
         if not isinstance(self.scale, bool | np.bool_):
             raise refusal(f"scale must be True or False, and not {self.scale!r}.")
@@ -154,13 +158,11 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if y is None:
             name = type(self).__name__
             raise refusal(f"{name} requires y to be passed, but the target y is None.")
-        # The engine's first pass finds infinite values, which saves one here.
-        x = validate_data(
-            *(self, X),
-            skip_check_array=_needs_no_conversion(X) and X.ndim == 2,
-            dtype=np.float64,
-            ensure_all_finite=False,
-        )
+        if _needs_no_conversion(x := X) and x.ndim == 2:
+            self.n_features_in_ = x.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:  # The engine's first pass finds infinite values, which saves one here.
+            x = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
         if len(x) < 2:
             raise refusal("X has 1 sample, and a fit needs at least 2.")
         if len(x) != len(values := self._y_values(y, learn=True)):
@@ -374,4 +376,4 @@ def _column_names(values: Any) -> Labels | None:
 def _in_component(flags: Mask, component: int | None) -> Mask:
     if component is not None and checked_count("component", component, 1) > len(flags):
         raise refusal(f"component is {component}, but the model has {len(flags)}.")
-    return flags.any(axis=0) if component is None else flags[component - 1]
+    return np.asarray(flags.any(axis=0)) if component is None else flags[component - 1]

@@ -82,7 +82,7 @@ def block_penalties(
     available, noun = (len(grouping.labels), "groups") if grouping else (width, "features")
     if (most := max(count or 0 for count in counts)) > available:
         message = f"{name} is {most:,}, but there are {available:,} {noun}. All were kept."
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=4)
     groups = grouping.groups if grouping else None
     return [Penalty(count and min(count, available), groups, alpha) for count in counts]
 

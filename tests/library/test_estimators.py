@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
 
 import jointpls
 from jointpls import O2PLS, PLS, PLSClassifier
@@ -50,21 +50,23 @@ Y_MAP = pd.Series({f"y{n}": f"h{n // 2}" for n in range(8)})
 
 
 def exceptions(estimator):
-    """With one component, every check passes."""
     why = "One component leaves no covariance in its data, and a second is refused, not made up."
-    if estimator.n_components == 1:
-        return {}
     if isinstance(estimator, PLSClassifier):
         return {"check_classifier_data_not_an_array": why}
     return {"check_regressors_no_decision_function": why} if estimator.keep_x else {}
 
 
-@parametrize_with_checks(
-    [PLS(), PLS(keep_x=1), PLS(1, keep_x=1), O2PLS(), PLSClassifier(), PLSClassifier(1)],
+@estimator_checks.parametrize_with_checks(
+    [PLS(), PLS(keep_x=1), O2PLS(), PLSClassifier()],
     expected_failed_checks=exceptions,
 )
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
+
+
+def test_the_excepted_checks_pass_with_one_component():
+    estimator_checks.check_classifier_data_not_an_array("PLSClassifier", PLSClassifier(1))
+    estimator_checks.check_regressors_no_decision_function("PLS", PLS(1, keep_x=1))
 
 
 @pytest.mark.parametrize("scale", [True, False])

@@ -64,7 +64,8 @@ class RawBlock:
         Products `against` vectors (k, N) come almost free in the pass that checks the values.
         """
         values = np.asarray(data, dtype=np.float64).T
-        vectors = np.vstack([np.ones(len(data)), *([] if against is None else against)])
+        ones = np.ones((1, len(data)))
+        vectors = ones if against is None else np.vstack([ones[0], *against])
         with np.errstate(over="ignore", invalid="ignore"):
             products, squares = _first_pass(values, vectors)
             sums = products[0]
@@ -84,7 +85,7 @@ class RawBlock:
                     missing[rows] = absent
 
             each(repair, chunks(awkward.size, values.shape[1]))
-        if not np.all(squares <= LARGEST_VALUE**2 * values.shape[1]):
+        if not (squares <= LARGEST_VALUE**2 * values.shape[1]).all():
             raise ValuesTooLargeError
         return cls(values, missing, offsets, sums, squares, products[1:])
 
@@ -108,8 +109,8 @@ class RawBlock:
 
     def moments(self, weights: Array, fills: Fills | None) -> tuple[Array, Array]:
         """Sums and sums of squares (B, p) under `weights` (B, N)."""
-        if np.all(weights == 1):
-            sums, squares = (np.tile(one, (len(weights), 1)) for one in (self.sums, self.squares))
+        if (weights == 1).all():
+            sums, squares = (one[None].repeat(len(weights), 0) for one in (self.sums, self.squares))
         else:
 
             def work(rows: slice) -> Array:

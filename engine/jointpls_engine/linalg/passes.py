@@ -107,10 +107,10 @@ def product(vectors: Array, matrix: Array | Mask) -> Array:
 
 def over_rows(vectors: Array, matrix: Array) -> Array:
     """`vectors` (B, k, m) times the transpose of a `matrix` (n, m) whose rows are long."""
-    flat = vectors.reshape(-1, matrix.shape[1])
-    runs = chunks(*matrix.shape, max(LARGE_CELLS, 16 * matrix.shape[1]))
+    count, width = matrix.shape
+    flat, runs = vectors.reshape(-1, width), chunks(count, width, max(LARGE_CELLS, 16 * width))
     parts = each(lambda rows: np.dot(matrix[rows], flat.T), runs)
-    return np.concatenate(parts).T.reshape(*vectors.shape[:2], len(matrix))
+    return np.concatenate(parts).T.reshape(*vectors.shape[:2], count)
 
 
 def padded(vectors: Array) -> Array:

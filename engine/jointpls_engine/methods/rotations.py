@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointpls_engine.data.blocks import RawBlock
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices, Mask
-from jointpls_engine.linalg.passes import on_all_cores
+from jointpls_engine.linalg.passes import CACHED_CELLS, on_all_cores
 from jointpls_engine.methods.fitting import Data, decompose
 from jointpls_engine.methods.method import Hyperparameters, Orthogonal
 from jointpls_engine.methods.o2pls import find_orthogonal
@@ -35,10 +36,18 @@ class LinearModel(NamedTuple):
     converged: Mask  # (K,)
 
 
-@on_all_cores()
 def fit_linear(blocks: Sequence[Array], params: Hyperparameters) -> LinearModel:
     """Fit two `blocks` (N, width), with NaN where missing. Raises as `fit` does."""
-    (pair,), components, (x_own, y_own) = decompose(Data.of(blocks), params)
+    if sum(block.size for block in blocks) <= CACHED_CELLS:
+        # Starting threads, and planning to save a pass, would take longer than the passes.
+        checked = [[RawBlock.of(block)] for block in blocks]
+        return _fit_linear(Data(checked, covariates=np.empty((len(blocks[0]), 0))), params)
+    with on_all_cores():
+        return _fit_linear(Data.of(blocks), params)
+
+
+def _fit_linear(data: Data, params: Hyperparameters) -> LinearModel:
+    (pair,), components, (x_own, y_own) = decompose(data, params)
     t, u = (np.concatenate([each.scores[n][0][0] for each in components]) for n in range(2))
     to_x, to_y = zip(*(each.directions for each in components), strict=True)
 
@@ -72,8 +81,8 @@ def _linear_block(
     rotations = np.linalg.inv(spanning @ patterns.T)[:joint] @ spanning
     if (orthogonal := patterns[joint:]).size:
         orthogonal = orthogonal * largest_sign(orthogonal)[:, None]
-    found = loadings, kept, rotations, patterns[:joint], orthogonal
-    return LinearBlock(*_standardisation(view), *found)
+    means, factors = _standardisation(view)
+    return LinearBlock(means, factors, loadings, kept, rotations, patterns[:joint], orthogonal)
 
 
 def _stacked(directions: Sequence[Direction]) -> tuple[Array, Mask]:

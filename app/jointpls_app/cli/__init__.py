@@ -1,6 +1,8 @@
 """The `jointpls` command. Each command imports what it needs only when it runs."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from jointpls import __version__
 from jointpls_app.cli.parser import StrictParser
 from jointpls_app.cli.scenarios import add_scenarios
 from jointpls_app.cli.terminal import CommandError, complain
-from jointpls_app.startup import keep_pandas_out
+from jointpls_app.startup import keep_pandas_out, lasting_imports
 
 
 class Terminated(KeyboardInterrupt):
@@ -19,11 +21,16 @@ class Terminated(KeyboardInterrupt):
 
 def main() -> int:
     keep_pandas_out()
-    arguments = build_parser(sys.argv[1:]).parse_args()
+    # Or the interpreter would take a tenth of a small run to collect what it is about to drop.
+    atexit.register(gc.freeze)
+    with lasting_imports():
+        arguments = build_parser(sys.argv[1:]).parse_args()
     module, function = arguments.handler.split(":")
     signal.signal(signal.SIGTERM, _terminate)
     try:
-        getattr(import_module(f"jointpls_app.cli.{module}"), function)(arguments)
+        with lasting_imports():
+            handler = getattr(import_module(f"jointpls_app.cli.{module}"), function)
+        handler(arguments)
     except (CommandError, OSError) as error:
         complain(f"Error: {error}")
         return 1

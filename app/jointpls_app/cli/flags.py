@@ -13,7 +13,6 @@ from jointpls.request.datasets import DatasetSpec
 from jointpls.request.places import DATASET_FIELDS, OTHER_KINDS
 from jointpls.request.spec import JobSpec
 from jointpls_app.cli.parser import Once
-from jointpls_app.services.errors import Invalid, without_repeats
 
 Schema = dict[str, Any]
 
@@ -139,6 +138,9 @@ def _json(text: str) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # It brings all the API's models, which few commands need.
+    from jointpls_app.services.errors import Invalid, without_repeats
+
     try:
         return without_repeats(pairs)
     except Invalid as refusal:

@@ -17,6 +17,7 @@ from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import Context
+from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -64,6 +65,7 @@ def _threaded(compute: Callable[[int], Value], size: int) -> Iterator[Submit[Val
 @contextmanager
 def _forked(compute: Callable[[int], Value], size: int, threads: int) -> Iterator[Submit[Value]]:
     """The processes end as soon as the pipe closes, which it does however this one ends."""
+    import_module("scipy.special")  # once, and not again in each process
     watched, held = os.pipe()
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(size, context, _adopt, (compute, threads, watched, held))

@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import goals, peers, service
+from benchmarks import goals, library, peers, service
 from benchmarks.comparison import compare
-from benchmarks.report import COMPARISON_HEADER, FIGURE_HEADER
+from benchmarks.report import COMPARISON_HEADER, FIGURE_HEADER, LIBRARY_HEADER, Figure
 from benchmarks.rows import GO2PLS_TWINS, ROWS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="the rows whose title has this")
+    parser.add_argument("--library", action="store_true", help="only the rows with no service")
     parser.add_argument("--no-peers", action="store_true", help="time jointpls alone")
     parser.add_argument("--tiny", action="store_true", help="tiny data, to see that it all runs")
     parser.add_argument("--seed", type=int, default=0, help="of the simulated data")
@@ -33,6 +34,16 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         folder, seed, peer_seconds = Path(scratch), options.seed, {}
+        if options.library or not options.only:
+            print(f"\n{LIBRARY_HEADER}")
+            for race in library.races(
+                folder, seed, tiny=options.tiny, with_peers=not options.no_peers
+            ):
+                print(race, flush=True)
+            print(f"\n{FIGURE_HEADER}")
+            print(Figure("`import jointpls`", library.import_seconds(folder), "s", at_most=0.3))
+        if options.library:
+            return
         large = GO2PLS_TWINS.tiny() if options.tiny else GO2PLS_TWINS
         with service.started() as running:
             print(f"\n{COMPARISON_HEADER}")

@@ -39,7 +39,7 @@ def compare(row: Row, service: Service, folder: Path, seed: int, *, with_peer: b
     if choice.components != job["summary"]["settings"]["components"]:
         raise RuntimeError(f"{row.title}: the engine and the job chose differently.")
     if loadings is not None and study.sizes is None:
-        _require_agreement(row, loadings, service.loadings(job))
+        require_agreement(row.title, loadings, service.loadings(job))
 
     peer_seconds, answers = None, ""
     if with_peer and peers.version(row.peer):
@@ -136,14 +136,14 @@ def _answers(row: Row, choice: TunedValues, loadings: Array | None, theirs: Arra
             f"chose {', '.join(map(str, ours))}; peer {', '.join(f'{each:g}' for each in theirs)}"
         )
     if not row.bootstraps:
-        return f"cosine {_require_agreement(row, loadings, theirs):.5f}"
+        return f"cosine {require_agreement(row.title, loadings, theirs):.5f}"
     if not np.array_equal(loadings[0] != 0, theirs[: loadings.shape[1]] != 0):
         raise RuntimeError(f"{row.title}: the selections differ.")
     return "same selection"
 
 
-def _require_agreement(row: Row, ours: Array, theirs: Array) -> float:
+def require_agreement(title: str, ours: Array, theirs: Array) -> float:
     cosine = float(np.abs(np.vecdot(ours, unit(theirs.reshape(ours.shape)))).min())
     if cosine < AGREEMENT:
-        raise RuntimeError(f"{row.title}: the answers disagree (cosine {cosine:.5f}).")
+        raise RuntimeError(f"{title}: the answers disagree (cosine {cosine:.5f}).")
     return cosine

@@ -1,10 +1,14 @@
 """Measurements as rows of Markdown tables."""
 
 from dataclasses import dataclass
+from functools import partial
 
 COMPARISON_HEADER = """\
 | work | peer | peer, s | engine, s | job, s | engine (goal) | job (goal) | answers |
 | --- | --- | --- | --- | --- | --- | --- | --- |"""
+LIBRARY_HEADER = """\
+| the library | peer | peer, s | ours, s | ratio (goal) | answers |
+| --- | --- | --- | --- | --- | --- |"""
 FIGURE_HEADER = """\
 | with no peer | measured | goal |
 | --- | --- | --- |"""
@@ -24,16 +28,25 @@ class Comparison:
 
     def __str__(self) -> str:
         peer = "not run" if self.peer_seconds is None else _digits(self.peer_seconds)
-        ratios = map(self._ratio, self.seconds, self.goals)
+        ratios = map(partial(_ratio, self.peer_seconds), self.seconds, self.goals)
         return _row(self.title, self.peer, peer, *map(_digits, self.seconds), *ratios, self.answers)
 
-    def _ratio(self, seconds: float, goal: float | None) -> str:
-        if self.peer_seconds is None:
-            return ""
-        ratio = self.peer_seconds / seconds
-        if goal is None:
-            return f"{_digits(ratio)}x"
-        return f"{_digits(ratio)}x ({goal:g}x{'' if ratio >= goal else ', **missed**'})"
+
+@dataclass(frozen=True)
+class Race:
+    """One way to do the work, beside a peer."""
+
+    title: str
+    peer: str
+    peer_seconds: float | None
+    seconds: float
+    goal: float
+    answers: str = ""
+
+    def __str__(self) -> str:
+        peer = "not run" if self.peer_seconds is None else _digits(self.peer_seconds)
+        ratio = _ratio(self.peer_seconds, self.seconds, self.goal)
+        return _row(self.title, self.peer, peer, _digits(self.seconds), ratio, self.answers)
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,15 @@ class Distance:
             (_digits(self.floor), f"{self.seconds / self.floor:.1f}") if self.floor else ("", "")
         )
         return _row(self.title, _digits(self.seconds), *floor, self.detail)
+
+
+def _ratio(peer_seconds: float | None, seconds: float, goal: float | None) -> str:
+    if peer_seconds is None:
+        return ""
+    ratio = peer_seconds / seconds
+    if goal is None:
+        return f"{_digits(ratio)}x"
+    return f"{_digits(ratio)}x ({goal:g}x{'' if ratio >= goal else ', **missed**'})"
 
 
 def _digits(value: float) -> str:

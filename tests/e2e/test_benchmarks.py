@@ -20,6 +20,7 @@ def output_of(module, *flags):
 def test_the_benchmarks_still_run():
     printed = output_of("benchmarks", "--no-peers")
     assert all(f"| {row.title} |" in printed for row in ROWS)
+    assert all(f"| `{name}" in printed for name in ("PLS.fit", "jointpls run", "import jointpls"))
 
 
 def test_the_survey_still_runs():

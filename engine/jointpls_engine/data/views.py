@@ -66,7 +66,7 @@ class Scaled:
         return self.studies[0].factors.shape[1]
 
     def combine(self, loadings: Array) -> Array:
-        used = np.flatnonzero((loadings != 0).any(axis=(0, 1)))
+        used = (loadings != 0).any(axis=(0, 1)).nonzero()[0]
         rows = used if used.size < GATHER_SHARE * self.width else slice(None)
         loadings = loadings[..., rows]
         parts = [
@@ -237,7 +237,7 @@ def standardise(
         own_weights = weights[:, samples]
         counts = own_weights.sum(axis=1, keepdims=True)
         design = np.vstack([np.ones(block.samples), covariates[samples].T])
-        basis = orthonormal_basis(np.tile(design, (len(weights), 1, 1)), own_weights)
+        basis = orthonormal_basis(design[None].repeat(len(weights), 0), own_weights)
 
         fills = fill(block, own_weights)
         sums, raw_squares = block.moments(own_weights, fills)

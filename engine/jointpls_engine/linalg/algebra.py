@@ -47,9 +47,11 @@ def extend_basis(basis: Array, vectors: Array, weights: Array) -> Array:
 
     def extended(basis: Array, vectors: Array, before: Array) -> Array:
         for index in range(vectors.shape[1]):
-            vector = vectors[:, index : index + 1]
+            residual = vectors[:, index : index + 1]
             # Twice, because once leaves a nearly dependent vector far from orthogonal.
-            residual = project_out(project_out(vector, basis, weights), basis, weights)
+            if basis.size:
+                residual = project_out(project_out(residual, basis, weights), basis, weights)
+            residual = np.ascontiguousarray(residual)
             left = squared_length(residual)
             left[left <= NEGLIGIBLE**2 * squared_length(before[:, index : index + 1])] = 0
             basis = np.concatenate([basis, residual * reciprocal(np.sqrt(left))[..., None]], axis=1)

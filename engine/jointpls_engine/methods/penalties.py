@@ -114,7 +114,7 @@ def shrink(z: Array, penalty: Penalty) -> Direction:
             survivors, cuts = survivors.scaled(shares), np.where(shares > 0, cuts, np.inf)
         loadings = z * survivors.feature_factors(z.shape[3])[:, :, None]
     elif z.shape[2] == 1:
-        loadings = np.clip(z, -cuts[..., None], cuts[..., None])
+        loadings = z.clip(-cuts[..., None], cuts[..., None])
         np.subtract(z, loadings, out=loadings)
     else:
         loadings = z * (np.maximum(sizes - cuts, 0) * reciprocal(sizes))[:, :, None]

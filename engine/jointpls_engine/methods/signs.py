@@ -69,7 +69,7 @@ def _first_largest_sign(vectors: Array) -> Array:
 
 
 def _signed(direction: Direction, signs: Array) -> Direction:
-    if np.all(signs == 1):
+    if (signs == 1).all():
         return direction
     turned = direction._replace(loadings=direction.loadings * signs[..., None])
     return turned._replace(covariances=direction.covariances * signs[..., None])

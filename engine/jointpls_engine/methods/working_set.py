@@ -73,7 +73,8 @@ def solve(
     pairs: Sequence[Pair], y_start: Array, penalties: Penalties, precision: Precision
 ) -> Solution:
     """What `alternate` gives. For candidates, their `covariances` are those of an earlier round."""
-    widths = pairs[0].widths
+    if max(widths := pairs[0].widths) <= MANY_FEATURES:
+        return alternate(pairs, y_start, penalties, precision)
     shorter = [_is_short(*each).all() for each in zip(penalties, widths, strict=True)]
     if len(y_start) == 1 and not isinstance(penalties[0].keep, np.ndarray):
         if any(shorter) and min(widths) > 2:

@@ -161,6 +161,9 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if _needs_no_conversion(x := X) and x.ndim == 2:
             self.n_features_in_ = x.shape[1]
             self.__dict__.pop("feature_names_in_", None)
+        elif hasattr(X, "iloc") and X.ndim == 2 and X.size and set(X.dtypes) == {np.dtype(float)}:
+            # Checking a wide frame's columns one by one would take longer than the fit.
+            x = validate_data(self, X, skip_check_array=True).to_numpy()
         else:  # The engine's first pass finds infinite values, which saves one here.
             x = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
         if len(x) < 2:

@@ -17,6 +17,7 @@ from jointpls_app.store.database.tables import jobs, tasks
 from tests import small_study
 from tests.servers import Postgres, Redis
 from tests.service_harness import Deployment, eventually, has_ended
+from tests.storage.acting import without_identity
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +39,8 @@ def files(service, job):
     """Every result, less the ids and times that no two jobs share."""
     job = service.wait(job)
     assert job["state"] == "succeeded", (job["error"], service.deployment.log())
-    found = {path: service.file(job, path) for path in job["files"]}
+    found = {path: service.content(job, path) for path in job["files"]}
+    found["result.json"] = without_identity(found["result.json"])
     summary = json.loads(found["summary.json"])
     del summary["provenance"]["seconds"], summary["settings"]["x"], summary["settings"]["y"]
     # The report is drawn from the other files, and shows the times.
@@ -50,7 +52,7 @@ def undisturbed(tmp_path_factory):
     with closing(Deployment(tmp_path_factory.mktemp("calm"), embedded=True)) as deployment:
         service = deployment.serve(workers=2)
         found = files(service, submit(service))
-    rates = {line.split(",")[2] for line in found["x_stability.csv"].splitlines()}
+    rates = {line.split(b",")[2] for line in found["x_stability.csv"].splitlines()}
     assert len(rates) > 6
     return found
 

@@ -16,6 +16,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context
+from importlib import import_module
 from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeVar
@@ -62,6 +63,7 @@ def _forked(
     compute: Callable[[int], Value], count: int, size: int, cores: int
 ) -> Generator[tuple[Value, float]]:
     """Not on a ProcessPoolExecutor, which hangs if a process ends halfway through its answer."""
+    import_module("scipy.special")  # once, and not again in each process
     with ExitStack() as stack:
         idle = [stack.enter_context(_helper(compute, cores // size)) for _ in range(size)]
         busy: dict[Any, int] = {}

@@ -10,7 +10,16 @@ import numpy as np
 
 from jointpls_engine.errors import LARGEST_VALUE, ValuesTooLargeError
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, lengths, reciprocal
-from jointpls_engine.linalg.passes import chunks, each, each_part, padded, product, times_part
+from jointpls_engine.linalg.passes import (
+    LARGE_CELLS,
+    chunks,
+    each,
+    each_part,
+    over_rows,
+    padded,
+    product,
+    times_part,
+)
 
 # Centring after a product loses the digits of mean² / variance. Past this, centre before it.
 DWARFING_MEAN = 1e5
@@ -18,6 +27,8 @@ DWARFING_MEAN = 1e5
 FILLING_COST = 48
 # Scattered rows are gathered this many cells at a time, so that the copy stays in cache.
 GATHERED_CELLS = 1 << 18
+# Row-major data are squared this many features at a time, so that reading ahead pays.
+LONG_RUN = 1 << 15
 
 
 class Fills(NamedTuple):
@@ -53,7 +64,8 @@ class RawBlock:
         Products `against` vectors (k, N) come almost free in the pass that checks the values.
         """
         values = np.asarray(data, dtype=np.float64).T
-        vectors = np.vstack([np.ones(len(data)), *([] if against is None else against)])
+        ones = np.ones((1, len(data)))
+        vectors = ones if against is None else np.vstack([ones[0], *against])
         with np.errstate(over="ignore", invalid="ignore"):
             products, squares = _first_pass(values, vectors)
             sums = products[0]
@@ -73,7 +85,7 @@ class RawBlock:
                     missing[rows] = absent
 
             each(repair, chunks(awkward.size, values.shape[1]))
-        if not np.all(squares <= LARGEST_VALUE**2 * values.shape[1]):
+        if not (squares <= LARGEST_VALUE**2 * values.shape[1]).all():
             raise ValuesTooLargeError
         return cls(values, missing, offsets, sums, squares, products[1:])
 
@@ -97,8 +109,8 @@ class RawBlock:
 
     def moments(self, weights: Array, fills: Fills | None) -> tuple[Array, Array]:
         """Sums and sums of squares (B, p) under `weights` (B, N)."""
-        if np.all(weights == 1):
-            sums, squares = (np.tile(one, (len(weights), 1)) for one in (self.sums, self.squares))
+        if (weights == 1).all():
+            sums, squares = (one[None].repeat(len(weights), 0) for one in (self.sums, self.squares))
         else:
 
             def work(rows: slice) -> Array:
@@ -119,7 +131,10 @@ class RawBlock:
             parts = chunks(rows.size, self.samples, GATHERED_CELLS)
             terms = (self.combine(loadings[..., part], rows[part], fills) for part in parts)
             return reduce(operator.iadd, terms)
-        total = product(loadings, self.values[rows])
+        values = self.values[rows]
+        # Runs of features are scattered in row-major data, and BLAS would be given copies.
+        is_scattered = _has_long_samples(values)
+        total = over_rows(loadings, values.T) if is_scattered else product(loadings, values)
         if self.missing is not None and fills:
             missing = self.missing[rows]
             for fill, scores in fills.terms():
@@ -163,7 +178,9 @@ class RawBlock:
 def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
     """Each row's products with `vectors`, and its sum of squares."""
     if values.strides[1] != values.itemsize:
-        return product(vectors[None], values.T)[0], np.einsum("ij,ij->i", values, values)
+        runs = chunks(len(values), 1, LONG_RUN)
+        sums = each(lambda rows: np.einsum("ij,ij->i", values[rows], values[rows]), runs)
+        return product(vectors[None], values.T)[0], np.concatenate(sums)
     factor = padded(vectors)
     products, squares = np.empty((len(factor), len(values))), np.empty(len(values))
 
@@ -173,6 +190,12 @@ def _first_pass(values: Array, vectors: Array) -> tuple[Array, Array]:
 
     each_part(work, *values.shape)
     return products[: len(vectors)], squares
+
+
+def _has_long_samples(values: Array) -> bool:
+    """Whether features x samples are large and wide, and lie one sample after another."""
+    features, samples = values.shape
+    return values.size >= LARGE_CELLS and features > samples > 1 and values.flags.f_contiguous
 
 
 def _as_run(rows: Indices) -> Indices | slice:

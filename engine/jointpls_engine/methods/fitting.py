@@ -183,13 +183,26 @@ def fit_members(
     return views, BatchFit(orthogonal, extract(deflation, params.penalties, precision))
 
 
+class Decomposition(NamedTuple):
+    pairs: Sequence[Pair]  # before any deflation
+    components: Sequence[JointComponent]
+    orthogonal: Sequence[Orthogonal]
+
+
 @on_all_cores()
 def fit(data: Data, params: Hyperparameters) -> Fitted:
     """Fit all samples, or raise TooManyComponentsError if `data` cannot support `params`."""
     if data.is_multiblock:
         return _fit_blocks(data, params)
+    found = decompose(data, params)
+    model = describe(*found, is_symmetric=params.method.is_symmetric)
+    return Fitted(model, block_views(found.pairs))
+
+
+def decompose(data: Data, params: Hyperparameters) -> Decomposition:
+    """`fit`, without the figures that describe it."""
     pairs = data.pairs(np.ones((1, data.samples)), params)
-    _check_dimensions(views := block_views(pairs), params)
+    _check_dimensions(block_views(pairs), params)
     batch = params.method.fit(pairs, params)
     for block, own in enumerate(batch.orthogonal):
         if not own.scores[0].any(axis=1).all():
@@ -199,8 +212,7 @@ def fit(data: Data, params: Hyperparameters) -> Fitted:
         if not all(direction.loadings.any() for direction in component.directions):
             raise TooManyComponentsError(len(components))
         components.append(oriented(component, pairs))
-    model = describe(pairs, components, batch.orthogonal, is_symmetric=params.method.is_symmetric)
-    return Fitted(model, views)
+    return Decomposition(pairs, components, batch.orthogonal)
 
 
 @on_all_cores()

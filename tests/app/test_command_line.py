@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from jointpls_app.cli.request import request_from
 
 from jointpls.data.sources import Source, gather
 from jointpls.request.spec import JobSpec

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from jointpls.notices import quoted
-from jointpls.request.spec import BlockSpec, CrossValidation
+from jointpls.request.spec import MAX_BLOCKS, BlockSpec, CrossValidation
 from jointpls.request.steps import Step, Window
 
 # The objects inside a request, by the last name in an error's path. A step goes by its own.
@@ -44,6 +44,11 @@ def explain(
         return f"{quoted(field)} is not a known field. {advice}"
     if error["type"] == "missing":
         return f"{label(field)} is required."
+    if error["type"] == "too_long" and field == "blocks":
+        return (
+            f"A job takes at most {MAX_BLOCKS} blocks, and this one has "
+            f"{error['ctx']['actual_length']:,}. Join related matrices into one, or leave some out."
+        )
     if error["type"] == "union_tag_invalid":  # Pydantic's own message repeats any length of input.
         tag, expected = error["ctx"]["tag"], error["ctx"]["expected_tags"]
         return f"{label(field)}: {quoted(tag)} is not a known step. Use one of {expected}."

@@ -2,13 +2,14 @@
 
 import csv
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointpls.request.places import DATASET_FIELDS
+from jointpls.request.places import dataset_places
 
 SIMULATED = Path(__file__).parents[1] / "data" / "reference"
 SIMULATED_CASES = json.loads((SIMULATED / "cases.json").read_text())
@@ -20,6 +21,8 @@ REAL_CASES = [
     "tcga_so2pls",
     "tcga_splsda",
 ]
+BLOCKS = SIMULATED / "blocks"
+BLOCK_CASES = json.loads((BLOCKS / "cases.json").read_text())
 
 
 def numbers(text):
@@ -32,9 +35,9 @@ def selected(text):
 
 
 def assert_agrees(service, case, inputs, expected):
-    spec = {key: value for key, value in case.items() if key not in ("peer", "compare")}
-    for field in spec.keys() & DATASET_FIELDS:
-        spec[field] = service.upload(inputs / spec[field], DATASET_FIELDS[field])
+    spec = {key: value for key, value in deepcopy(case).items() if key not in ("peer", "compare")}
+    for place in dataset_places(spec):
+        place.holder[place.key] = service.upload(inputs / place.holder[place.key], place.kinds[0])
     job = service.run(**spec, cv=False, bootstraps=0, permutations=0)
     assert job["state"] == "succeeded", job["error"]
     assert all(component["converged"] for component in job["summary"]["components"])
@@ -70,3 +73,15 @@ def test_real_data(service, shared, name):
     cases = json.loads((shared / "reference/pls/cases.json").read_text())
     (case,) = (case for case in cases if case["name"] == name)
     assert_agrees(service, case, shared, shared / "reference/pls/expected" / name)
+
+
+@pytest.mark.parametrize("case", BLOCK_CASES, ids=lambda case: case["name"])
+def test_simulated_blocks(service, case):
+    assert_agrees(service, case, BLOCKS, BLOCKS / "expected" / case["name"])
+
+
+@pytest.mark.parametrize("name", ["breast_tcga_subtype", "nutrimouse_genotype"])
+def test_real_blocks(service, shared, name):
+    cases = json.loads((shared / "reference/blocks/cases.json").read_text())
+    (case,) = (case for case in cases if case["name"] == name)
+    assert_agrees(service, case, shared, shared / "reference/blocks/expected" / name)

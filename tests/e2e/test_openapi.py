@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from jointpls.request.places import flat_options
 from jointpls_app.services import tokens
 from jointpls_app.store.backend import Backend
 from tests import small_study
@@ -118,8 +119,10 @@ def requests_naming_everything(ids):
             f"{block}_window": {"positions": ids["regions"]},
             f"{block}_prepare": [{"step": "counts", "unit": "rpkm", "lengths": ids["regions"]}],
         }
+    blocks = {name: flat_options(fit, block) for name, block in zip("abc", "xyx", strict=True)}
     return [
         ("/jobs", "json", fit),
+        ("/jobs", "json", {"blocks": blocks}),
         ("/jobs", "json", {"kind": "predict", "model": ids["job"], "x": ids["x"]}),
         ("/datasets", "params", {"kind": "matrix", "bim": ids["regions"], "fam": ids["samples"]}),
     ]
@@ -180,6 +183,8 @@ def test_schemathesis_finds_no_failure_and_no_undocumented_answer(
             {"check_only": True},
         ):
             assert service.run(x=ids["x"], **request)["error"] is None
+        blocks = {name: {"data": ids[block]} for name, block in zip("abc", "xyy", strict=True)}
+        assert service.run(blocks=blocks, samples=ids["samples"], outcome="dose")["error"] is None
         options = ["--exclude-method", "DELETE"]
         config = f"""
             [dictionaries]

@@ -14,6 +14,14 @@ from jointpls_app.services import jobs
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
+EXAMPLES = [
+    {"x": "ID", "y": "ID"},
+    {
+        "blocks": {name: {"data": "ID"} for name in ("mrna", "mirna", "protein")},
+        "samples": "ID",
+        "outcome": "subtype",
+    },
+]
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -31,7 +39,7 @@ IdempotencyKey = Annotated[
     response_model=JobView,
     openapi_extra=bodies.documented(
         "application/json",
-        {"$ref": "#/components/schemas/JobSpec", "examples": [{"x": "ID", "y": "ID"}]},
+        {"$ref": "#/components/schemas/JobSpec", "examples": EXAMPLES},
     ),
 )
 async def submit_job(

@@ -47,9 +47,9 @@ def download_results(job_id: str, backend: TheBackend, user: User) -> Response:
 def read_table(
     job_id: str, path: str, query: Annotated[TableQuery, Query()], backend: TheBackend, user: User
 ) -> Response:
-    """A page of one of the job's CSV files, or of `x_selection` or `y_selection`.
+    """A page of one of the job's CSV files, or of a block's selection, such as `x_selection`.
 
-    Those two are the selected features with their stability.
+    That is the selected features with their stability.
     """
     return _numbers(results.table(backend, user, job_id, path, query))
 

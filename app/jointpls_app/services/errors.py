@@ -53,5 +53,7 @@ def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     for name, count in Counter(name for name, _ in pairs).items():
         if count > 1:
             detail = f"{quoted(name)} is given twice. Give it once."
+            if all(isinstance(own, dict) and "data" in own for key, own in pairs if key == name):
+                detail = f"Two blocks are named {quoted(name)}. Rename one."
             raise Invalid("invalid_request", detail, [FieldError(field=name, message=detail)])
     return dict(pairs)

@@ -6,11 +6,25 @@ from sqlalchemy import Connection
 
 from jointpls.notices import quoted
 from jointpls.request.datasets import DatasetKind
+from jointpls.request.places import BLOCK_FIELDS
+from jointpls.request.spec import JobSpec
 from jointpls.request.stored import dataset_spec
 from jointpls_app.schemas.views import FieldError
 from jointpls_app.services import records
 from jointpls_app.services.errors import Invalid, NotFound
 from jointpls_app.store.database.tables import datasets
+
+
+def spelled(spec: JobSpec, place: str) -> str:
+    """A dataset's place as the request has it: rna_groups.1 is blocks.rna.groups.1."""
+    fields = {
+        field.format(name): spec.spelled(name, option)
+        for name in spec.blocks or ()
+        for option, field in BLOCK_FIELDS.items()
+        if not option.startswith("keep")
+    }
+    head, dot, rest = place.partition(".")
+    return f"{fields.get(head, head)}{dot}{rest}"
 
 
 def check(

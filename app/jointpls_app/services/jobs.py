@@ -22,7 +22,8 @@ def submit(backend: Backend, user_id: str, spec: JobSpec, key: str | None) -> Vi
         connection = change.connection
         if key and (first := retries.first_job(connection, user_id, spec, key)):
             return _view(first)
-        inputs.check(connection, user_id, spec.datasets())
+        named = {inputs.spelled(spec, place): own for place, own in spec.datasets().items()}
+        inputs.check(connection, user_id, named)
         if spec.model:
             _check_model(connection, user_id, spec.model)
         quotas.check_job(backend.settings, connection, user_id)

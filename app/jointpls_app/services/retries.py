@@ -9,7 +9,7 @@ from sqlalchemy import Connection, RowMapping, select
 from jointpls.request.spec import JobSpec
 from jointpls.request.stored import DATASET_FORMAT, job_spec
 from jointpls_app.schemas.views import FieldError
-from jointpls_app.services import records
+from jointpls_app.services import inputs, records
 from jointpls_app.services.errors import Invalid
 from jointpls_app.store.database.tables import datasets, jobs
 
@@ -58,11 +58,14 @@ def _differences(job: RowMapping, spec: JobSpec, now: dict[str, dict[str, Any]])
     )
     old = _without(old_ids.values(), first.model_dump(mode="json"))
     new = _without(new_ids.values(), spec.model_dump(mode="json"))
-    differing = {field for field in new if new[field] != old[field]}
+    differing = {field for field in old | new if new.get(field) != old.get(field)}
+    # Blocks are fitted in their order.
+    if first.blocks and spec.blocks and list(first.blocks) != list(spec.blocks):
+        differing.add("blocks")
     for field in old_ids.keys() & new_ids.keys():
         known, source = job["sources"].get(old_ids[field], {}), now.get(new_ids[field])
         if old_ids[field] != new_ids[field] and not (source and _matches(known, source)):
-            differing.add(field.partition(".")[0])
+            differing.add(inputs.spelled(spec, field.partition(".")[0]))
     return sorted(differing)
 
 

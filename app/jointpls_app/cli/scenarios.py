@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 MOST_SAMPLES = 10_000
+MOST_BLOCKS, MOST_FEATURES = 16, 50_000
 
 
 def add_scenarios(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +68,39 @@ def add_scenarios(parser: argparse.ArgumentParser) -> None:
         help="of a gene's effects: half of each, or by a coin for each SNP (default: balanced)",
     )
 
+    blocks = scenario(
+        "blocks", "Several blocks and an outcome, with samples that lack a block", "(default: 150)"
+    )
+    blocks.set_defaults(samples=150)
+    blocks.add_argument(
+        "--features",
+        type=_widths,
+        default=[600, 300, 100],
+        metavar="LIST",
+        help="of each block, separated by commas (default: 600,300,100)",
+    )
+    blocks.add_argument(
+        "--absent",
+        type=_within(float, 0, math.nextafter(0.5, 1), "a share from 0 to 0.5"),
+        default=0.2,
+        metavar="SHARE",
+        help="of the samples, that each block lacks (default: 0.2)",
+    )
+    blocks.add_argument(
+        "--orthogonal-strength",
+        type=_RATIO,
+        default=2.0,
+        metavar="RATIO",
+        help="the variance of a block's own factor over the strongest signal's (default: 2)",
+    )
+
+
+def _widths(text: str) -> list[float]:
+    widths = [_FEATURES(each) for each in text.split(",")]
+    if not 2 <= len(widths) <= MOST_BLOCKS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of 2 to {MOST_BLOCKS} numbers")
+    return widths
+
 
 def _within(kind: type[float], low: float, beyond: float, wanted: str) -> Callable[[str], float]:
     def parse(text: str) -> float:
@@ -80,5 +114,6 @@ def _within(kind: type[float], low: float, beyond: float, wanted: str) -> Callab
 
 _SEED = _within(int, 0, math.inf, "a whole number of 0 or more")
 _SAMPLES = _within(int, 10, MOST_SAMPLES + 1, f"a whole number from 10 to {MOST_SAMPLES:,}")
+_FEATURES = _within(int, 15, MOST_FEATURES + 1, f"a whole number from 15 to {MOST_FEATURES:,}")
 _SHARE = _within(float, 0, 1, "a share from 0 to under 1")
 _RATIO = _within(float, 0, 1000, "a number from 0 to under 1,000")

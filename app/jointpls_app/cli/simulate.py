@@ -1,8 +1,9 @@
-"""`jointpls simulate`: a scenario of the papers, as files ready to upload and the truth."""
+"""`jointpls simulate`: a scenario, as files ready to upload and the truth."""
 
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import pyarrow.csv
 
 from jointpls_app.cli.terminal import CommandError, complain, say
 from jointpls_engine.linalg.algebra import Array
-from jointpls_engine.simulation import SimulatedBlock, papers
+from jointpls_engine.simulation import SimulatedBlock, papers, simulate_blocks
 
 Columns = Mapping[str, object]
 
@@ -21,10 +22,11 @@ class Scenario(NamedTuple):
     inputs: dict[str, Columns]  # by the flag of `run` that takes them
     truth: dict[str, Columns]
     analysis: str  # the other flags of `run`
+    blocks: tuple[str, ...] = ()  # the inputs that go by their own names, after --block
 
 
 def simulate(arguments: Namespace) -> None:
-    draw = {"gu1": _gu_1, "gu2": _gu_2, "broc": _broc}[arguments.scenario]
+    draw = {"gu1": _gu_1, "gu2": _gu_2, "broc": _broc, "blocks": _blocks}[arguments.scenario]
     scenario, out = draw(np.random.default_rng(arguments.seed), arguments), arguments.out
     files = {out / f"{name}.csv": each for name, each in (scenario.inputs | scenario.truth).items()}
     if taken := [path.name for path in files if path.exists()]:
@@ -36,7 +38,11 @@ def simulate(arguments: Namespace) -> None:
 
     words = ["jointpls", "run"]
     for name in scenario.inputs:
-        words += [f"--{name.replace('_', '-')}", str(out / f"{name}.csv")]
+        path = out / f"{name}.csv"
+        if name in scenario.blocks:
+            words += ["--block", f"{name}={path}"]
+        else:
+            words += [f"--{name.replace('_', '-')}", str(path)]
     complain(f"Wrote {', '.join(path.name for path in files)} to {out}. To analyse them:")
     say(shlex.join([*words, *scenario.analysis.split(), "--out", str(out / "results")]))
 
@@ -103,6 +109,38 @@ def _broc(rng: np.random.Generator, arguments: Namespace) -> Scenario:
     }
     analysis = "--outcome status --study study --components 1"
     return Scenario(inputs, {"true_effects": {**genes, **effects}}, analysis)
+
+
+def _blocks(rng: np.random.Generator, arguments: Namespace) -> Scenario:
+    study = simulate_blocks(
+        rng,
+        arguments.samples,
+        arguments.features,
+        absent=arguments.absent,
+        own_strength=arguments.orthogonal_strength,
+    )
+    samples = _ids("S", range(arguments.samples))
+    blocks = {f"block{number}": block for number, block in enumerate(study.blocks, start=1)}
+    inputs: dict[str, Columns] = {}
+    truth: dict[str, Columns] = {
+        "true_scores": {
+            "sample": samples,
+            **_numbered("signal", study.scores),
+            **{f"{name}_orthogonal": block.own_scores for name, block in blocks.items()},
+        }
+    }
+    for number, (name, block) in enumerate(blocks.items(), start=1):
+        features = {"feature": _ids(f"B{number}F", range(block.own_loadings.size))}
+        columns = zip(samples, block.values.astype(np.float32), strict=True)
+        inputs[name] = features | dict(compress(columns, block.present))
+        truth[f"true_{name}_loadings"] = {
+            **features,
+            **_numbered("signal", block.loadings),
+            "orthogonal": block.own_loadings,
+        }
+    status = np.where(study.cases, "case", "control")
+    inputs["samples"] = {"sample": samples, "status": status, "trait": study.trait}
+    return Scenario(inputs, truth, "--outcome status", tuple(blocks))
 
 
 def _ids(prefix: str, numbers: Iterable[int]) -> list[str]:

@@ -28,6 +28,12 @@ class Lab:
     request: Mapping[str, Any] = field(default_factory=dict)
     genes: Indices | None = None  # of X's features
     sets: Sequence[Indices] = ()  # of X's genes
+    # Further blocks, each named by one letter. A sample lacks a block in which its row is all NaN.
+    others: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def blocks(self) -> dict[str, Array]:
+        return {"x": self.x, **({} if self.y is None else {"y": self.y}), **self.others}
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,11 @@ def analyse(lab: Lab, **fields: Any) -> Answer:
 
 def request_of(lab: Lab, **fields: Any) -> Request:
     datasets = dict(datasets_of(lab))
-    spec = JobSpec(**{name: name for name in datasets} | dict(lab.request) | fields)
+    given: dict[str, Any] = {name: name for name in datasets}
+    if lab.others:
+        given["blocks"] = {name: {"data": given.pop(name)} for name in lab.blocks}
+        given["blocks"]["x"]["groups"] = given.pop("x_groups", None)
+    spec = JobSpec(**given | dict(lab.request) | fields)
     return read_request(
         spec, {place: datasets[name] for place, (name, _) in spec.datasets().items()}
     )
@@ -68,13 +78,14 @@ def datasets_of(lab: Lab) -> Iterator[tuple[str, Dataset]]:
         return name, Dataset(DatasetSpec(kind=kind, filename=f"{name}.csv"), "", **parts)
 
     samples = _named("s", np.arange(len(lab.x)))
-    for name, values in (("x", lab.x), ("y", lab.y)):
-        if values is not None:
-            features = _named(name, np.arange(values.shape[1]))
-            read: Callable[[], Array] = partial(np.array, values, dtype=float, order="F")
-            if isinstance(values, np.memmap) and values.filename:  # as a stored dataset is
-                read = partial(np.load, values.filename, mmap_mode="c")
-            yield dataset(name, "matrix", matrix=Matrix(read, samples, features, "sample", "rows"))
+    for name, values in lab.blocks.items():
+        features, own = _named(name, np.arange(values.shape[1])), samples
+        read: Callable[[], Array] = partial(np.array, values, dtype=float, order="F")
+        if isinstance(values, np.memmap) and values.filename:  # as a stored dataset is
+            read = partial(np.load, values.filename, mmap_mode="c")
+        elif (absent := np.isnan(values).all(axis=1)).any():
+            read, own = partial(np.array, values[~absent], order="F"), samples.filter(~absent)
+        yield dataset(name, "matrix", matrix=Matrix(read, own, features, "sample", "rows"))
     if lab.sheet:
         columns = {name: list(map(str, cells)) for name, cells in lab.sheet.items()}
         yield dataset("samples", "samples", sheet=pa.table({"sample": samples, **columns}))

@@ -37,8 +37,8 @@ def planted(designs: Mapping[str, Design], runs: int) -> Iterator[Row]:
             papers = analyse(truth.lab, **LISTS_ONLY, lists="selected", start="dense")
             figures.append([*measure(truth), *_judged(truth, _lists(truth, papers))])
         every.append(np.mean(figures, axis=0))
-        yield [name, *_shares(every[-1])]
-    yield ["**mean**", *_shares(np.mean(every, axis=0))]
+        yield [name, *shares(every[-1])]
+    yield ["**mean**", *shares(np.mean(every, axis=0))]
 
 
 def under_the_null(designs: Mapping[str, Design], runs: int) -> Iterator[Row]:
@@ -90,7 +90,7 @@ def real(data: Path, runs: int) -> Iterator[Row]:
             x = np.hstack([lab.x, np.random.default_rng(seed).permuted(lab.x, axis=0)])
             lists = analyse(replace(lab, x=x), **LISTS_ONLY).listed("x")
             decoys.append(np.mean([gene >= width for own in lists for gene in own] or [0]))
-        yield [name, f"{len(views[0][0])}", *_shares(np.array(overlaps)), f"{np.mean(decoys):.1%}"]
+        yield [name, f"{len(views[0][0])}", *shares(np.array(overlaps)), f"{np.mean(decoys):.1%}"]
 
 
 def _lists(truth: Truth, answer: Answer) -> list[list[set[int]]]:
@@ -108,5 +108,5 @@ def _judged(truth: Truth, lists: list[list[set[int]]]) -> tuple[float, float]:
     return float(np.mean(false or [0])), found / sum(len(true) for true, _ in blocks)
 
 
-def _shares(values: Array) -> Row:
+def shares(values: Array) -> Row:
     return [f"{value:.2f}" if value > 0.15 else f"{value:.3f}" for value in values]

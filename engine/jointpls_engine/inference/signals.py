@@ -24,7 +24,7 @@ from jointpls_engine.inference.dimensions import (
 )
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.inference.tails import cauchy
-from jointpls_engine.linalg.algebra import Array, reciprocal, unit
+from jointpls_engine.linalg.algebra import Array, lengths, reciprocal, unit
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.fitting import Data
 from jointpls_engine.methods.multiblock import consensus
@@ -38,6 +38,9 @@ SHARPENING_ROUNDS, SHARP_CUT = 3, 0.6
 WIDENING_ROUNDS = 2
 # A block that joins by chance would pull the signal towards its own factors.
 JOINING = 0.01
+# A principal score is a factor if it is this much longer than the last, and is the block's own if
+# it correlates less than this with a signal.
+STRONG, UNRELATED = 1.5, 0.4
 NO_PRINCIPAL = Principal(*np.empty((2, 0, 0)))
 
 
@@ -141,8 +144,9 @@ def _contrast(link: _Link, outcome: View) -> Array:
 
 def _sharpened(link: _Link) -> list[Array]:
     scores = [link.lead.own, link.lead.other]
+    ends = list(map(_without_own_factors, link.ends, scores))
     for side in (0, 1) * SHARPENING_ROUNDS:
-        end = link.ends[side]
+        end = ends[side]
         supported, covariances = supported_loadings(
             [end.view], [scores[1 - side][None, None]], end.genes
         )
@@ -157,6 +161,16 @@ def _sharpened(link: _Link) -> list[Array]:
     return scores
 
 
+def _without_own_factors(block: Remainder, signal: Array) -> Remainder:
+    """One that follows the `signal` (N,) by chance would bring in hundreds of features with it."""
+    if block.is_narrow or not len(directions := block.directions):
+        return block
+    known = block.view.weights[0] * (signal != 0)
+    is_own = np.abs(unit(directions * known) @ unit(signal * known)) < UNRELATED
+    factors = directions[is_own & (lengths(directions) > STRONG * lengths(directions[-1]))]
+    return block.without(factors) if len(factors) else block
+
+
 def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) -> Array:
     """The `seed` (J, N) with the blocks that follow it, each score from all features that do."""
     scores, everyone = seed.copy(), np.ones((1, seed.shape[1]))
@@ -164,6 +178,8 @@ def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) 
     def of_others(block: int) -> Array:
         return consensus(np.delete(scores, block, axis=0)[:, None, None], everyone)[0, 0]
 
+    signal = consensus(seed[:, None, None], everyone)[0, 0]
+    blocks = [_without_own_factors(block, signal) for block in blocks]
     members = [block for block, own in enumerate(seed) if own.any()]
     for _ in range(2):  # A block may have no sample in common with the first two.
         for block in members:

@@ -20,6 +20,7 @@ from jointpls_engine.methods.multiblock import BlockDeflation, of_the_others, re
 from jointpls_engine.methods.penalties import Penalty, shrink
 from jointpls_engine.methods.starts import Starts
 from jointpls_engine.selection.criteria import instability
+from jointpls_engine.selection.filters import best_filter, try_filters
 from jointpls_engine.selection.resampling import Folds, SamplingDesign
 from jointpls_engine.selection.search import (
     MOST_COMPONENTS,
@@ -34,7 +35,6 @@ from jointpls_engine.selection.tune import choose_count
 
 # Neighbours in a grid that is left open differ by this ratio, or by more in a very wide block.
 GRID_RATIO, MOST_STEPS = 1.6, 16
-ORTHOGONAL = (0, 1, 2)
 BATCH_CELLS = 1 << 20
 
 
@@ -135,21 +135,12 @@ class _Tuner:
     models: list[ModelTrial] = field(default_factory=list)
 
     def run(self) -> BlockTuning:
-        """Sparsity comes first, under the weakest link, so that the outcome leads."""
-        search = self.search
-        start = search.first_choice()._replace(alpha=self.alpha)
-        choice, sparsity = self._component_by_component(start)
-        for block, own in enumerate(search.blocks):
-            counts = [
-                [*choice.orthogonal[:block], count, *choice.orthogonal[block + 1 :]]
-                for count in own.orthogonal or ORTHOGONAL
-            ]
-            choice = self._best(block, [choice._replace(orthogonal=each) for each in counts])
-        if list(choice.orthogonal) != list(start.orthogonal):
-            self.search = replace(search, components=[choice.components])
-            choice, sparsity = self._component_by_component(choice)
-        choice = self._best("link", [choice._replace(link=link) for link in search.links])
-        return BlockTuning(choice, self.models, sparsity)
+        """Filters come first, then sparsity under the weakest link, so that the outcome leads."""
+        choice = self.search.first_choice()._replace(alpha=self.alpha)
+        if not all(is_fixed(own.orthogonal) for own in self.search.blocks):
+            choice = self._with_filters(choice)
+        choice, sparsity = self._component_by_component(choice)
+        return BlockTuning(self._with_link(choice), self.models, sparsity)
 
     def errors(self, choice: TunedValues) -> Array:
         """(B,), of the whole model in each fold; NaN if some fold cannot fit it."""
@@ -160,18 +151,33 @@ class _Tuner:
         outcome = views[-1][0].columns() if self.data.has_outcome else None
         return fold_errors(scores, outcome, self.folds)
 
-    def _best(self, tuned: str | int, candidates: Sequence[TunedValues]) -> TunedValues:
-        """The first of the `candidates` that is within a standard error of the best."""
-        if len(candidates) == 1:
-            return candidates[0]
-        places = np.arange(len(candidates))
-        trials = Trials(places, np.array(each(self.errors, candidates)), self.search.folds)
-        chosen = trials.choose(places.astype(float), paired_errors=0 if tuned == "link" else 1)
-        for own, (_, *figures) in zip(candidates, trials.rows(chosen, gains=False), strict=True):
-            self.models.append(
-                ModelTrial._make([tuned, own.components, own.orthogonal, own.link, *figures])
-            )
-        return candidates[chosen]
+    def _with_filters(self, choice: TunedValues) -> TunedValues:
+        search = self.search
+        joint = max(search.components or [search.fewest_components])
+        penalties = self._penalties(choice, 0, open_to_all=True)
+        params = replace(search.params(choice), penalties=[penalties] * joint)
+        given = [own.orthogonal for own in search.blocks]
+        by_block = try_filters(self.data, self.folds, params, given, search.folds)
+        counts = list(choice.orthogonal)
+        counts[: len(by_block)] = [int(own.candidates[best_filter(own)]) for own in by_block]
+        for block, trials in enumerate(by_block):
+            if not is_fixed(given[block]):
+                for count, *figures in trials.rows(best_filter(trials), gains=False):
+                    varied = [*counts[:block], count, *counts[block + 1 :]]
+                    self.models.append(ModelTrial(block, joint, varied, choice.link, *figures))
+        return choice._replace(orthogonal=counts)
+
+    def _with_link(self, choice: TunedValues) -> TunedValues:
+        links = np.array(self.search.links)
+        if links.size == 1:
+            return choice
+        errors = each(self.errors, [choice._replace(link=link) for link in self.search.links])
+        trials = Trials(links, np.array(errors), self.search.folds)
+        rows = trials.rows(chosen := trials.choose(links), gains=False)
+        self.models += [
+            ModelTrial("link", choice.components, choice.orthogonal, *own) for own in rows
+        ]
+        return choice._replace(link=float(links[chosen]))
 
     def _component_by_component(self, given: TunedValues) -> tuple[TunedValues, list[KeepTrial]]:
         search, folds, measured = self.search, self.folds, self.data.measured

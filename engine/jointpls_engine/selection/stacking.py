@@ -31,28 +31,22 @@ def fold_errors(scores: Array, outcome: Array | None, folds: Folds) -> Array:
     That is in the blended prediction of the `outcome` (B, q, N), or in each other's scores.
     """
     if outcome is None:
-        targets = of_the_others(scores, folds.weights)
-        scores = scores * (targets != 0)
-        weighted = scores * folds.weights[:, None]
-        slopes = np.vecdot(weighted, targets) * reciprocal(np.vecdot(weighted, scores))
-        errors, squares = (
-            np.square(own).sum(axis=(0, 2))
-            for own in (targets - slopes[..., None] * scores, targets)
+        return one_to_one_errors(
+            np.hstack(list(scores)), np.hstack(list(of_the_others(scores, folds.weights))), folds
         )
-    else:
-        parts, has = (
-            _parts(scores, outcome, folds.weights),
-            np.count_nonzero(scores, axis=(1, 2)) > 0,
-        )
-        members, samples = np.nonzero(folds.tests)
-        held = parts[:, members, :, samples].transpose(1, 2, 0)
-        blend = Blend.of(held, has[:, samples].astype(float), outcome[members, :, samples].T)
-        errors = np.square(outcome - np.einsum("jn,jbqn->bqn", _weights(blend, has), parts)).sum(
-            axis=1
-        )
-        squares = np.square(outcome).sum(axis=1)
-    total = np.vecdot(squares, folds.tests).mean()
-    return 1 - np.vecdot(squares - errors, folds.tests) * reciprocal(np.asarray(total))
+    parts, has = _parts(scores, outcome, folds.weights), np.count_nonzero(scores, axis=(1, 2)) > 0
+    members, samples = np.nonzero(folds.tests)
+    held = parts[:, members, :, samples].transpose(1, 2, 0)
+    blend = Blend.of(held, has[:, samples].astype(float), outcome[members, :, samples].T)
+    return _relative_errors(np.einsum("jn,jbqn->bqn", _weights(blend, has), parts), outcome, folds)
+
+
+def one_to_one_errors(scores: Array, targets: Array, folds: Folds) -> Array:
+    """(B,), where each of the `scores` (B, k, N) predicts its own target, which is 0 if unknown."""
+    scores = scores * (targets != 0)
+    weighted = scores * folds.weights[:, None]
+    slopes = np.vecdot(weighted, targets) * reciprocal(np.vecdot(weighted, scores))
+    return _relative_errors(slopes[..., None] * scores, targets, folds)
 
 
 @on_all_cores()
@@ -145,6 +139,13 @@ def block_performance(figures: Array, data: Data, sampling: SamplingDesign) -> l
         else np.hstack([own[:, mask] for own, mask in zip(figures[1:], has, strict=True)])
     )
     return [performance(together, sampling), *alone]
+
+
+def _relative_errors(fitted: Array, targets: Array, folds: Folds) -> Array:
+    """The divisor is all folds', since one that holds out a single sample may have next to none."""
+    errors, squares = (np.square(own).sum(axis=1) for own in (targets - fitted, targets))
+    total = np.vecdot(squares, folds.tests).mean()
+    return 1 - np.vecdot(squares - errors, folds.tests) * reciprocal(np.asarray(total))
 
 
 def _parts(scores: Array, outcome: Array, weights: Array) -> Array:

@@ -115,7 +115,7 @@ class Result:
         name = f"comp{component}" if str(component).isdigit() else component
         name = "_".join(filter(None, [block, str(name), part]))
         paths = (Path(path) for path in self.finished.contents if path.endswith(".txt"))
-        _require("gene list", name, sorted(path.stem for path in paths))
+        _require("list_not_found", "gene list", name, sorted(path.stem for path in paths))
         return self.finished.table(f"gene_lists/{name}.txt")["gene"].to_pylist()
 
     def table(self, name: str) -> "pd.DataFrame":
@@ -128,7 +128,7 @@ class Result:
         """
         import pandas as pd
 
-        _require("table", name := name.removesuffix(".csv"), self.tables)
+        _require("table_not_found", "table", name := name.removesuffix(".csv"), self.tables)
         if isinstance(table := self.finished.contents[f"{name}.csv"], Wide):
             frame = pd.DataFrame(
                 np.vstack(list(table.runs())), columns=table.column_ids.to_pylist()
@@ -161,7 +161,7 @@ class Result:
         from jointpls.report import figures
         from jointpls.report.queries import BadParameter
 
-        _require("figure", name, self.figures)
+        _require("figure_not_found", "figure", name, self.figures)
         asked = {
             option: f"comp{value}"
             if option in ("component", "against") and str(value).isdigit()
@@ -307,12 +307,12 @@ def _picklable(content: Content) -> Content:
     return content
 
 
-def _require(what: str, name: str, names: Sequence[str]) -> None:
+def _require(code: str, what: str, name: str, names: Sequence[str]) -> None:
     if name not in names:
         nearest = get_close_matches(name[:100], names, n=1)
         advice = f"Did you mean {quoted(nearest[0])}? " if nearest else ""
         raise InputError(
-            f"{what.rpartition(' ')[2]}_not_found",
+            code,
             f"This result has no {what} {quoted(name)}. {advice}"
             f"It has {examples(names, shown=40) or 'none'}.",
         )

@@ -56,8 +56,8 @@ def texts(value, scope):
             return texts(value.value, scope)
         case ast.JoinedStr():
             return set(map("".join, product(*(texts(part, scope) for part in value.values))))
-        case ast.Attribute(attr="code"):  # Of a notice that was made elsewhere.
-            return set()
+        case ast.Attribute(attr="code") | ast.Subscript(slice=ast.Constant("code")):
+            return set()  # Of a notice that was made elsewhere.
         case ast.Name(name):
             given = [each for target, each in assignments(scope) if ast.unparse(target) == name]
             if given or name == "code":  # A parameter's values are found where they are passed.

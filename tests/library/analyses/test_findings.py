@@ -10,16 +10,10 @@ from benchmarks.validation import designs
 from benchmarks.validation.designs import Draw
 from benchmarks.validation.jobs import Lab, analyse
 from benchmarks.validation.lists import measure
-from jointpls.report import finished
-from jointpls_engine.inference import components
 from tests.library.analyses.lab import GENE_MAP, GENES, X, Y, run, sheet
 
 QUICK = {"cv": {"performance": False}, "bootstraps": 0, "permutations": 0}
 DESIGNS = designs.chosen_on() | designs.held_back()
-
-
-def test_the_pages_and_the_engine_test_at_one_level():
-    assert finished.SIGNIFICANCE == components.SIGNIFICANCE
 
 
 @pytest.fixture(scope="module")

@@ -72,14 +72,32 @@ def assignments(scope):
         yield from zip(target.elts, value.elts, strict=True) if unpacked else [(target, value)]
 
 
-def codes_in(trees):
-    """All that is passed for a parameter named `code`, by position or by name."""
-    places = {"InputError": 0}
-    for function in (each for tree in trees for each in nodes(tree, ast.FunctionDef)):
+def code_places(functions):
+    """For each that has a parameter named `code`, which one that is."""
+    for function in functions:
         parameters = [each.arg for each in function.args.args if each.arg != "self"]
         if "code" in parameters:
-            places[function.name] = parameters.index("code")
-    for tree in trees:
+            yield function.name, parameters.index("code")
+
+
+def functions_in_scope(tree, trees):
+    """Those that a module defines, or imports by name."""
+    yield from (each for each in tree.body if isinstance(each, ast.FunctionDef))
+    for line in nodes(tree, ast.ImportFrom):
+        names = {each.name for each in line.names}
+        theirs = nodes(trees[line.module], ast.FunctionDef) if line.module in trees else []
+        yield from (each for each in theirs if each.name in names)
+
+
+def codes_in(trees):
+    """All that is passed for a parameter named `code`, by position or by name."""
+    every = (each for tree in trees.values() for each in nodes(tree, ast.FunctionDef))
+    anywhere = {"InputError": 0} | dict(code_places(every))
+    for tree in trees.values():
+        # These hide the functions of the same names in other modules.
+        own = list(functions_in_scope(tree, trees))
+        places = {name: anywhere[name] for name in anywhere.keys() - {each.name for each in own}}
+        places |= code_places(own)
         for call in nodes(tree, ast.Call):
             called = ast.unparse(call.func)
             name = called.rpartition(".")[2]
@@ -91,10 +109,14 @@ def codes_in(trees):
 
 
 def test_every_warning_and_error_is_described():
-    trees = [ast.parse(path.read_text()) for path in (ROOT / "jointpls").rglob("*.py")]
+    trees = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())
+        for path in (ROOT / "jointpls").rglob("*.py")
+    }
     codes = set(codes_in(trees))
     passed_in_each_way = {"cannot_tune", "empty_sets", "symbols_missing", "decoys_left_out"}
     passed_in_each_way |= {"wild_cells", "unknown_sheet", "samples_left_out", "newer_format"}
+    passed_in_each_way |= {"list_not_found"}
     assert codes >= passed_in_each_way
     described = named("".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))
     assert not codes - described

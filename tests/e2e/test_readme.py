@@ -1,17 +1,22 @@
-"""The README's examples, run as written."""
+"""The examples of the README and of the library's pages, run as written."""
 
+import io
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
+import jointpls
+from tests.manual import ROOT, TRUE_GENES, examples
 from tests.service_harness import JOINTPLS, environment
 
-ROOT = Path(__file__).parents[2]
-_, CURL, RUN = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-TRUE_GENES = set((ROOT / "examples" / "true_genes.txt").read_text().split())
+RUN, _, CURL = examples("README.md", "sh")
 
 
 @pytest.fixture
@@ -45,13 +50,58 @@ def test_the_command_line_example_lists_planted_genes(shell, tmp_path):
     assert set(genes) <= TRUE_GENES
 
 
+def test_the_python_example_lists_planted_genes(shell, tmp_path):
+    (tmp_path / "example.py").write_text(*examples("README.md", "python"))
+    verdict, genes = shell("python example.py").splitlines()
+    assert "are related" in verdict
+    assert len(genes.split()) >= 4
+    assert set(genes.split()) <= TRUE_GENES
+
+
+def test_the_librarys_page_runs_from_top_to_bottom(shell, service, tmp_path):
+    script = [*examples("docs/library.md", "python"), "print(*genes, *kept, *same.genes())"]
+    (tmp_path / "example.py").write_text("\n".join(script))
+    verdict, genes = shell("python example.py", url=service.url, token=service.token).splitlines()
+    assert "are related" in verdict
+    assert set(genes.split()) == TRUE_GENES
+
+
+def test_the_commands_page_predicts_and_runs_again(shell, tmp_path):
+    (tmp_path / "examples").unlink()  # `..` must lead back here.
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shell("".join(each for each in examples("docs/commands.md", "sh") if "jointpls run" in each))
+    assert len(jointpls.load(tmp_path / "predicted").table("predictions")) == 60
+    assert jointpls.load(tmp_path / "stricter").summary["settings"]["fdr"] == 0.01
+
+
+def test_the_worked_example_of_coefficients_is_right():
+    data, table = (pd.read_csv(io.StringIO(each)) for each in examples("docs/results.md", "csv"))
+    data = data.set_index("sample")
+    fixed = {"method": "pls", "components": 1, "cv": False, "bootstraps": 0, "permutations": 0}
+    result = jointpls.analyse(data[["a", "b"]], samples=data[["level"]], outcome="level", **fixed)
+    assert_frame_equal(result.table("coefficients"), table, check_dtype=False, atol=1e-4)
+
+    new = pd.DataFrame({"a": [4, 4], "b": [20, np.nan]}, index=["whole", "lacking"])
+    predicted = result.predict(new).table("predictions")["level"]
+    lines = examples("docs/results.md", "text")[-1].splitlines()
+    for line, expected in zip(lines, predicted, strict=True):
+        assert list(map(eval, line.split("="))) == pytest.approx([expected] * 2, abs=1e-3)
+
+
+def test_the_architecture_names_paths_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`((?:app|engine|jointpls|migrations|tests|worker)/[\w/.]*)`", page)
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
     assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 def test_every_link_in_the_manual_leads_to_a_file():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
     links = [
         (page, link)
         for page in pages

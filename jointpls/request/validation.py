@@ -47,7 +47,7 @@ def explain(
     if error["type"] == "too_long" and field == "blocks":
         return (
             f"A job takes at most {MAX_BLOCKS} blocks, and this one has "
-            f"{error['ctx']['actual_length']:,}. Join related matrices into one, or leave some out."
+            f"{len(error['input']):,}. Join related matrices into one, or leave some out."
         )
     if error["type"] == "union_tag_invalid":  # Pydantic's own message repeats any length of input.
         tag, expected = error["ctx"]["tag"], error["ctx"]["expected_tags"]

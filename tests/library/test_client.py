@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from jointpls import client
+from jointpls.notices import InputError
 from jointpls.request.datasets import DatasetSpec
 
 REFUSED = httpx.ConnectError("refused")
@@ -22,7 +23,8 @@ def scripted(monkeypatch):
             if isinstance(outcome := next(remaining), Exception):
                 raise outcome
             headers = {"content-type": "application/problem+json"} if outcome >= 400 else {}
-            return httpx.Response(outcome, headers=headers, json={"id": "1", "detail": "No."})
+            body = {"id": "1", "code": "refused", "detail": "No."}
+            return httpx.Response(outcome, headers=headers, json=body)
 
         monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
         monkeypatch.setattr(client, "RETRY_SECONDS", 0.001)
@@ -44,10 +46,13 @@ def test_an_upload_is_repeated_from_its_start(scripted, tmp_path):
     assert [request.content for request in requests] == [b"whole"] * 2
 
 
-@pytest.mark.parametrize("outcome", [REFUSED, 422, 500])
-def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome):
+@pytest.mark.parametrize(
+    ("outcome", "error"),
+    [(REFUSED, client.ServiceError), (422, InputError), (500, client.ServiceError)],
+)
+def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome, error):
     service, requests = scripted(outcome)
-    with pytest.raises(client.ServiceError):
+    with pytest.raises(error):
         service.submit({})
     assert len(requests) == 1
 

@@ -195,7 +195,7 @@ def test_the_first_summaries_are_read_with_the_fields_of_today(unpacked):
         summary = read_summary(path.parent)
         schema = schemas.pop(summary["settings"]["kind"])
         assert summary.keys() == schema.model_fields.keys()
-        assert summary["settings"].keys() == JobSpec.model_fields.keys()
+        assert summary["settings"].keys() == JobSpec(x="x", y="y").model_dump().keys()
         for component in summary.get("components", []):
             assert component.keys() == Component.model_fields.keys()
     assert not schemas
@@ -207,12 +207,13 @@ def test_the_first_model_is_read_with_the_arrays_of_today(unpacked):
     model = read_model(path.parent)
     with np.load(path) as first, np.load(io.BytesIO(models.encode_model(model))) as today:
         assert json.loads(first["description"].tobytes())["format_version"] == 1
-        np.testing.assert_array_equal(today["study0.rotation"], first["study0.x_weights"])
-        np.testing.assert_array_equal(today["study0.slopes"], first["study0.y_weights"])
+        np.testing.assert_array_equal(today["block0.study0.rotation"], first["study0.x_weights"])
+        np.testing.assert_array_equal(today["block0.study0.slopes"], first["study0.y_weights"])
     features = small_study.X.decode().splitlines()[0].split(",")[1:]
-    assert model.feature_ids.to_pylist() == features
-    assert model.columns.tolist() == list(range(len(features)))
-    assert (model.description.mends_wild_cells, model.alleles) == (False, None)
+    assert list(model.blocks) == ["x"]
+    assert (block := model.blocks["x"]).feature_ids.to_pylist() == features
+    assert block.columns.tolist() == list(range(len(features)))
+    assert (model.description.mends_wild_cells, block.alleles, model.blend) == (False, None, None)
 
 
 @pytest.mark.parametrize("unpacked", HOMES, indirect=True, ids=lambda path: path.name)

@@ -170,7 +170,7 @@ def as_first_stored(service, name):
 def as_first_fitted(service, x):
     model = fit(service, x)
     with np.load(path := stored(service, model, "model.npz")) as arrays:
-        kept = {name: arrays[name] for name in arrays if name != "alleles"}
+        kept = {name: arrays[name] for name in arrays if name != "block0.alleles"}
         assert len(kept) == len(arrays) - 1
     np.savez(path, **kept)
     return model

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -122,6 +123,7 @@ def assert_same(served, local):
 def test_a_job_that_is_shared_out_gives_what_one_process_gives(bench, request_):
     rna = {"data": "rna", "groups": "map", "prepare": [{"step": "log"}]}
     request_ |= {"blocks": blocks("wide", "protein") | {"rna": rna}, "cv": {"folds": 3}}
+    request_ |= {"bootstraps": 200, "permutations": 1999}
     served, local = bench.served(**request_), bench.local(**request_)
     assert_same(served, local)
     assert list(served.summary["samples"]["blocks"].items()) == [
@@ -129,10 +131,9 @@ def test_a_job_that_is_shared_out_gives_what_one_process_gives(bench, request_):
         ("protein", 48),
         ("rna", 60),
     ]
-    logged = [
-        line for line in bench.service.deployment.log().splitlines() if served.job["id"] in line
-    ]
-    assert sum("Task finished" in line for line in logged) > 6
+    log = bench.service.deployment.log()
+    stages = re.findall(rf"Task finished job={served.job['id']} .*stage=(\w+)", log)
+    assert all(stages.count(stage) > 1 for stage in ("cv", "bootstrap", "permutation"))
 
     for names in (["protein"], ["rna", "wide"]):
         new = {"kind": "predict", "blocks": blocks(*names), "samples": "sheet"}
@@ -216,7 +217,7 @@ def test_a_name_that_is_unsafe_in_a_path_is_refused(bench, name):
 
 
 def test_the_most_blocks_are_fitted_and_one_more_is_refused(bench, service):
-    assert service.client.get("/status").json()["limits"]["max_blocks"] == MAX_BLOCKS
+    assert service.client.get("/service").json()["limits"]["max_blocks"] == MAX_BLOCKS
     most = {f"b{number}": {"data": "mirna", "keep": 5} for number in range(MAX_BLOCKS)}
     assert list(bench.served(**FIXED, blocks=most).summary["samples"]["blocks"]) == list(most)
     message = bench.refusal(json.dumps({"blocks": most | blocks("rna")}))

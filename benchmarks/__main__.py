@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import goals, library, peers, service
+from benchmarks import blocks, goals, library, peers, service
 from benchmarks.comparison import compare
 from benchmarks.report import COMPARISON_HEADER, FIGURE_HEADER, LIBRARY_HEADER, Figure
 from benchmarks.rows import GO2PLS_TWINS, ROWS
@@ -52,6 +52,13 @@ def main() -> None:
                     result = compare(row, running, folder, seed, with_peer=not options.no_peers)
                     peer_seconds[row.title] = result.peer_seconds
                     print(result, flush=True)
+            for result in blocks.comparisons(
+                *(running, folder, seed, options.real_data),
+                only=options.only,
+                tiny=options.tiny,
+                with_peers=not options.no_peers,
+            ):
+                print(result, flush=True)
             if options.only not in FIGURE_HEADER:
                 return
             print(f"\n{FIGURE_HEADER}")

@@ -30,6 +30,16 @@ if (grepl("joint", work)) {
   invisible(lapply(c("ASSET", "MetaSKAT"), loadNamespace))
   studies <- split(seq_len(nrow(x)), numbers("studies"))
   cases <- lapply(studies, function(rows) y[rows, 2])
+} else if (grepl("blocks", work)) {
+  owners <- rep(paste0("block", seq_along(given$widths)), given$widths)
+  blocks <- lapply(split(seq_len(ncol(x)), owners), function(columns) x[, columns])
+  classes <- factor(y[, 1])
+  for_each_block <- function(value) lapply(blocks, function(block) value)
+  diablo <- function(keep) {
+    mixOmics::block.splsda(blocks, classes, ncomp = given$components, keepX = keep,
+                           design = given$link)
+  }
+  invisible(loadNamespace("mixOmics"))
 } else {
   x <- scale(x)
   y <- scale(y)
@@ -53,6 +63,13 @@ works <- with(given, list(
   },
   tune_spls = function() {
     mixOmics::tune.spls(x, y, keep_x, keep_y, components, folds = 5, measure = "cor")$choice.keepX
+  },
+  tune_blocks = function() {
+    mixOmics::tune.block.splsda(blocks, classes, ncomp = components, folds = 5, design = link,
+                                test.keepX = for_each_block(keep))$choice.keepX
+  },
+  fit_blocks = function() {
+    unlist(diablo(for_each_block(rep(keep, components)))$loadings[names(blocks)])
   },
   tune_joint = function() {
     tune_sgspls(c(joint, ncomp = 0), cbind(alpha, 1 - alpha, 0), keep_x, folds = 5,
@@ -84,5 +101,11 @@ set.seed(1)
 seconds <- c()
 while (length(seconds) < 3 && sum(seconds) < 6) {
   seconds <- c(seconds, system.time(answer <- suppressMessages(works[[work]]()))[["elapsed"]])
+}
+if (work == "tune_blocks") {
+  # Outside the time: the mean of the blocks' scores in the model that it chose.
+  scores <- lapply(diablo(answer)$variates[names(blocks)], scale)
+  aligned <- lapply(scores, function(own) sweep(own, 2, sign(diag(cor(own, scores[[1]]))), "*"))
+  answer <- c(unlist(answer), Reduce(`+`, aligned))
 }
 writeBin(c(median(seconds), as.numeric(answer)), file.path(folder, "answer"))

@@ -1,11 +1,13 @@
 """The other programs, where they are installed. Each returns its seconds and its answer."""
 
 import importlib.metadata
+import io
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from benchmarks.timing import timed
 from jointpls_engine.linalg.algebra import Array
 
 R_PACKAGES = ["OmicsPLS", "mixOmics", "ASSET", "MetaSKAT"]
-NAMES = [*R_PACKAGES, "joint-sgPLS", "ikpls"]
+NAMES = [*R_PACKAGES, "joint-sgPLS", "ikpls", "mofapy2"]
 
 
 @cache
@@ -54,3 +56,22 @@ def run_ikpls(x: Array, y: Array, components: int) -> tuple[float, Array]:
         return timed(lambda: model.fit(values, y, components))[0], model.W.T
 
     return min(on(x), on(np.ascontiguousarray(x)), key=lambda result: result[0])
+
+
+def run_mofa(blocks: Sequence[Array], factors: int) -> tuple[float, Array]:
+    """With its defaults, on scaled features as ours are. The answer is its factors (k, N)."""
+    from mofapy2.run.entry_point import entry_point
+
+    scaled = [(own - own.mean(axis=0)) / own.std(axis=0) for own in blocks]
+
+    def fitted() -> Array:
+        model = entry_point()
+        model.set_data_matrix([[own.copy()] for own in scaled], ["gaussian"] * len(blocks))
+        model.set_model_options(factors=factors)
+        model.set_train_options(seed=1, quiet=True)
+        model.build()
+        model.run()
+        return np.asarray(model.model.nodes["Z"].getExpectation()).T
+
+    with redirect_stdout(io.StringIO()):
+        return timed(fitted)

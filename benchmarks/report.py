@@ -22,14 +22,15 @@ class Comparison:
     title: str
     peer: str
     peer_seconds: float | None
-    seconds: tuple[float, float]  # engine, job
-    goals: tuple[float, float | None]
+    seconds: tuple[float | None, float]  # the engine, unless the work is a whole job; the job
+    goals: tuple[float | None, float | None]
     answers: str
 
     def __str__(self) -> str:
         peer = "not run" if self.peer_seconds is None else _digits(self.peer_seconds)
         ratios = map(partial(_ratio, self.peer_seconds), self.seconds, self.goals)
-        return _row(self.title, self.peer, peer, *map(_digits, self.seconds), *ratios, self.answers)
+        ours = ("" if each is None else _digits(each) for each in self.seconds)
+        return _row(self.title, self.peer, peer, *ours, *ratios, self.answers)
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,8 @@ class Distance:
         return _row(self.title, _digits(self.seconds), *floor, self.detail)
 
 
-def _ratio(peer_seconds: float | None, seconds: float, goal: float | None) -> str:
-    if peer_seconds is None:
+def _ratio(peer_seconds: float | None, seconds: float | None, goal: float | None) -> str:
+    if peer_seconds is None or seconds is None:
         return ""
     ratio = peer_seconds / seconds
     if goal is None:

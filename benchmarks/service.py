@@ -69,8 +69,12 @@ class Service:
     def download(self, job: dict[str, Any], path: str) -> bytes:
         return self.client.get(f"/jobs/{job['id']}/{path}").raise_for_status().content
 
-    def loadings(self, job: dict[str, Any]) -> Array:
-        table = pyarrow.csv.read_csv(io.BytesIO(self.download(job, "files/x_loadings.csv")))
+    def loadings(self, job: dict[str, Any], block: str = "x") -> Array:
+        return self.numbers(job, f"{block}_loadings.csv")
+
+    def numbers(self, job: dict[str, Any], path: str) -> Array:
+        """A row for each column of the file after its first."""
+        table = pyarrow.csv.read_csv(io.BytesIO(self.download(job, f"files/{path}")))
         return np.array(table.columns[1:], dtype=float)
 
     def _ended(self, kind: str, record: dict[str, Any]) -> dict[str, Any]:

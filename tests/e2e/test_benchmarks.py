@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import memory
+from benchmarks.blocks import BLOCK_ROWS
 from benchmarks.rows import ROWS
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,7 @@ def output_of(module, *flags):
 
 def test_the_benchmarks_still_run():
     printed = output_of("benchmarks", "--no-peers")
-    assert all(f"| {row.title} |" in printed for row in ROWS)
+    assert all(f"| {row.title} |" in printed for row in (*ROWS, *BLOCK_ROWS))
     assert all(f"| `{name}" in printed for name in ("PLS.fit", "jointpls run", "import jointpls"))
 
 

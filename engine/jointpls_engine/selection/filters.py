@@ -47,8 +47,8 @@ def try_filters(
 
 
 def best_filter(trials: Trials) -> int:
-    """The place of the smallest count that is within a standard error of the best."""
-    return trials.choose(1.0 * trials.candidates, paired_errors=1)
+    """Its place. A filter that is too small costs more than one that is too large."""
+    return trials.choose(1.0 * trials.candidates)
 
 
 def _targets(data: Data, folds: Folds, params: Hyperparameters) -> Array:

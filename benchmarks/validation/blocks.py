@@ -1,6 +1,8 @@
 """Fits of several blocks against planted truth, under the null, and without incomplete samples."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from benchmarks.validation.block_designs import BlockDesign, BlockTruth, complet
 from benchmarks.validation.designs import Draw
 from benchmarks.validation.jobs import Answer, analyse
 from benchmarks.validation.lists import LISTS_ONLY, Row, shares
+from jointpls.notices import InputError
 from jointpls_engine.linalg.algebra import Array
 
 
@@ -54,15 +57,31 @@ def correlations(truth: BlockTruth, scores: Array) -> Array:
 
 
 def planted(designs: Mapping[str, BlockDesign], runs: int) -> Iterator[Row]:
+    """The default job; then the method that is not the default, and the complete samples alone."""
     every = []
     for name, design in designs.items():
         figures = []
         for truth in (design(Draw(seed)) for seed in range(runs)):
-            filtered = recovery(truth, method="block_o2pls")
-            figures.append([*recovery(truth), *filtered[1:3], _recall_if_complete(truth)])
+            other = "block_o2pls" if "outcome" in truth.lab.request else "block_spls"
+            rivals = recovery(truth, method=other)[1:3], _recall_if_complete(truth)
+            figures.append([*recovery(truth), *rivals[0], rivals[1]])
         every.append(np.mean(figures, axis=0))
         yield [name, *shares(every[-1])]
     yield ["**mean**", *shares(np.mean(every, axis=0))]
+
+
+def beside_mofa(designs: Mapping[str, BlockDesign], runs: int) -> Iterator[Row]:
+    """For designs without a sheet. MOFA is credited with the best of its ten factors."""
+    for name, design in designs.items():
+        if not design(Draw(0)).lab.sheet:
+            figures = [
+                [
+                    recovery(truth).scores,
+                    correlations(truth, _mofa_factors(truth)).max(axis=1).mean(),
+                ]
+                for truth in (design(Draw(seed)) for seed in range(runs))
+            ]
+            yield [name, *shares(np.mean(figures, axis=0))]
 
 
 def under_the_null(designs: Mapping[str, BlockDesign], runs: int) -> Iterator[Row]:
@@ -83,4 +102,22 @@ def under_the_null(designs: Mapping[str, BlockDesign], runs: int) -> Iterator[Ro
 
 
 def _recall_if_complete(truth: BlockTruth) -> float:
-    return recovery(complete_only(truth)).recall
+    try:
+        return recovery(complete_only(truth)).recall
+    except InputError:  # Too few samples have every block.
+        return 0.0
+
+
+def _mofa_factors(truth: BlockTruth) -> Array:
+    from mofapy2.run.entry_point import entry_point
+
+    blocks = truth.lab.blocks.values()
+    with redirect_stdout(StringIO()):
+        peer = entry_point()
+        peer.set_data_options(scale_views=True)
+        peer.set_data_matrix([[own / np.nanstd(own, axis=0)] for own in blocks])
+        peer.set_model_options(factors=10)
+        peer.set_train_options(seed=1, quiet=True)
+        peer.build()
+        peer.run()
+    return np.asarray(peer.model.nodes["Z"].getExpectation())

@@ -332,7 +332,7 @@ class JobSpec(BaseModel):
         if self.method:
             return self.method
         if self.sides > 2:
-            return "block_spls"
+            return "block_spls" if self.outcome else "block_o2pls"
         if len(self.named_blocks) == 2:
             return "go2pls" if self.is_grouped else "so2pls"
         if self.study:

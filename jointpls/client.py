@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from jointpls.data.sources import Source, Submission, gather, python_advice
-from jointpls.local import analyse, check_width, with_model
+from jointpls.local import analyse, check_widths, with_model
 from jointpls.notices import InputError, Notice
 from jointpls.progress import ShowProgress, progress_bar, unseen
 from jointpls.request.datasets import DatasetSpec
@@ -75,9 +75,10 @@ class Client:
 
     def analyse(
         self,
-        x: Any,
+        x: Any = None,
         y: Any = None,
         *,
+        blocks: Any = None,
         progress: bool | ShowProgress = True,
         workers: int | None = None,
         **fields: Any,
@@ -88,7 +89,7 @@ class Client:
 
         Parameters
         ----------
-        x, y, progress, **fields
+        x, y, blocks, progress, **fields
             As for `jointpls.analyse`. `model` may also be the id of one of your jobs there. A model
             that the service does not hold predicts on this machine.
         workers : int, optional
@@ -101,18 +102,17 @@ class Client:
         ServiceError
             For any other.
         """
+        fields = {"x": x, "y": y, "blocks": blocks, **fields}
         if (model := fields.get("model")) is not None:
             if not isinstance(model, str) or not model.isalnum() or Path(model).exists():
                 fields, fit = with_model(fields)
                 assert fit
                 if not self._holds(fit):
-                    return analyse(
-                        x, y, progress=progress, workers=workers, **fields | {"model": fit}
-                    )
-                check_width(x, fit, fields.get("x_samples_in"))
+                    return analyse(progress=progress, workers=workers, **fields | {"model": fit})
+                check_widths(fields, fit)
             fields = {"kind": "predict", **fields}
-        submission = gather({"x": x, "y": y, **fields})
-        with progress_bar(progress) as show, python_advice():
+        submission = gather(fields)
+        with progress_bar(progress) as show, python_advice(submission):
             return run_there(self, submission, show)
 
     def result(self, job_id: str, *, progress: bool | ShowProgress = True) -> Result:

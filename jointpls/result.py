@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from difflib import get_close_matches
@@ -14,17 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jointpls.data.sources import OBS, checksum, reading_options
 from jointpls.io.archive import damage_reported, file_chunks, read_result, zip_chunks
 from jointpls.io.contents import MODEL, Content, Wide
 from jointpls.io.folder import write_folder, write_zip
 from jointpls.io.models import FittedModel, decode_model
 from jointpls.notices import InputError, examples, quoted
 from jointpls.progress import harmless
+from jointpls.repeating import request_again
 from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
 from jointpls.report.text import summary_lines
-from jointpls.request.places import BLOCKS, DATASET_FIELDS, dataset_places
+from jointpls.request.places import BLOCKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,6 +85,12 @@ class Result:
         }
 
     @property
+    def blocks(self) -> list[str]:
+        """The names of its measured blocks, in the order of the request."""
+        settings = self.finished.settings
+        return list(settings.get("blocks") or (name for name in BLOCKS if settings[name]))
+
+    @property
     def tables(self) -> list[str]:
         """The names that `table` takes."""
         return sorted(path[:-4] for path in self.finished.contents if path.endswith(".csv"))
@@ -97,13 +103,14 @@ class Result:
         return list(available(self.finished))
 
     def genes(
-        self, block: str = "x", component: int | str = 1, part: Part | None = None
+        self, block: str | None = None, component: int | str = 1, part: Part | None = None
     ) -> list[str]:
         """A gene list, strongest first. Without a map, its genes are the features.
 
         Parameters
         ----------
-        block : "x" or "y"
+        block : str, optional
+            One of the `blocks`. Left out, the first.
         component : int or str
             Its number, from 1; or `"background"`, for all the genes that could have been listed.
             An association job has one list, which is number 1.
@@ -113,7 +120,7 @@ class Result:
         if self.finished.kind == "association" and component == 1:
             component = "significant"
         name = f"comp{component}" if str(component).isdigit() else component
-        name = "_".join(filter(None, [block, str(name), part]))
+        name = "_".join(filter(None, [block or self.blocks[0], str(name), part]))
         paths = (Path(path) for path in self.finished.contents if path.endswith(".txt"))
         _require("gene list", name, sorted(path.stem for path in paths))
         return self.finished.table(f"gene_lists/{name}.txt")["gene"].to_pylist()
@@ -124,7 +131,7 @@ class Result:
         Parameters
         ----------
         name : str
-            One of the `tables`, such as `"x_loadings"`.
+            One of the `tables`, such as `"x_loadings"`, or `"rna_loadings"` for a block `rna`.
         """
         import pandas as pd
 
@@ -175,19 +182,22 @@ class Result:
             raise InputError("invalid_request", str(error)) from None
         return go.Figure(figures.view(self.finished, figure, chosen)["plotly"])
 
-    def predict(self, x: Any, **fields: Any) -> "Result":
+    def predict(self, x: Any = None, *, blocks: Any = None, **fields: Any) -> "Result":
         """Apply the model to new samples, on this machine. See the table `"predictions"`.
 
         Parameters
         ----------
         x : path, frame, AnnData, or array of shape (samples, features)
             Measured as the fitted block was, and before any of its preparation steps.
+        blocks : dict or MuData
+            In place of `x`, for a model of several blocks: whichever of them the new samples have,
+            by name. A model of two blocks and no outcome predicts the second from the first.
         **fields
             `samples`, if the model has covariates or studies; and how the datasets are read.
         """
         from jointpls.local import analyse
 
-        return analyse(x, **fields, model=self)
+        return analyse(x, blocks=blocks, **fields, model=self)
 
     def rerun(self, folder: PathLike = ".", **changes: Any) -> "Result":
         """Run the same request again, on this machine.
@@ -198,10 +208,11 @@ class Result:
             Where the input files are. They must have the same names and checksums as before.
         **changes
             Fields to change, or with None to leave out. Inputs that were not files go here.
+            `blocks` changes only the blocks and the options that it names.
         """
         from jointpls.local import analyse
 
-        return analyse(**request_again(self, Path(folder).expanduser(), changes))
+        return analyse(**request_again(self.finished, Path(folder).expanduser(), changes))
 
     def save(self, path: PathLike) -> None:
         """Write every file, with the report and the model, to a folder or to a `.zip`.
@@ -266,39 +277,6 @@ def model_of(result: Result) -> FittedModel:
         raise InputError("not_a_model", f"A prediction needs a fit's model, and this {cause}.")
     with damage_reported(MODEL):
         return decode_model(result.finished.text(MODEL))
-
-
-def request_again(result: Result, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The request's fields with `changes`, and the files in `folder` as its other inputs."""
-    fields, specs = deepcopy(dict(result.finished.request)), result.finished.inputs
-    if fields.get("model") and "model" not in changes:
-        raise InputError("invalid_request", "To run a prediction again, give its model.")
-    for place in list(dataset_places(fields)):
-        spec, field = specs.get(place.path), place.path.partition(".")[0]
-        if field in changes:
-            # Another layer or sheet would be other data, with nothing to show for it.
-            if spec and spec.sheet and place.path == field and changes[field] is not None:
-                fields[f"{field}_sheet"] = spec.sheet
-        elif spec and spec.filename == OBS and changes.keys() & set(BLOCKS):
-            del fields[field]
-        else:
-            place.holder[place.key] = _unchanged_file(result, place.path, folder)
-            for option in reading_options(field) if place.path in DATASET_FIELDS else ():
-                fields[f"{field}_{option}"] = getattr(spec, option)
-    return fields | dict(changes)
-
-
-def _unchanged_file(result: Result, place: str, folder: Path) -> Path:
-    if not (was := result.inputs.get(place)):
-        found = "its name was not kept"
-    elif not (file := folder / Path(was["name"]).name).is_file():
-        found = "it was not a file" if was["name"] in (place, OBS) else f"there is no file {file}"
-    elif checksum(file) != was["sha256"]:
-        found = f"{file} has changed"
-    else:
-        return file
-    field = place.partition(".")[0]
-    raise InputError("input_changed", f"{place} is not at hand: {found}. Give {field} again.")
 
 
 def _picklable(content: Content) -> Content:

@@ -20,11 +20,13 @@ from jointpls.data.frame_files import (
     texts,
 )
 from jointpls.data.frame_maps import group_names, map_file
+from jointpls.data.named_blocks import is_mudata
+from jointpls.data.obs_sheets import finite, mudata_sheet, obs_index, united
 from jointpls.data.sources import OBS
 from jointpls.io.readers.tables.names import names_ids, names_samples, plain
 from jointpls.notices import counted, examples, quoted
-from jointpls.request.places import BLOCKS
 
+_SHEET = "samples"  # Every other place that has rows of samples is a block's.
 _UNNAMED = ("", "Unnamed: 0")  # What read_csv calls an index that it was not told about.
 # From version 3, pandas copies only on writing, and warns of this argument.
 _NO_COPY = {"copy": False} if pd.__version__.startswith("2.") else {}
@@ -63,34 +65,47 @@ class _Rows:
         while heading in names:
             heading += "_"
         options = {"id_column": heading} | options
-        if self.place in BLOCKS:
+        if self.place != _SHEET:
             return matrix_file(heading, self.ids, frame, options)
         columns = (_classes_kept(cells) for _, cells in frame.items())
         return TableFile([heading, *names], [pa.array(self.ids, pa.string()), *columns], options)
 
 
 def writables(
-    contents: dict[str, Any], options: dict[str, Options], roles: Collection[str]
+    contents: dict[str, Any],
+    options: dict[str, Options],
+    roles: Collection[str],
+    blocks: Collection[str],
+    *,
+    may_lack_blocks: bool,
 ) -> dict[str, Any]:
     """`contents`, by their places, with all but paths made writable. An AnnData adds its sheet.
 
     Their `options` move into the writables. `roles` are the sheet's columns that the request names.
+    If a sample `may_lack_blocks`, no one block's sheet need have them all.
     """
+    if is_mudata(contents.get(_SHEET)):
+        contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles)}
+        options[_SHEET]["filename"] = OBS
+        if contents[_SHEET].empty:
+            del contents[_SHEET]
     held = {place: _as_pandas(each) for place, each in contents.items() if not _is_path(each)}
-    given = {place: held.pop(place) for place in (*BLOCKS, "samples") if place in held}
+    given = {place: held.pop(place) for place in (*blocks, _SHEET) if place in held}
     frames = {place: each for place, each in given.items() if isinstance(each, pd.DataFrame)}
     _note_shared_ids(frames, options)
     rows = {place: _rows(place, each, options.pop(place)) for place, each in given.items()}
-    _pair(list(rows.values()), [each for each in (*BLOCKS, "samples") if each in contents])
-    annotated = [
-        place
-        for place in BLOCKS
-        if _is_anndata(contents.get(place)) and rows[place].options["samples_in"] == "rows"
-    ]
-    if "samples" not in contents:
-        sheets = [_obs(contents[place].obs, rows[place], roles) for place in annotated]
-        if sheets := [each for each in sheets if len(each.columns)]:
-            rows["samples"] = max(sheets, key=lambda sheet: sheet.columns.isin(roles).sum())
+    _pair(list(rows.values()), [each for each in (*blocks, _SHEET) if each in contents])
+    sheets = {
+        place: finite(contents[place].obs, roles).set_axis(pd.Index(rows[place].ids))
+        for place in blocks
+        if _SHEET not in contents
+        and _is_anndata(contents.get(place))
+        and rows[place].options["samples_in"] == "rows"
+    }
+    if filled := [each for each in sheets.values() if len(each.columns)]:
+        fullest = max(filled, key=lambda sheet: sheet.columns.isin(roles).sum())
+        obs = united(sheets, roles) if may_lack_blocks else fullest
+        rows[_SHEET] = _Rows(_SHEET, obs, obs.columns, {"filename": OBS}, list(obs.index))
     files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
     for place, content in held.items():
         field, _, level = place.partition(".")
@@ -98,7 +113,8 @@ def writables(
             inner = files.get(f"{field}.{int(level) - 1}" if level != "1" else field)
             files[place] = map_file(field, content, [], group_names(inner))
         else:
-            sides = rows[place[0]].feature_ids if place[0] in rows else []
+            block = field.rpartition("_")[0] if field != "gene_sets" else None
+            sides = rows[block].feature_ids if block in rows else []
             files[place] = map_file(place, content, sides, {i for side in sides for i in side})
     return contents | files
 
@@ -117,6 +133,8 @@ def _as_pandas(content: Any) -> Any:
 
 
 def _rows(place: str, content: Any, options: Options) -> _Rows:
+    if is_mudata(content):
+        raise refusal(place, "is a MuData. Give that alone as blocks, or one of its modalities.")
     if _is_anndata(content):
         return _annotated(place, content, options)
     frame, column = _frame(place, content), options.pop("id_column", None)
@@ -128,11 +146,11 @@ def _rows(place: str, content: Any, options: Options) -> _Rows:
         return _indexed(place, frame, options)
     names = texts(frame.columns)
     _require(place, "column", column, names)
-    at = names.index(column) if column else _id_column(frame, names, is_matrix=place in BLOCKS)
+    at = names.index(column) if column else _id_column(frame, names, is_matrix=place != _SHEET)
     if at is not None:
         rest = frame.iloc[:, 1:] if at == 0 else frame.iloc[:, np.arange(len(names)) != at]
         ids = texts(frame.iloc[:, at])
-        if place in BLOCKS and at == 0 and not column:
+        if place != _SHEET and at == 0 and not column:
             options["id_column"] = None  # As in a file, the layout of an export may know better.
         return _Rows(place, rest, _labels(place, rest.columns), options, ids, names[at], numbers)
     if options.pop("samples_in", None) == "columns":
@@ -144,6 +162,8 @@ def _frame(place: str, content: Any) -> pd.DataFrame:
     if isinstance(content, pd.Series):
         content = content.to_frame(place if content.name is None else content.name)
     elif isinstance(content, Mapping):
+        if place == "x" and any(len(getattr(each, "shape", ())) > 1 for each in content.values()):
+            raise refusal(place, "is a dict of several matrices. Give it as blocks=...")
         try:
             content = pd.DataFrame(dict(content))
         except ValueError:
@@ -155,15 +175,16 @@ def _frame(place: str, content: Any) -> pd.DataFrame:
             values = content.toarray() if hasattr(content, "toarray") else np.asarray(content)
         except ValueError:
             raise refusal(place, "has rows of different lengths. Fill gaps with NaN.") from None
-        if values.ndim not in (1, 2) or (place not in BLOCKS and not values.dtype.names):
-            forms = "an array of samples by features" if place in BLOCKS else "a dict of columns"
+        if values.ndim not in (1, 2) or (place == _SHEET and not values.dtype.names):
+            forms = "an array of samples by features" if place != _SHEET else "a dict of columns"
             raise refusal(place, f"must be a path, a frame, AnnData or {forms}.")
         content = pd.DataFrame(
             values.astype(values.dtype.newbyteorder("="), copy=False), copy=False
         )
     if content.empty:
         raise refusal(place, f"is empty: its shape is {content.shape}. Check how it was selected.")
-    if place == "y" and content.shape[1] == 1 and not _are_numbers(content.iloc[:, 0]):
+    may_be_outcome = place not in ("x", _SHEET) and content.shape[1] == 1
+    if may_be_outcome and not _are_numbers(content.iloc[:, 0]):
         raise refusal(
             place,
             'holds labels. Give them as samples={"status": labels}, with outcome="status".',
@@ -174,7 +195,7 @@ def _frame(place: str, content: Any) -> pd.DataFrame:
 def _indexed(place: str, frame: pd.DataFrame, options: Options) -> _Rows:
     """Other levels of a sheet's index are columns of it. A block's are no measurements."""
     ids = identifying(frame.index)
-    if place not in BLOCKS and frame.index.nlevels > 1:
+    if place == _SHEET and frame.index.nlevels > 1:
         levels = [name for name in frame.index.names if name not in (None, ids.name, *frame)]
         frame = frame.reset_index(levels)
     heading = "id" if ids.name is None else str(ids.name)
@@ -186,8 +207,8 @@ def _indexed(place: str, frame: pd.DataFrame, options: Options) -> _Rows:
 
 
 def _annotated(place: str, data: Any, options: Options) -> _Rows:
-    if place not in BLOCKS:
-        return _rows(place, data.obs.set_axis(_obs_index(data)), options)
+    if place == _SHEET:
+        return _rows(place, data.obs.set_axis(obs_index(data)), options)
     layer, column = options.get("sheet"), options.pop("id_column", None)
     _require(place, "layer", layer, ["X", *filter(None, data.layers)])
     _require(place, "column of var", column, list(map(str, data.var.columns)))
@@ -195,26 +216,11 @@ def _annotated(place: str, data: Any, options: Options) -> _Rows:
         raise refusal(place, f"has no X. Name one of its layers as {place}_sheet.")
     features = pd.Index(data.var[column] if column else data.var_names)
     rows = _Rows(place, values, features, {"samples_in": "rows"} | options, heading="sample")
-    if is_numbered(index := _obs_index(data)):
+    if is_numbered(index := obs_index(data)):
         rows.numbers = index
     else:
         rows.ids = texts(index)
     return rows
-
-
-def _obs_index(data: Any) -> pd.Index:
-    """AnnData turns the numbers of the rows into text."""
-    names = data.obs_names
-    counts_rows = names.name is None and names.str.fullmatch(r"0|[1-9][0-9]{0,8}").all()
-    return names.astype(np.int64) if counts_rows else names
-
-
-def _obs(obs: pd.DataFrame, block: _Rows, roles: Collection[str]) -> _Rows:
-    """An infinite cell is refused, which must not happen for a column that nobody asked for."""
-    floats = obs.select_dtypes("floating")
-    infinite = floats.columns[floats.isin([np.inf, -np.inf]).any()]
-    obs = obs.drop(columns=infinite.difference(list(roles)))
-    return _Rows("samples", obs, obs.columns, {"filename": OBS}, block.ids)
 
 
 def _id_column(frame: pd.DataFrame, names: list[str], *, is_matrix: bool) -> int | None:
@@ -281,7 +287,7 @@ def _by_index(own: _Rows, labelled: list[_Rows], files: list[str]) -> None:
     assert own.numbers is not None
     numbers, known = texts(own.numbers), {i for each in labelled for i in each.ids or ()}
     names = [name for name in own.columns if isinstance(name, str) and not name.isdecimal()]
-    if own.place in BLOCKS and known.intersection(names):
+    if own.place != _SHEET and known.intersection(names):
         own.ids, own.options["samples_in"] = numbers, "columns"
         return
     # Rows are counted from 0, and samples hardly ever.
@@ -326,14 +332,14 @@ def _by_position(own: _Rows, lenders: list[_Rows], files: list[str]) -> None:
         )
     _name_samples(own, ids)
     for lender in lenders:
-        if lender.place in BLOCKS:
+        if lender.place != _SHEET:
             lender.options.setdefault("samples_in", "rows")
 
 
 def _name_samples(own: _Rows, ids: list[str]) -> None:
     # Under another heading, numbers would be doubted as they are in a file.
     own.ids, own.heading = ids, "sample"
-    if own.place in BLOCKS:
+    if own.place != _SHEET:
         own.options["samples_in"] = "rows"
 
 
@@ -359,7 +365,7 @@ def _are_numbers(cells: pd.Series) -> bool:
 
 
 def _labels(place: str, columns: pd.Index) -> pd.Index:
-    return identifying(columns) if place in BLOCKS else columns
+    return identifying(columns) if place != _SHEET else columns
 
 
 def _is_anndata(content: Any) -> bool:

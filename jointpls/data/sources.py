@@ -14,6 +14,15 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from jointpls.data.named_blocks import (
+    BLOCK_DATASETS,
+    BLOCK_KEYS,
+    check_blocks,
+    mudata_in,
+    reading_keys,
+    reading_options,
+    with_blocks,
+)
 from jointpls.notices import InputError
 from jointpls.request.datasets import (
     COMPANION_ENDINGS,
@@ -22,7 +31,15 @@ from jointpls.request.datasets import (
     DatasetKind,
     DatasetSpec,
 )
-from jointpls.request.places import BLOCKS, DATASET_FIELDS, NESTED_FIELDS, Place, dataset_places
+from jointpls.request.places import (
+    BLOCK_FIELDS,
+    BLOCKS,
+    DATASET_FIELDS,
+    NESTED_FIELDS,
+    Place,
+    dataset_places,
+    flat_options,
+)
 from jointpls.request.spec import MAX_LEVELS, JobSpec
 from jointpls.request.validation import explain
 
@@ -33,7 +50,6 @@ Model = TypeVar("Model", bound=BaseModel)
 # Spells a field as the user does: as a flag, say.
 Label = Callable[[str], str]
 
-_MATRIX_OPTIONS = ("samples_in", "values", "feature_column")
 _ROLES = ("outcome", "covariates", "study", "subject")
 ID_LENGTH = 64
 # The name of a sheet that was not given, but taken from a block's AnnData.
@@ -100,34 +116,36 @@ class Submission:
         return fields
 
 
-def reading_options(field: str) -> list[str]:
-    """How the dataset of this field can be read. Each is given as `FIELD_OPTION`."""
-    kind, options = DATASET_FIELDS[field], ["sheet", "id_column"]
-    if kind == "matrix":
-        return [*options, *_MATRIX_OPTIONS]
-    return options + ["group_column"] * (kind != "samples") + ["kind"] * (kind == "groups")
-
-
 def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
     """From a job's fields and the `reading_options`, or raise InputError. None means left out."""
-    fields = {name: _own_copy(name, value) for name, value in given.items() if value is not None}
+    fields = _own_fields(given)
     if isinstance(fields.get("covariates"), str):
         fields["covariates"] = [fields["covariates"]]
     roles = [column for role in _ROLES for column in _columns(role, given.get(role))]
+    if "blocks" in fields:  # Places are made of their names, so these are checked first.
+        names = {name: {"data": name} for name in fields["blocks"]}
+        _checked(JobSpec, {"blocks": names, "check_only": True}, label)
+        check_blocks(fields, label)
     _refuse_lists_of_labels(fields)
-    options = {name: dict(_popped_options(name, fields, label)) for name in DATASET_FIELDS}
+    blocks = list(fields.get("blocks") or (name for name in BLOCKS if name in fields))
+    options = _popped_options(fields, label)
     contents = {place.path: place.holder[place.key] for place in dataset_places(fields)}
     if not all(isinstance(each, str | os.PathLike) for each in contents.values()):
         from jointpls.data.frames import writables
 
-        contents = writables(contents, options, roles)
+        is_multiblock = len(blocks) + ("outcome" in fields) > 2
+        may_lack = is_multiblock or (len(blocks) > 1 and "model" in fields)
+        contents = writables(contents, options, roles, blocks, may_lack_blocks=may_lack)
         if "samples" in contents:
             fields.setdefault("samples", "samples")
+        else:
+            fields.pop("samples", None)
     places = list(dataset_places(fields))
     for place in places:
         place.holder[place.key] = _name(place.path, contents[place.path])[-ID_LENGTH:]
     spec = _checked(JobSpec, fields, label)
     kinds = _kinds(spec, places, contents, options)
+    label = _by_place(fields, label)
     sources = {
         path: _source(path, contents[path], options.get(path, {}) | {"kind": kind}, label)
         for path, kind in kinds.items()
@@ -136,7 +154,7 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
 
 
 @contextmanager
-def python_advice() -> Iterator[None]:
+def python_advice(submission: Submission) -> Iterator[None]:
     """Messages about files name the parameters of an upload. A note gives them as arguments."""
     try:
         yield
@@ -145,6 +163,7 @@ def python_advice() -> Iterator[None]:
         if named := sorted(each for each in options if "_" in each and each in str(error)):
             example = "x_samples_in" if "samples_in" in named else f"x_{named[0]}"
             example = example.replace("x_group", "x_groups_group")
+            example = next(iter(submission.fields.get("blocks") or "x")) + example[1:]
             error.add_note(
                 f"In Python, put the input's name before {' or '.join(named)}, as in {example}=..."
             )
@@ -154,6 +173,39 @@ def python_advice() -> Iterator[None]:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _own_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None, with each block as a dict of its own. A MuData brings its sheet."""
+    fields = with_blocks({name: value for name, value in given.items() if value is not None})
+    if (mudata := mudata_in(given)) is not None:
+        fields.setdefault("samples", mudata)
+    blocks = {
+        name: {
+            key: _own_copy(BLOCK_DATASETS.get(key, key), value)
+            for key, value in own.items()
+            if value is not None
+        }
+        for name, own in fields.pop("blocks", {}).items()
+        if own is not None
+    }
+    fields = {name: _own_copy(name, value) for name, value in fields.items()}
+    return fields | {"blocks": blocks} if blocks else fields
+
+
+def _by_place(fields: Mapping[str, Any], label: Label) -> Label:
+    """A `label` for places, which with named blocks are no fields, such as `rna_groups`."""
+    paths = {
+        name if key == "data" else f"{name}_{key}": f"blocks.{name}.{key}"
+        for name in fields.get("blocks", ())
+        for key in BLOCK_KEYS
+    }
+
+    def spelled(field: str) -> str:
+        head, dot, rest = field.partition(".")
+        return label(paths.get(head, head) + dot + rest)
+
+    return spelled
 
 
 def _own_copy(name: str, value: Any) -> Any:
@@ -187,8 +239,9 @@ def _columns(role: str, given: Any) -> list[str]:
 
 
 def _refuse_lists_of_labels(fields: Mapping[str, Any]) -> None:
-    for block, noun in product(BLOCKS, ("groups", "genes")):
-        labels = fields.get(name := f"{block}_{noun}")
+    blocks = fields.get("blocks") or {name: flat_options(fields, name) for name in BLOCKS}
+    for block, noun in product(blocks, ("groups", "genes")):
+        name, labels = f"{block}_{noun}", blocks[block].get(noun)
         is_labels = isinstance(labels, list | tuple) and (
             any(isinstance(each, Number) for each in labels)
             or (len(labels) > MAX_LEVELS and not any(map(_names_a_file, labels)))
@@ -206,12 +259,27 @@ def _names_a_file(content: Any) -> bool:
     return isinstance(content, str | os.PathLike) and os.access(content, os.F_OK)
 
 
-def _popped_options(name: str, fields: dict[str, Any], label: Label) -> Iterator[tuple[str, Any]]:
-    for option in reading_options(name):
-        if (key := f"{name}_{option}") in fields:
-            if name not in fields:
-                raise InputError("invalid_request", f"{label(key)} needs {label(name)}.")
-            yield option, fields.pop(key)
+def _popped_options(fields: dict[str, Any], label: Label) -> dict[str, dict[str, Any]]:
+    """How each dataset is to be read, by its place."""
+
+    def popped(
+        holder: dict[str, Any], field: str, keys: Mapping[str, str], path: str = ""
+    ) -> dict[str, Any]:
+        given = [key for key in keys if key in holder]
+        if given and field not in holder:
+            raise InputError(
+                "invalid_request", f"{label(path + given[0])} needs {label(path + field)}."
+            )
+        return {keys[key]: holder.pop(key) for key in given}
+
+    options = {
+        field: popped(fields, field, {f"{field}_{each}": each for each in reading_options(field)})
+        for field in DATASET_FIELDS
+    }
+    for (name, own), dataset in product(fields.get("blocks", {}).items(), BLOCK_DATASETS):
+        place = BLOCK_FIELDS[dataset].format(name)
+        options[place] = popped(own, dataset, reading_keys(dataset), f"blocks.{name}.")
+    return options
 
 
 def _kinds(
@@ -228,7 +296,7 @@ def _kinds(
             known[path] = kind
         elif "kind" in options.get(path, {}):
             raise InputError("invalid_request", f"{path}_kind must be {' or '.join(kinds)}.")
-    for block in (block for block in BLOCKS if getattr(spec, f"{block}_window")):
+    for block in (name for name, own in spec.named_blocks.items() if own.window):
         maps = [path for path in (f"{block}_groups", f"{block}_genes") if path in usual]
         # A window needs regions, and a table of them has no telling ending.
         if "regions" not in map(known.get, maps):
@@ -283,5 +351,7 @@ def _checked(model: type[Model], fields: dict[str, Any], label: Label) -> Model:
         return model.model_validate(fields)
     except ValidationError as error:
         known = [f"{name}_{option}" for name in DATASET_FIELDS for option in reading_options(name)]
+        if blocks := fields.get("blocks"):
+            known += [f"{name}_{key}" for name in blocks for key in BLOCK_KEYS[1:]]
         faults = (explain(each, [*model.model_fields, *known], label) for each in error.errors())
         raise InputError("invalid_request", "\n".join(faults)) from None

@@ -56,6 +56,10 @@ class _Rows:
         sides = {"rows": texts(self.columns), "columns": self.ids or []}
         return [ids for side, ids in sides.items() if self.options.get("samples_in", side) == side]
 
+    def is_among(self, ids: pd.Index) -> bool:
+        """Whether these name all its samples, whichever side those are on."""
+        return any(set(side) <= set(ids) for side in (self.ids or [], texts(self.columns)))
+
     def file(self) -> TableFile | MatrixFile:
         assert self.ids is not None
         names, heading = texts(self.columns), self.heading
@@ -78,11 +82,13 @@ def writables(
     blocks: Collection[str],
     *,
     may_lack_blocks: bool,
+    needs_sheet: bool,
 ) -> dict[str, Any]:
     """`contents`, by their places, with all but paths made writable. An AnnData adds its sheet.
 
     Their `options` move into the writables. `roles` are the sheet's columns that the request names.
-    If a sample `may_lack_blocks`, no one block's sheet need have them all.
+    If a sample `may_lack_blocks`, the blocks' sheets are united. One that may still lack samples
+    would have them left out, so it is added only if the request `needs_sheet`.
     """
     if is_mudata(contents.get(_SHEET)):
         contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles)}
@@ -105,7 +111,9 @@ def writables(
     if filled := [each for each in sheets.values() if len(each.columns)]:
         fullest = max(filled, key=lambda sheet: sheet.columns.isin(roles).sum())
         obs = united(sheets, roles) if may_lack_blocks else fullest
-        rows[_SHEET] = _Rows(_SHEET, obs, obs.columns, {"filename": OBS}, list(obs.index))
+        has_all = all(place in rows and rows[place].is_among(obs.index) for place in blocks)
+        if needs_sheet or has_all or not may_lack_blocks:
+            rows[_SHEET] = _Rows(_SHEET, obs, obs.columns, {"filename": OBS}, list(obs.index))
     files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
     for place, content in held.items():
         field, _, level = place.partition(".")

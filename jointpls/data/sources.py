@@ -133,9 +133,12 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
     if not all(isinstance(each, str | os.PathLike) for each in contents.values()):
         from jointpls.data.frames import writables
 
-        is_multiblock = len(blocks) + ("outcome" in fields) > 2
-        may_lack = is_multiblock or (len(blocks) > 1 and "model" in fields)
-        contents = writables(contents, options, roles, blocks, may_lack_blocks=may_lack)
+        predicts = "model" in fields
+        contents = writables(
+            *(contents, options, roles, blocks),
+            may_lack_blocks=len(blocks) + ("outcome" in fields or predicts) > 2,
+            needs_sheet=bool(roles) or predicts,
+        )
         if "samples" in contents:
             fields.setdefault("samples", "samples")
         else:

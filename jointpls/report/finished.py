@@ -14,7 +14,7 @@ from jointpls.io.contents import MANIFEST, REPORT, SUMMARY, Content, Wide, rende
 from jointpls.io.stored_results import SUMMARIES
 from jointpls.report.sheet import Colouring, colourings
 from jointpls.request.datasets import DatasetSpec
-from jointpls.request.places import BLOCKS
+from jointpls.request.places import BLOCK_FIELDS, BLOCKS
 from jointpls_engine.constants import SIGNIFICANCE
 
 WIDE_COLUMNS_SHOWN = 100
@@ -58,7 +58,30 @@ class Finished:
     @property
     def measured(self) -> list[str]:
         """The blocks that are matrices; an outcome is not."""
-        return [block for block in BLOCKS if self.settings[block]]
+        return list(self.settings.get("blocks") or filter(self.settings.get, BLOCKS))
+
+    @property
+    def sides(self) -> list[str]:
+        """The blocks that a fit relates. An outcome is the last."""
+        return list(self.summary["features"])
+
+    @property
+    def has_named_blocks(self) -> bool:
+        return bool(self.settings.get("blocks"))
+
+    @property
+    def is_multiblock(self) -> bool:
+        """Whether it has three sides or more, or predicts from a model that has."""
+        return self.has("sample_blocks.csv")
+
+    def option(self, block: str, name: str) -> Any:
+        """One of a measured block's settings, such as `keep`, in either form of request."""
+        if self.has_named_blocks:
+            return self.settings["blocks"][block][name]
+        return self.settings[BLOCK_FIELDS[name].format(block)]
+
+    def blocks_with(self, suffix: str) -> list[str]:
+        return [block for block in self.measured if self.has(f"{block}_{suffix}")]
 
     @property
     def unsupported(self) -> bool:
@@ -67,7 +90,7 @@ class Finished:
     @property
     def components(self) -> list[str]:
         if self.kind == "predict":
-            return self.table("x_scores.csv").column_names[1:]
+            return self.table(f"{self.measured[0]}_scores.csv").column_names[1:]
         return [each["component"] for each in self.summary.get("components", [])]
 
     @property
@@ -82,12 +105,26 @@ class Finished:
         p = self.component(component)["p_value"]
         return p is not None and p <= SIGNIFICANCE
 
+    def sharing(self, component: str) -> list[str]:
+        """The measured blocks that take part in a component."""
+        return self.component(component).get("blocks", self.measured)
+
+    @property
+    def outcome_title(self) -> str:
+        return self.outcomes[0] if len(self.outcomes) == 1 else "The outcomes"
+
     def block_title(self, block: str) -> str:
         if block not in self.measured:
-            return self.outcomes[0] if len(self.outcomes) == 1 else "The outcomes"
+            return self.outcome_title
+        if self.has_named_blocks:
+            return block
         filename = self.filename(block)
         is_shared = [self.filename(each) for each in self.measured].count(filename) > 1
         return filename if filename and not is_shared else f"Block {block.upper()}"
+
+    def block_label(self, block: str) -> str:
+        """As a manuscript would call it."""
+        return block if self.has_named_blocks else block.upper()
 
     def filename(self, block: str) -> str | None:
         return self.inputs[block].filename if block in self.inputs else None
@@ -113,16 +150,25 @@ class Finished:
         return len(content.header if isinstance(content, Wide) else self.table(path).schema)
 
     @cached_property
+    def sheet(self) -> pa.Table | None:
+        """What is known of each sample, or predicted for it."""
+        path = "predictions.csv" if self.kind == "predict" else "samples.csv"
+        return self.table(path) if self.has(path) else None
+
+    @cached_property
     def colourings(self) -> dict[str, Colouring]:
-        """What the samples can be coloured by, the likeliest first. Rows are as in the scores."""
-        if self.kind == "predict":
-            return colourings(self.table("predictions.csv"), first=[], classes=[], last=[])
-        if not self.has("samples.csv"):
+        """What the samples can be coloured by, the likeliest first. Rows are as in the `sheet`."""
+        if self.sheet is None:
             return {}
+        if self.kind == "predict":
+            return colourings(self.sheet, first=[], classes=[], last=[])
         study, subject = (self.settings[role] or "" for role in ("study", "subject"))
         return colourings(
-            self.table("samples.csv"),
-            first=[*self.outcomes, study],
-            classes=[study],
-            last=[subject],
+            self.sheet, first=[*self.outcomes, study], classes=[study], last=[subject]
         )
+
+    def colouring(self, name: str, samples: pa.ChunkedArray) -> Colouring | None:
+        """One of the `colourings`, for these samples."""
+        if self.sheet is None or not (found := self.colourings.get(name)):
+            return None
+        return found._replace(values=found.values[pc.index_in(samples, self.sheet[0]).to_numpy()])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jointpls.notices import counted
 from jointpls.report.finished import Finished
-from jointpls.report.wording import decimal, listed, percent
+from jointpls.report.wording import FEW_BLOCKS, decimal, listed, percent
 from jointpls.summary import p_in_words
 
 # A heading, and the tone that goes with it.
@@ -37,6 +37,14 @@ def headline(job: Finished) -> Headline:
             f"The model was applied to {samples}. Its predictions are as reliable as the model's "
             "own held-out performance, if these samples were measured in the same way."
         )
+        if not job.has("predictions.csv"):
+            sentence = (
+                f"The model was applied to {samples}. It has no outcome to predict, so it gives "
+                "each sample's scores on its components."
+            )
+            return Headline("Scores are ready", "info", sentence, list(_sizes(job)))
+        if job.is_multiblock:
+            sentence += " Each rests on the blocks that its sample has, and fewer may do less well."
         return Headline("Predictions are ready", "info", sentence, list(_sizes(job)))
     if job.kind == "check":
         memory = Fact(
@@ -78,9 +86,14 @@ def _fit_facts(job: Finished) -> Iterator[Fact]:
             meaning = "0.5 is a coin toss, and 1 is perfect."
             yield Fact("Separation of the classes (AUC)", decimal(held["auc"]), meaning)
     else:
-        meaning = "A correlation between the two sides: 0 is none, 1 is perfect."
+        between = "the two sides"
+        if job.is_multiblock:
+            between = "the blocks and the outcome" if job.outcomes else "each block and the others"
+        meaning = f"A correlation between {between}: 0 is none, 1 is perfect."
         yield Fact("Link on unseen samples", decimal(held["correlation"]), meaning)
-        target = job.block_title("y") if len(job.outcomes) < 2 else "the outcomes"
+        target = job.block_title(job.sides[-1]) if len(job.outcomes) < 2 else "the outcomes"
+        if job.is_multiblock and not job.outcomes:
+            target = "each block, from the others"
         if held["q2"] > 0:
             value, meaning = (
                 percent(held["q2"]),
@@ -89,8 +102,11 @@ def _fit_facts(job: Finished) -> Iterator[Fact]:
         else:
             value, meaning = "None", f"Q² is {decimal(held['q2'])}: the average predicts as well."
         yield Fact("Variation predicted (Q²)", value, meaning)
-    sizes = listed(f"{job.summary['features'][each]['used']:,}" for each in job.measured)
-    meaning = f"With {sizes} features, summed up in {counted(len(job.components), 'component')}."
+    widths = [job.summary["features"][each]["used"] for each in job.measured]
+    sizes = f"{listed(f'{each:,}' for each in widths)} features"
+    if len(widths) > FEW_BLOCKS:
+        sizes = f"{sum(widths):,} features in {len(widths)} blocks"
+    meaning = f"With {sizes}, summed up in {counted(len(job.components), 'component')}."
     yield Fact("Samples", f"{job.summary['samples']['used']:,}", meaning)
 
 

@@ -55,7 +55,7 @@ def gene_lists(job: Finished) -> list[BlockLists]:
 def noun(job: Finished, block: str) -> str:
     """What a block's lists name."""
     grouped = job.has(f"{block}_groups.csv") or job.has("metaskat.csv")
-    return "gene" if grouped or job.settings[f"{block}_genes"] else "feature"
+    return "gene" if grouped or job.option(block, "genes") else "feature"
 
 
 def _of_fit(job: Finished, block: str) -> Iterator[GeneList]:
@@ -68,6 +68,9 @@ def _of_fit(job: Finished, block: str) -> Iterator[GeneList]:
         )
         share = f"{len(names):,} of {counted(total, noun(job, block))}"
         describe = _passing if job.lists_are_tested else _selected
+        if not len(names) and _stands_aside(job, block, component):
+            yield GeneList(component_title(component), "This block takes no part in it", [], 0, [])
+            continue
         genes, summary = describe(job, block, component, names, share)
         up = _up(job, block, component) if len(names) else ""
         if neither := len(names) - sum(copy.size for copy in copies[1:]):
@@ -77,6 +80,13 @@ def _of_fit(job: Finished, block: str) -> Iterator[GeneList]:
         yield GeneList(title, summary, genes, len(names) - len(genes), copies, up)
         if job.passes(component) or not job.lists_are_tested:
             yield from _outer(job, block, component)
+
+
+def _stands_aside(job: Finished, block: str, component: str) -> bool:
+    """Whether the component is of other blocks only."""
+    sharing = job.sharing(component)
+    is_unused = not job.component(component)[f"{block}_selected"]
+    return block not in sharing and (bool(sharing) or is_unused)
 
 
 def _passing(
@@ -158,11 +168,14 @@ def _rates(job: Finished, block: str, component: str, names: pa.ChunkedArray) ->
 
 
 def _up(job: Finished, block: str, component: str) -> str:
-    if block == "y":
+    if job.is_multiblock and not job.outcomes:
+        return "“Up” rises with the component's scores, and so with the other blocks' “up” lists."
+    if block == job.sides[-1]:
         return "“Up” goes with the other side's “up” list."
     up, down = (job.component(component)[end] for end in ("up", "down"))
     if not (up or down):
-        return "“Up” goes with the positive loadings of the other side."
+        other = "the outcomes" if job.is_multiblock else "the other side"
+        return f"“Up” goes with the positive loadings of {other}."
     is_net = not job.lists_are_tested and component != job.components[0]
     later = ", once the earlier components are taken out" * is_net
     if len(job.outcomes) == 1 and up and down:

@@ -21,6 +21,8 @@ METHODS = {
     "so2pls": f"sparse two-way orthogonal partial least squares (SO2PLS; {cite.TRYGG}; {cite.GU})",
     "go2pls": "group sparse two-way orthogonal partial least squares "
     f"(GO2PLS; {cite.TRYGG}; {cite.GU})",
+    "block_spls": "multi-block sparse partial least squares",
+    "block_o2pls": "multi-block O2PLS",
 }
 CRITERIA = {
     "score_r2": "the held-out R² between the two blocks' scores",
@@ -64,28 +66,29 @@ def paragraph(job: Finished) -> str:
 
 
 def _data(job: Finished) -> Iterator[str]:
-    settings, parts = job.settings, []
+    parts = []
     for block in job.measured:
         usage = job.summary["features"][block]
         # A fit uses only features in its groups; single tests need no group.
         link = "and" if job.kind == "association" else "in"
         groups = f" {link} {counted(usage['groups'], 'group')}" if usage["groups"] else ""
         filename = job.filename(block)
-        source = f"{block.upper()}, {filename}" if filename else block.upper()
+        source = f"{job.block_label(block)}, {filename}" if filename else job.block_label(block)
         parts.append(f"{counted(usage['used'], 'feature')}{groups} ({source})")
     if job.outcomes:
         parts.append(f"the outcome{'s' * (len(job.outcomes) > 1)} {listed(job.outcomes)} (Y)")
     samples = counted(job.summary["samples"]["used"], "sample")
     yield f"The analysis covered {samples}, with {listed(parts)}."
     for block in job.measured:
-        if steps := [_step(each) for each in settings[f"{block}_prepare"]]:
-            yield f"{block.upper()} was {', then '.join(steps)}."
-        if window := settings[f"{block}_window"]:
+        if steps := [_step(each) for each in job.option(block, "prepare")]:
+            yield f"{job.block_label(block)} was {', then '.join(steps)}."
+        if window := job.option(block, "window"):
             around = "a gene" if window["around"] == "gene" else "a gene's transcription start site"
             reach = f"within {window['bases']:,} bases of" if window["bases"] else "that overlap"
-            yield f"Features of {block.upper()} {reach} {around} were assigned to that gene."
+            label = job.block_label(block)
+            yield f"Features of {label} {reach} {around} were assigned to that gene."
     by_position = any(each["code"] == "mapped_by_position" for each in job.warnings)
-    if by_position and not (settings["x_window"] or settings["y_window"]):
+    if by_position and not any(job.option(block, "window") for block in job.measured):
         yield "Features that overlap a gene were assigned to that gene."
 
 
@@ -129,7 +132,7 @@ def _repairs(job: Finished) -> Iterator[str]:
 
 def _standardising(job: Finished) -> Iterator[str]:
     settings = job.settings
-    if any(job.summary["features"][block]["missing_cells"] for block in "xy"):
+    if any(job.summary["features"][block]["missing_cells"] for block in job.sides):
         yield f"Missing values were imputed from {FILLS[settings['missing']]}."
     done = ["centred"]
     if settings["covariates"]:
@@ -143,9 +146,9 @@ def _standardising(job: Finished) -> Iterator[str]:
 def _model(job: Finished) -> Iterator[str]:
     settings, count = job.settings, len(job.components)
     if settings["method"] in O2PLS_FAMILY:
+        counts = [str(job.option(block, "orthogonal")) for block in job.measured]
         shape = (
-            f"with {counted(count, 'joint component')}, and {settings['x_orthogonal']} and "
-            f"{settings['y_orthogonal']} orthogonal components for X and Y respectively"
+            f"with {counted(count, 'joint component')}, and {listed(counts)} orthogonal components"
         )
     else:
         shape = f"in {settings['mode']} mode, with {counted(count, 'component')}"
@@ -153,12 +156,12 @@ def _model(job: Finished) -> Iterator[str]:
     kept = []
     for block in job.measured:
         unit = "group" if job.has(f"{block}_groups.csv") else "feature"
-        outer = settings[f"keep_{block}_outer"] or []
-        for level, keep in enumerate([settings[f"keep_{block}"], *outer], start=1):
+        outer = job.option(block, "keep_outer") or []
+        for level, keep in enumerate([job.option(block, "keep"), *outer], start=1):
             if keep != "all":
                 counts = [f"{each:,}" for each in _retained(job, block, level)]
                 what = unit + "s" * (counts != ["1"]) + f" of level {level}" * bool(outer)
-                kept.append(f"{listed(counts, 50)} {what} of {block.upper()}")
+                kept.append(f"{listed(counts, 50)} {what} of {job.block_label(block)}")
     if kept:
         inside = f", with sparsity inside groups (alpha = {settings['alpha']:g})"
         who = "The component" if count == 1 else "In turn, the components"
@@ -241,14 +244,14 @@ def _evidence(job: Finished) -> Iterator[str]:
 
 
 def _tests(job: Finished) -> Iterator[str]:
-    if not job.has("x_genes.csv"):
+    if not job.blocks_with("genes.csv"):
         return
     settings, what = job.settings, "gene" if _has_genes(job) else "feature"
     score = "the other block's cross-validated score"
     if len(job.outcomes) == 1:
         score = (
             "the outcome"
-            if len(job.table("y_vip.csv")) <= 2
+            if len(job.table(f"{job.sides[-1]}_vip.csv")) <= 2
             else "the component's contrast of the classes"
         )
     joined = ", combining its features' sum of squares with its best feature" * (what == "gene")

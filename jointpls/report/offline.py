@@ -16,11 +16,14 @@ from jointpls.report.finished import Finished
 from jointpls.report.listings import listings
 from jointpls.report.lists import gene_lists
 from jointpls.report.queries import TableQuery
+from jointpls.report.wording import listed
+from jointpls.request.spec import MAX_BLOCKS
 
 TABLE_ROWS = 200
 MOST_CHOICES = 12
 # Of one figure: no more views are added past either, but each option gets a second choice.
 MOST_VIEWS, MOST_ROWS = 24, 12_000
+ROW_CELLS = 10  # A wider row counts as several.
 MOST_GENES = 300_000  # in all the lists to copy
 
 
@@ -39,6 +42,7 @@ def report(job: Finished) -> bytes:
     html = page.render(
         "report.html",
         job=job,
+        subjects=_subjects(job),
         section=page.section(job, offline=True),
         styles=styles,
         hashes=hashes,
@@ -47,6 +51,13 @@ def report(job: Finished) -> bytes:
     data = to_json(content, inf_nan_mode="null").replace(b"<", b"\\u003c")
     embedded = b'<script type="application/json" id="report-data">%b</script>\n' % data
     return b"".join([html.encode(), embedded, scripts, b"</body>\n</html>\n"])
+
+
+def _subjects(job: Finished) -> str:
+    titles = [job.block_title(block) for block in job.measured]
+    if job.outcomes:
+        titles.append(job.outcome_title)
+    return listed(titles, len(titles))
 
 
 def _views(job: Finished, figure: Figure) -> Iterator[dict[str, Any]]:
@@ -58,7 +69,7 @@ def _views(job: Finished, figure: Figure) -> Iterator[dict[str, Any]]:
         if (key := tuple(chosen.values())) not in seen:
             seen.add(key)
             view = figures.view(job, figure, chosen)
-            rows += view["table"]["total"]
+            rows += view["table"]["total"] * max(len(view["table"]["columns"]) // ROW_CELLS, 1)
             yield view
 
 
@@ -68,12 +79,14 @@ def _requests(job: Finished, figure: Figure) -> Iterator[tuple[dict[str, str], b
     default = figures.choose(job, figure, {})
     others = {
         option.name: [each for each in option.choices if each != default[option.name]][
-            :MOST_CHOICES
+            : MAX_BLOCKS if option.name == "block" else MOST_CHOICES
         ]
         for option in figure.options(job)
     }
-    for turn in range(MOST_CHOICES):
-        yield from (({name: each[turn]}, not turn) for name, each in others.items() if each[turn:])
+    for turn in range(max(MOST_CHOICES, MAX_BLOCKS)):
+        for name, each in others.items():
+            if each[turn:]:
+                yield {name: each[turn]}, not turn
     for count in range(2, len(others) + 1):
         for names in combinations(others, count):
             for values in product(*(others[name] for name in names)):

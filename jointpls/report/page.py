@@ -14,7 +14,7 @@ from jointpls.notices import counted
 from jointpls.report import figures, methods, wording
 from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
-from jointpls.report.listings import listings
+from jointpls.report.listings import listings, part_of
 from jointpls.report.lists import gene_lists, noun
 from jointpls.report.references import cited_in
 
@@ -69,6 +69,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             rated=any(gene.rate is not None for each in lists for gene in each.genes),
             nouns="genes" if genes else "features",
             contents=contents,
+            part_of=part_of,
             parts=parts,
             methods=paragraph,
             references=cited_in(paragraph),

@@ -10,19 +10,19 @@ from jointpls.notices import examples, quoted
 from jointpls.report.finished import Finished
 from jointpls.report.queries import BadParameter, TableQuery
 
-SELECTIONS = {"x_selection": "x", "y_selection": "y"}
+SELECTION = "_selection"  # after a block's name: a table that no file holds
 # Up to this share of the rows, picking out the first ones beats sorting all.
 FIRST_SHARE = 0.05
 
 
 def table_names(job: Finished) -> list[str]:
-    joined = [name for name, block in SELECTIONS.items() if job.has(f"{block}_selected.csv")]
+    joined = [block + SELECTION for block in job.sides if job.has(f"{block}_selected.csv")]
     return [path for path in job.files if path.endswith(".csv")] + joined
 
 
 def page(job: Finished, name: str, query: TableQuery) -> dict[str, Any]:
-    table = selection(job, SELECTIONS[name]) if name in SELECTIONS else job.table(name)
-    width = table.num_columns if name in SELECTIONS else job.width(name)
+    table = job.table(name) if job.has(name) else selection(job, name.removesuffix(SELECTION))
+    width = job.width(name) if job.has(name) else table.num_columns
     for condition in query.where:
         table = table.filter(_meets(table, condition))
     if text := query.search.strip():

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+FEW_BLOCKS = 4  # More are counted or folded away, not spelled out.
+
 
 def listed(items: Iterable[str], most: int = 12) -> str:
     names = list(items)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from jointpls.request.datasets import Orientation
-from jointpls.request.spec import Added, JobSpec
+from jointpls.request.spec import ANY_BLOCKS, Added, JobSpec
 
 Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 # A selection holds if this share of the resamples repeat it, and there are enough to tell.
@@ -125,8 +125,13 @@ def p_in_words(p: float, permutations: int | None = None) -> str:
     return f"p ≤ {SMALLEST_SHOWN:g}" if p <= SMALLEST_SHOWN else f"p = {p:.2g}"
 
 
-def joint_shares(summary: Mapping[str, Any]) -> tuple[float, float]:
-    """The shares of X and of Y that are quoted as joint, from a fit's stored summary."""
-    # In regression Y's own scores can hold all of it, so what counts is what X's explain.
-    of_y = "y_predicted" if summary["settings"]["mode"] == "regression" else "y_explained"
-    return summary["variance"]["x_explained"], summary["variance"][of_y]
+def joint_shares(summary: Mapping[str, Any]) -> dict[str, float]:
+    """The share of each block that is quoted as joint, from a fit's stored summary."""
+    settings, names = summary["settings"], list(summary["features"])
+    shares = {name: summary["variance"][f"{name}_explained"] for name in names}
+    # In regression the last block's own scores can hold all of it, so the others' are what counts.
+    if settings["mode"] == "regression" or (
+        settings["outcome"] and settings["method"] in ANY_BLOCKS
+    ):
+        shares[names[-1]] = summary["variance"][f"{names[-1]}_predicted"]
+    return shares

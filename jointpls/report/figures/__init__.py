@@ -45,7 +45,7 @@ UNSUPPORTED = {
 
 def available(job: Finished) -> dict[str, Figure]:
     every = (figure for part in PARTS.values() for figure in part)
-    return {each.name: each for each in every if any(map(job.has, each.needs)) and each.suits(job)}
+    return {each.name: each for each in every if each.applies_to(job)}
 
 
 def choose(job: Finished, figure: Figure, asked: Mapping[str, str]) -> dict[str, str]:

@@ -71,7 +71,7 @@ def _permutation(job: Finished, _: Chosen) -> Drawing:
     return Drawing([trace], layout, pa.table(drawn), note)
 
 
-def _curve(table: pa.Table, along: str, x_axis: Plotly) -> Drawing:
+def curve(table: pa.Table, along: str, x_axis: Plotly) -> Drawing:
     """Every candidate, and a line through the best at each value of the setting `along`."""
     rows = [row for row in table.to_pylist() if np.isfinite(row["mean"])]
     if not rows:
@@ -120,10 +120,9 @@ def _curve(table: pa.Table, along: str, x_axis: Plotly) -> Drawing:
 def _components(job: Finished, _: Chosen) -> Drawing:
     table = job.table("cv_components.csv")
     along = max(table.column_names[:3], key=lambda name: len(table[name].unique()) > 1)
-    title = (
-        "Components" if along == "components" else f"Orthogonal components of {along[0].upper()}"
-    )
-    drawing = _curve(table, along, style.axis(title, tickvals=table[along].unique().to_pylist()))
+    block = job.block_label(along.removesuffix("_orthogonal"))
+    title = "Components" if along == "components" else f"Orthogonal components of {block}"
+    drawing = curve(table, along, style.axis(title, tickvals=table[along].unique().to_pylist()))
     if job.settings["start"] != "sparse":
         return drawing
     tested = "There is a component for each dimension that a test finds the two sides to share."
@@ -135,7 +134,7 @@ def _sparsity_options(job: Finished) -> list[Control]:
     tuned = [block for block in job.measured if len(table[f"keep_{block}"].unique()) > 1]
     tried = [each for each in table["component"].unique().to_pylist() if each in job.components]
     components = Control("component", "Show", {each: component_title(each) for each in tried})
-    return [block_option(job, tuned or "x"), components]
+    return [block_option(job, tuned or job.measured[:1]), components]
 
 
 def _ticks(kept: NDArray[np.int64]) -> list[int]:
@@ -143,6 +142,10 @@ def _ticks(kept: NDArray[np.int64]) -> list[int]:
         return np.unique(kept).tolist()
     steps = (1, 2, 5) if kept.max() <= 300 * kept.min() else (1,)
     return sorted({step * 10**power for power in range(10) for step in steps})
+
+
+def kept_axis(title: str, tried: NDArray[np.int64]) -> Plotly:
+    return style.axis(title, type="log", tickvals=_ticks(tried), tickformat=",d")
 
 
 def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
@@ -159,12 +162,12 @@ def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
     if along == "alpha":
         axis = style.axis(titles[along], tickvals=np.unique(tried).tolist())
     else:
-        axis = style.axis(titles[along], type="log", tickvals=_ticks(tried), tickformat=",d")
-    drawing = _curve(table, along, axis)
+        axis = kept_axis(titles[along], tried)
+    drawing = curve(table, along, axis)
     if job.settings["cv"]["rule"] != "one_se":
         return drawing
     rule = "The choice is the shortest list within a standard error of the best."
-    if "keep_x" in tuned and "keep_y" in tuned:
+    if all(f"keep_{side}" in tuned for side in job.sides):
         rule = (
             "Of those within a standard error of the best, the choice has the fewest pairs of one "
             "from each side. So it may not be the shortest list on this side."
@@ -189,6 +192,7 @@ CV_COMPONENTS = Figure(
     "scores are close, the simpler model wins.",
     _components,
     ["cv_components.csv"],
+    suits=lambda job: not job.is_multiblock,
 )
 CV_SPARSITY = Figure(
     "cv_sparsity",
@@ -198,4 +202,5 @@ CV_SPARSITY = Figure(
     _sparsity,
     ["cv_sparsity.csv"],
     _sparsity_options,
+    suits=lambda job: not job.is_multiblock,
 )

@@ -23,7 +23,7 @@ MISSING = "not given"
 
 @dataclass(frozen=True)
 class Cloud:
-    """Samples to draw, in the order of the score tables, and what colours them."""
+    """Samples to draw, and what colours them."""
 
     table: pa.Table  # the sample, then its coordinates
     colouring: Colouring | None
@@ -31,13 +31,18 @@ class Cloud:
 
     @classmethod
     def of(
-        cls, job: Finished, table: pa.Table, colour: str, keep: NDArray[np.bool_] | None = None
+        cls,
+        job: Finished,
+        table: pa.Table,
+        colour: str,
+        keep: NDArray[np.bool_] | None = None,
+        most: int = MOST_POINTS,
     ) -> Self:
         """Too many for a browser are thinned evenly, but for those to `keep`."""
-        colouring, total = job.colourings.get(colour), len(table)
-        if total <= MOST_POINTS:
+        colouring, total = job.colouring(colour, table[0]), len(table)
+        if total <= most:
             return cls(table, colouring, "")
-        rows = np.linspace(0, total - 1, MOST_POINTS).astype(int)
+        rows = np.linspace(0, total - 1, most).astype(int)
         rows = rows if keep is None else np.union1d(rows, np.flatnonzero(keep))
         colouring = colouring and colouring._replace(values=colouring.values[rows])
         return cls(table.take(rows), colouring, f"Shows {rows.size:,} of the {total:,} samples. ")

@@ -13,6 +13,8 @@ Plotly = dict[str, Any]
 Chosen = Mapping[str, str]
 
 ALONE = "none"
+TOGETHER = "all blocks"  # No block can have this name.
+NO_PART = "This block takes no part in that component."
 
 
 class Control(NamedTuple):
@@ -36,18 +38,18 @@ class Figure:
     title: str
     reading: str
     draw: Callable[[Finished, Chosen], Drawing]
-    needs: Sequence[str]  # a job has the figure if it has any of these files
+    needs: Sequence[str]  # a job has the figure if it has any of these files; {} is any block
     options: Callable[[Finished], Iterable[Control]] = field(default=lambda _: ())
     wide: bool = False
     suits: Callable[[Finished], bool] = field(default=lambda _: True)
 
+    def applies_to(self, job: Finished) -> bool:
+        paths = (path.format(block) for path in self.needs for block in job.measured)
+        return any(map(job.has, paths)) and self.suits(job)
+
 
 def block_option(job: Finished, blocks: Iterable[str]) -> Control:
     return Control("block", "Data", {block: job.block_title(block) for block in blocks})
-
-
-def blocks_with(job: Finished, suffix: str) -> list[str]:
-    return [block for block in job.measured if job.has(f"{block}_{suffix}")]
 
 
 def component_option(job: Finished) -> Control:

@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from jointpls.report.figures import style
 from jointpls.report.figures.definition import (
+    NO_PART,
     Chosen,
     Drawing,
     Figure,
     block_option,
-    blocks_with,
     component_option,
 )
 from jointpls.report.figures.genome import ALWAYS_DRAWN, visible
@@ -23,11 +23,14 @@ NAMED_GENES, MOST_COLUMNS = 8, 16
 def _gene_tests(job: Finished, chosen: Chosen) -> Drawing:
     component, every = chosen["component"], job.table(f"{chosen['block']}_genes.csv")
     table = job.table(f"{chosen['block']}_genes.csv", component=component)
+    if not job.component(component)[f"{chosen['block']}_selected"]:
+        return Drawing([], style.empty_layout(NO_PART), table[:0])
     total, passes = len(table), job.passes(component)
+    takes_part = chosen["block"] in job.sharing(component)
     effects, heights = table["effect"].to_numpy(), style.minus_log(table["p"].to_numpy())
     rows = visible(effects, heights)
     table, effects, heights = table.take(rows), effects[rows], heights[rows]
-    confirmed = (table["q"].to_numpy() <= job.settings["fdr"]) & passes
+    confirmed = (table["q"].to_numpy() <= job.settings["fdr"]) & passes & takes_part
     selected, names = table["selected"].to_numpy(), table["gene"].to_pylist()
     traces = [
         style.points(
@@ -64,6 +67,8 @@ def _gene_tests(job: Finished, chosen: Chosen) -> Drawing:
         showlegend=True,
     )
     note = "" if passes else "This component does not pass its own test, so no gene does."
+    if passes and not takes_part:
+        note = "The test finds no part of this block in the component, so no gene passes."
     if rows.size < total:
         note += f" The top {ALWAYS_DRAWN:,} are all drawn; the rest are thinned where they overlap."
     return Drawing(traces, layout, table.select(every.column_names[1:]), note.strip())
@@ -109,8 +114,8 @@ GENE_TESTS = Figure(
     "The higher a point, the less likely its correlation is chance. Those on the right rise with "
     "the component. The model selects for prediction, and the test decides the list.",
     _gene_tests,
-    ["x_genes.csv"],
-    lambda job: [block_option(job, blocks_with(job, "genes.csv")), component_option(job)],
+    ["{}_genes.csv"],
+    lambda job: [block_option(job, job.blocks_with("genes.csv")), component_option(job)],
 )
 ANNOTATIONS = Figure(
     "annotations",
@@ -119,6 +124,6 @@ ANNOTATIONS = Figure(
     "chance gives. A batch or a plate that explains much should be adjusted for.",
     _annotations,
     ["annotations.csv"],
-    lambda job: [block_option(job, "xy")],
+    lambda job: [block_option(job, job.sides)],
     suits=lambda job: len(job.table("annotations.csv")) > 0,
 )

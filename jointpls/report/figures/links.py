@@ -1,4 +1,4 @@
-"""Figures of what the two sides share."""
+"""Figures of what the sides share."""
 
 import math
 
@@ -15,12 +15,13 @@ from jointpls.report.figures.definition import (
     Figure,
     Plotly,
     against_option,
+    block_option,
     component_option,
     of_study,
     study_option,
 )
 from jointpls.report.finished import Finished
-from jointpls.report.wording import component_title, percent
+from jointpls.report.wording import FEW_BLOCKS, component_title, percent
 from jointpls.summary import joint_shares
 
 MOST_ROWS, MOST_COLUMNS = 16, 12
@@ -28,11 +29,10 @@ NAMED_POINTS, UNCROWDED = 6, 30
 
 
 def _variance(job: Finished, _: Chosen) -> Drawing:
-    shares = job.summary["variance"]
-    joint = np.array(joint_shares(job.summary))
-    orthogonal = np.array([shares["x_orthogonal"], shares["y_orthogonal"]])
+    joint = np.array(list(joint_shares(job.summary).values()))
+    orthogonal = np.array([job.summary["variance"][f"{block}_orthogonal"] for block in job.sides])
     parts = {"joint": joint, "orthogonal": orthogonal, "residual": (1 - joint - orthogonal).clip(0)}
-    names = [job.block_title(block) for block in "xy"]
+    names = [job.block_title(block) for block in job.sides]
     looks = [
         ("Joint", style.fill(style.BLUE), "white"),
         ("Orthogonal", style.fill(style.ORANGE), style.INK),
@@ -41,7 +41,7 @@ def _variance(job: Finished, _: Chosen) -> Drawing:
     traces = [
         style.bars(
             values,
-            [0, 1],
+            np.arange(len(names)),
             style.texts(names),
             name=name,
             marker=look,
@@ -56,16 +56,50 @@ def _variance(job: Finished, _: Chosen) -> Drawing:
         if values.any()
     ]
     layout = style.ranking_layout(
-        "Share of the variation", names, 48, tickformat=".0%", range=[0, 1]
+        "Share of the variation",
+        names,
+        48 if len(names) <= FEW_BLOCKS else 28,
+        tickformat=".0%",
+        range=[0, 1],
     )
     layout |= {"barmode": "stack", "uniformtext": {"minsize": 11, "mode": "hide"}}
     note = f"Joint: {percent(joint[0])} of the first, and {percent(joint[1])} of the second."
-    return Drawing(traces, layout, pa.table({"block": ["x", "y"], **parts}), note)
+    table = pa.table({"block": job.sides, **parts})
+    return Drawing(traces, layout, table, "" if job.is_multiblock else note)
+
+
+def _heat_map_options(job: Finished) -> list[Control]:
+    if not job.is_multiblock:
+        return [component_option(job), study_option(job.table("edges.csv"))]
+    rows = block_option(job, job.sides)._replace(label="Rows")
+    return [component_option(job), rows, Control("against", "Columns", rows.choices, "block")]
+
+
+def _edges(job: Finished, chosen: Chosen) -> tuple[pa.Table, list[str]]:
+    """Two blocks' correlations row by row, with a column NAME_feature for each; and the names."""
+    if not job.is_multiblock:
+        return job.table("edges.csv", component=chosen["component"], **of_study(chosen)), job.sides
+    pair = [chosen["block"], chosen["against"]]
+    source, target = sorted(pair, key=job.sides.index)
+    table = job.table(
+        "edges.csv", component=chosen["component"], source_block=source, target_block=target
+    )
+    table = table.drop_columns(["source_block", "target_block"])
+    if len(table) and source != pair[0]:
+        places = np.arange(len(table)).reshape(len(table["source"].unique()), -1)
+        table = table.take(places.T.ravel())
+    return table.rename_columns(
+        {"source": f"{source}_feature", "target": f"{target}_feature"}
+    ), pair
 
 
 def _heat_map(job: Finished, chosen: Chosen) -> Drawing:
-    table = job.table("edges.csv", component=chosen["component"], **of_study(chosen))
-    rows, columns = table["x_feature"].unique(), table["y_feature"].unique()
+    table, pair = _edges(job, chosen)
+    if not len(table):
+        return Drawing(
+            [], style.empty_layout("One of these takes no part in that component."), table
+        )
+    rows, columns = (table[f"{block}_feature"].unique() for block in pair)
     values = table["correlation"].fill_null(0).to_numpy().reshape(len(rows), len(columns))
     values = values[:MOST_ROWS, :MOST_COLUMNS]
     # The leading singular vectors put features that behave alike next to each other.
@@ -89,7 +123,7 @@ def _heat_map(job: Finished, chosen: Chosen) -> Drawing:
     }
     x = style.named_axis(y_names, downwards=False, tickangle=-90, ticktext=style.texts(y_names, 20))
     height = max(260, 60 + 6 * min(20, max(map(len, y_names))) + style.ROW_HEIGHT * len(x_names))
-    note = f"Rows: {job.block_title('x')}. Columns: {job.block_title('y')}."
+    note = f"Rows: {job.block_title(pair[0])}. Columns: {job.block_title(pair[1])}."
     if values.size < len(rows) * len(columns):
         note += " Shows the features that weigh most."
     return Drawing([trace], style.layout(x, style.named_axis(x_names), height=height), table, note)
@@ -99,23 +133,28 @@ def _circle_options(job: Finished) -> list[Control]:
     return [
         component_option(job),
         against_option(job),
-        study_option(job.table("x_correlations.csv")),
+        study_option(job.table(f"{job.sides[0]}_correlations.csv")),
     ]
 
 
 def _circle(job: Finished, chosen: Chosen) -> Drawing:
     components = [each for each in (chosen["component"], chosen["against"]) if each != ALONE]
     parts = []
-    for block in "xy":
+    for block in job.sides:
         table, selected = (
             job.table(f"{block}_correlations.csv", **of_study(chosen)),
             job.table(f"{block}_selected.csv"),
         )
         kept = selected["feature"].filter(pc.is_in(selected["component"], pa.array(components)))
         table = table.filter(pc.is_in(table["feature"], kept)).select(["feature", *components])
+        # With a component that its block takes no part in, a feature has no correlation.
+        columns = (np.nan_to_num(table[each].to_numpy()) for each in components)
+        table = pa.table([table["feature"], *columns], names=table.column_names)
         parts.append(table.add_column(0, "block", pa.repeat(block, len(table))))
     flat, traces = len(components) == 1, list[Plotly]()
-    for number, (block, table) in enumerate(zip("xy", parts, strict=True)):
+    for number, (block, table) in enumerate(zip(job.sides, parts, strict=True)):
+        if not len(table):
+            continue
         x, names = table[components[0]].to_numpy(), table["feature"].to_pylist()
         spread = number + style.jitter(len(x))
         y = spread if flat else table[components[1]].to_numpy()
@@ -129,7 +168,11 @@ def _circle(job: Finished, chosen: Chosen) -> Drawing:
         )
         if flat:
             trace["hovertemplate"] = "%{hovertext}<br>%{x:.2f}<extra></extra>"
-        elif block == "y" and len(names) <= UNCROWDED:
+        elif (
+            block == job.sides[-1]
+            and (job.outcomes or not job.is_multiblock)
+            and len(names) <= UNCROWDED
+        ):
             outer = np.argsort(-np.hypot(x, y))[:NAMED_POINTS]
             named = outer[style.uncrowded(x[outer], y[outer], (0.7, 0.16))]
             labels = [style.text(name, 14) * (place in named) for place, name in enumerate(names)]
@@ -143,8 +186,8 @@ def _circle(job: Finished, chosen: Chosen) -> Drawing:
         for each in components
     )
     if flat:
-        rows = style.named_axis([job.block_title(block) for block in "xy"])
-        layout = style.layout(x_axis, rows, height=280, showlegend=False)
+        rows = style.named_axis([job.block_title(block) for block in job.sides])
+        layout = style.layout(x_axis, rows, height=max(280, 80 + 30 * len(parts)), showlegend=False)
         note = "With one component the circle is a line, from \N{MINUS SIGN}1 to 1."
     else:
         rings = [
@@ -165,7 +208,7 @@ VARIANCE = Figure(
     "Joint variation follows the components that the two sides share. Orthogonal variation is a "
     "pattern of one side alone, such as a batch effect. The residual is all the rest.",
     _variance,
-    ["y_scores.csv"],
+    ["edges.csv"],
     wide=True,
 )
 HEAT_MAP = Figure(
@@ -175,7 +218,7 @@ HEAT_MAP = Figure(
     "together; in blue pairs, one falls as the other rises.",
     _heat_map,
     ["edges.csv"],
-    lambda job: [component_option(job), study_option(job.table("edges.csv"))],
+    _heat_map_options,
 )
 CIRCLE = Figure(
     "correlation_circle",
@@ -183,6 +226,6 @@ CIRCLE = Figure(
     "Each point is a selected feature; the farther from the centre, the closer it follows the "
     "components. Features in the same direction rise together, and opposite ones move apart.",
     _circle,
-    ["x_correlations.csv"],
+    ["{}_correlations.csv"],
     _circle_options,
 )

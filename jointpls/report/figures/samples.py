@@ -1,18 +1,21 @@
 """Figures with a point for each sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from jointpls.report.figures import style
 from jointpls.report.figures.cloud import Cloud, ellipses
 from jointpls.report.figures.definition import (
+    NO_PART,
+    TOGETHER,
     Chosen,
     Control,
     Drawing,
     Figure,
     against_option,
     block_option,
-    blocks_with,
     colour_option,
     component_option,
 )
@@ -25,25 +28,43 @@ ORTHOGONAL = "orthogonal1"
 
 
 def _score_options(job: Finished) -> list[Control]:
-    orthogonal = {ORTHOGONAL: "Orthogonal 1"} if blocks_with(job, "orthogonal_scores.csv") else {}
+    orthogonal = {ORTHOGONAL: "Orthogonal 1"} if job.blocks_with("orthogonal_scores.csv") else {}
+    blocks = block_option(job, job.measured)
+    if job.is_multiblock and len(job.measured) > 1:
+        blocks = blocks._replace(choices={TOGETHER: "All blocks"} | blocks.choices)
     return [
-        block_option(job, job.measured),
+        blocks,
         component_option(job),
         against_option(job, **orthogonal),
         colour_option(job),
     ]
 
 
+def has_scores(scores: pa.ChunkedArray) -> bool:
+    """A block that takes no part in a component has only zeros."""
+    return bool(np.nan_to_num(scores.to_numpy()).any())
+
+
 def _scores(job: Finished, chosen: Chosen) -> Drawing:
     block, component, against = chosen["block"], chosen["component"], chosen["against"]
-    scores = job.table(f"{block}_scores.csv")
-    table, y_title = scores.select(["sample", component]), component_title(against)
-    if against in job.components:
+    scores = job.table("scores.csv" if block == TOGETHER else f"{block}_scores.csv")
+    table, y_title, note = scores.select(["sample", component]), component_title(against), ""
+    if not has_scores(scores[component]):
+        return Drawing([], style.empty_layout(NO_PART), table[:0])
+    if against in job.components and has_scores(scores[against]):
         table = table.append_column(against, scores[against])
+    elif against in job.components:
+        note = f"This block takes no part in {y_title.lower()}. "
     elif against == ORTHOGONAL and job.has(path := f"{block}_orthogonal_scores.csv"):
         table = table.append_column(against, job.table(path)["comp1"])
         y_title = "Orthogonal component 1 (this block alone)"
+    if block == TOGETHER:
+        known = np.isfinite([each.to_numpy() for each in table.columns[1:]]).all(axis=0)
+        table, note = table.filter(known), "A score is the mean over the sample's blocks. "
+        if not known.all():
+            note += f"Left out, with no block that takes part: {np.sum(~known):,}. "
     cloud = Cloud.of(job, table, chosen["colour"])
+    cloud = replace(cloud, note=cloud.note + note)
     x = cloud.table[component].to_numpy()
     if table.num_columns == 2:
         return cloud.strips(x, component_title(component))
@@ -60,10 +81,13 @@ def _scores(job: Finished, chosen: Chosen) -> Drawing:
 
 def _t_against_u(job: Finished, chosen: Chosen) -> Drawing:
     component = chosen["component"]
-    t, u = (job.table(f"{block}_scores.csv") for block in "xy")
+    t, u = (job.table(f"{block}_scores.csv") for block in job.sides)
     table = pa.table({"sample": t["sample"], "t": t[component], "u": u[component]})
     cloud = Cloud.of(job, table, chosen["colour"])
-    titles = (f"{score}: {style.text(job.block_title(block), 36)}" for score, block in ("tx", "uy"))
+    titles = (
+        f"{score}: {style.text(job.block_title(block), 36)}"
+        for score, block in zip("tu", job.sides, strict=True)
+    )
     correlation = job.summary["components"][job.components.index(component)]["correlation"]
     return cloud.drawing(
         cloud.traces(cloud.table["t"].to_numpy(), cloud.table["u"].to_numpy()),
@@ -113,7 +137,7 @@ SCORES = Figure(
     "Each point is a sample, placed by its scores: how strongly it shows each component's "
     "pattern. Samples that lie close together are alike in that pattern.",
     _scores,
-    ["x_scores.csv"],
+    ["{}_scores.csv"],
     _score_options,
 )
 T_AGAINST_U = Figure(
@@ -122,8 +146,9 @@ T_AGAINST_U = Figure(
     "Each sample's score on one side (t) against its score on the other (u). The closer the "
     "points lie to a rising line, the stronger the link.",
     _t_against_u,
-    ["y_scores.csv"],
+    ["edges.csv"],
     lambda job: [component_option(job), colour_option(job)],
+    suits=lambda job: not job.is_multiblock,
 )
 OUTLIERS = Figure(
     "outliers",
@@ -131,6 +156,6 @@ OUTLIERS = Figure(
     "Right of the dashed line, a sample is extreme in the patterns found and may steer them. Above "
     "it, much of the sample is left unexplained. Check such samples for mix-ups or poor quality.",
     _outliers,
-    ["x_outliers.csv"],
+    ["{}_outliers.csv"],
     lambda job: [block_option(job, job.measured), colour_option(job)],
 )

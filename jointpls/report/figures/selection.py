@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from jointpls.report.figures import style
 from jointpls.report.figures.definition import (
+    NO_PART,
     Chosen,
     Control,
     Drawing,
     Figure,
     block_option,
-    blocks_with,
     component_option,
 )
 from jointpls.report.figures.studies import by_study
@@ -27,6 +27,8 @@ MOST_RANKED = 2000
 def _loadings(job: Finished, chosen: Chosen) -> Drawing:
     block = chosen["block"]
     table = job.table(f"{block}_selected.csv", component=chosen["component"])
+    if not len(table):
+        return Drawing([], style.empty_layout(NO_PART), table)
     features = table["feature"].unique()
     studies = len(table["study"].unique()) if "study" in table.column_names else 1
     shown = features[: TOP if studies == 1 else max(4, min(10, 40 // studies))]
@@ -63,10 +65,10 @@ def _loadings(job: Finished, chosen: Chosen) -> Drawing:
 
 def _group_options(job: Finished) -> list[Control]:
     levels = {"1": "1 (genes)"}
-    for block in blocks_with(job, "outer_groups.csv"):
+    for block in job.blocks_with("outer_groups.csv"):
         found = job.table(f"{block}_outer_groups.csv")["level"].unique().to_pylist()
         levels |= {str(level): f"{level}{' (pathways)' * (level == 2)}" for level in sorted(found)}
-    blocks = block_option(job, blocks_with(job, "groups.csv"))
+    blocks = block_option(job, job.blocks_with("groups.csv"))
     return [blocks, component_option(job), Control("level", "Level", levels)]
 
 
@@ -78,10 +80,12 @@ def _groups(job: Finished, chosen: Chosen) -> Drawing:
         table = job.table(path, component=component, level=level) if job.has(path) else table[:0]
     if not len(table):
         return Drawing([], style.empty_layout("This block has no groups at that level."), table)
+    if not job.component(component)[f"{block}_selected"]:
+        return Drawing([], style.empty_layout(NO_PART), table[:0])
     shown = table.take(first_rows(table["importance"], TOP, descending=True))
     note = f"Selected: {pc.sum(table['selected']).as_py():,} of {len(table):,}."
     note += f" Shows the top {len(shown)}." if len(shown) < len(table) else ""
-    if level <= len(job.settings[f"keep_{block}_outer"] or []):
+    if level <= len(job.option(block, "keep_outer") or []):
         note += " One is passed over if no group around it was selected."
     return _ranking(shown, "group", "importance", "Importance", note)
 
@@ -98,7 +102,8 @@ def _rates(job: Finished, chosen: Chosen) -> Drawing:
         table = table.append_column("selected", pc.is_in(table["feature"], kept))
     table = table.select([label, "rate", "selected", "stable"])
     selected = table["selected"].to_numpy()
-    count = int(selected.sum())
+    if not (count := int(selected.sum())):
+        return Drawing([], style.empty_layout(NO_PART), table[:0])
     # Every selected one, and the runners-up that they should stand clear of.
     others = max(TOP - count, 3) if count <= TOP else min(count, MOST_RANKED // 2)
     rates = table["rate"].to_numpy()
@@ -169,9 +174,7 @@ def _ranking(
 
 
 def _sparse_blocks(job: Finished) -> list[str]:
-    return [
-        each for each in blocks_with(job, "stability.csv") if job.settings[f"keep_{each}"] != "all"
-    ]
+    return [each for each in job.blocks_with("stability.csv") if job.option(each, "keep") != "all"]
 
 
 LOADINGS = Figure(
@@ -180,8 +183,8 @@ LOADINGS = Figure(
     "A loading is a feature's weight in the component. Features on the same side of zero move "
     "together; those on opposite sides move against each other.",
     _loadings,
-    ["x_selected.csv"],
-    lambda job: [block_option(job, "xy"), component_option(job)],
+    ["{}_selected.csv"],
+    lambda job: [block_option(job, job.sides), component_option(job)],
 )
 GROUPS = Figure(
     "groups",
@@ -189,7 +192,7 @@ GROUPS = Figure(
     "Importance is how strongly a group's features follow the other side, allowing for the "
     "group's size. The model selects from the top down.",
     _groups,
-    ["x_groups.csv", "y_groups.csv"],
+    ["{}_groups.csv"],
     _group_options,
 )
 RATES = Figure(
@@ -198,7 +201,7 @@ RATES = Figure(
     "The model was refitted on random redraws of your samples. What is selected under half the "
     "time may be luck. A high rate shows a steady selection, but is not a test.",
     _rates,
-    ["x_stability.csv"],
+    ["{}_stability.csv"],
     lambda job: [block_option(job, _sparse_blocks(job)), component_option(job)],
     suits=lambda job: bool(_sparse_blocks(job)),
 )

@@ -204,8 +204,7 @@ function showTable(place, load, { title, where, sort = null, omit = [], plain = 
 
 function listTable(details, source) {
   const table = JSON.parse(details.dataset.table);
-  const plain = /^(predictions|samples|._prepared)\./.test(table.path);
-  const start = once(() => showTable(details, source.table(table.path), { ...table, plain }));
+  const start = once(() => showTable(details, source.table(table.path), table));
   details.addEventListener("toggle", () => details.open && start());
   if (details.open) start();
 }
@@ -272,7 +271,7 @@ function fitted({ plotly }, width) {
       return label;
     });
   }
-  if (yaxis.scaleanchor) layout.height = Math.min(layout.height, width + 20);
+  if (yaxis.scaleanchor || layout.meta?.square) layout.height = Math.min(layout.height, width + 20);
   const names = data.filter((trace) => trace.name && trace.showlegend !== false).map(({ name }) => name);
   if (layout.showlegend ?? names.length > 1) {
     const widths = names.map((name) => 46 + 6.3 * name.replace(/&#\d+;/g, "_").length);

@@ -41,6 +41,7 @@ class BlockLists(NamedTuple):
     title: str
     lists: list[GeneList]
     background: list[Copy]
+    summary: str  # for when the lists are folded away
 
 
 def gene_lists(job: Finished) -> list[BlockLists]:
@@ -48,8 +49,19 @@ def gene_lists(job: Finished) -> list[BlockLists]:
     for block in job.measured if job.kind in ("fit", "association") else []:
         lists = _of_association(job) if job.kind == "association" else _of_fit(job, block)
         background = _copies(job, {"Copy background": f"{block}_background"})
-        blocks.append(BlockLists(block, job.block_title(block), list(lists), background))
+        blocks.append(
+            BlockLists(block, job.block_title(block), list(lists), background, _lengths(job, block))
+        )
     return blocks
+
+
+def _lengths(job: Finished, block: str) -> str:
+    lengths = (
+        f"{count:,} in component {number}"
+        for number, each in enumerate(job.summary.get("components", []), start=1)
+        if (count := each[f"{block}_listed"])
+    )
+    return listed(lengths, 4) or "Nothing listed"
 
 
 def noun(job: Finished, block: str) -> str:

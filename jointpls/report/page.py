@@ -16,7 +16,7 @@ from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
 from jointpls.report.listings import listings, part_of
 from jointpls.report.lists import gene_lists, noun
-from jointpls.report.references import cited_in
+from jointpls.report.methods.references import cited_in
 
 GENES_ON_A_CARD = 8
 # Each part after the selection, with its heading and what it is for.
@@ -39,6 +39,9 @@ PARTS = {
         "The evidence behind the verdict, and how the settings were chosen.",
     ),
 }
+MULTIBLOCK_PARTS = {
+    "links": ("Links between features", "Which features go together across the blocks.")
+}
 
 
 def section(job: Finished, *, offline: bool = False) -> Markup:
@@ -52,7 +55,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
 
     parts = [
         {"name": name, "title": title, "lead": lead, **found}
-        for name, (title, lead) in PARTS.items()
+        for name, (title, lead) in (PARTS | (MULTIBLOCK_PARTS if job.is_multiblock else {})).items()
         if any((found := contents(name)).values())
     ]
     paragraph = methods.paragraph(job)
@@ -70,12 +73,40 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             nouns="genes" if genes else "features",
             contents=contents,
             part_of=part_of,
+            coverage=_coverage(job),
+            sharing=_sharing(job),
+            folded=len(blocks) > wording.FEW_BLOCKS,
             parts=parts,
             methods=paragraph,
             references=cited_in(paragraph),
             downloads=[path for path in job.files if path not in (REPORT, MANIFEST)],
         )
     )
+
+
+def _coverage(job: Finished) -> str:
+    """Who has which blocks, in a sentence."""
+    if not job.is_multiblock:
+        return ""
+    samples = job.summary["samples"]
+    complete = sum(
+        each["count"] for each in samples["patterns"] if len(each["blocks"]) == len(job.measured)
+    )
+    every = "every block" + " that was given" * (job.kind == "predict")
+    if complete == samples["used"]:
+        return f"Each sample has {every}."
+    return (
+        f"Of the {samples['used']:,} samples, {f'{complete:,}' if complete else 'none'} "
+        f"{'have' if complete > 1 else 'has'} {every}. Each is used in the blocks that it has."
+    )
+
+
+def _sharing(job: Finished) -> list[tuple[str, list[str]]]:
+    """Each component of a multi-block fit, with the blocks that share it."""
+    return [
+        (wording.component_title(each), list(map(job.block_title, job.sharing(each))))
+        for each in (job.components if job.is_multiblock and job.kind == "fit" else [])
+    ]
 
 
 def notebook_card(job: Finished) -> str:
@@ -85,7 +116,15 @@ def notebook_card(job: Finished) -> str:
         if job.has(path := f"gene_lists/{block}_{component}.txt") and (genes := job.table(path)[0]):
             title = f"{wording.component_title(component)}, {job.block_title(block)}"
             lists.append((title, len(genes), genes[:GENES_ON_A_CARD].to_pylist()))
-    return render("notebook.html", job=job, headline=headline(job), lists=lists)
+    return render(
+        "notebook.html",
+        job=job,
+        headline=headline(job),
+        lists=lists,
+        coverage=_coverage(job),
+        sharing=_sharing(job),
+        folded=len(job.measured) > wording.FEW_BLOCKS,
+    )
 
 
 def render(template: str, **values: Any) -> str:

@@ -50,14 +50,18 @@ class FigureQuery(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    block: str | None = Field(None, description="`x` or `y`.")
+    block: str | None = Field(
+        None, description="Its name, such as `x`; in some figures, `all blocks`."
+    )
     component: str | None = Field(None, description="`comp1`, `comp2`, …")
-    against: str | None = Field(None, description="What the vertical axis shows.")
+    against: str | None = Field(None, description="What the second axis shows.")
     colour: str | None = Field(None, description="A column of the sample sheet; empty for none.")
     study: str | None = None
     level: str | None = Field(None, description="Of nested groups, or of effects by study.")
     test: str | None = Field(None, description="Of an association job.")
-    column: str | None = Field(None, description="Of the predictions.")
+    column: str | None = Field(
+        None, description="Of the predictions, the performance or the tuning."
+    )
 
 
 class Choice(BaseModel):

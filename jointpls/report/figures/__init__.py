@@ -16,22 +16,45 @@ from jointpls.report.figures import (
     selection,
     studies,
 )
+from jointpls.report.figures.blocks import network, overview, pairs, signature, tuning
 from jointpls.report.figures.definition import Chosen, Drawing, Figure
 from jointpls.report.figures.style import ALERT
 from jointpls.report.finished import Finished
 from jointpls.report.queries import BadParameter
 
-# By the part of the page that shows them.
+# By the part of the page that shows them. Two of one name never suit the same job.
 PARTS: dict[str, list[Figure]] = {
+    "blocks": [overview.EXPLAINED, overview.PERFORMANCE, overview.PATTERNS],
     "genes": [findings.GENE_TESTS, selection.GROUPS, selection.LOADINGS, selection.RATES],
     "enrichment": [enrichment.ENRICHMENT, enrichment.SET_RANKS],
     "genome": [genome.MANHATTAN, genome.QQ],
     "studies": [studies.EFFECTS],
     "predictions": [predictions.PREDICTIONS],
-    "samples": [samples.SCORES, findings.ANNOTATIONS, samples.T_AGAINST_U, samples.OUTLIERS],
-    "links": [links.HEAT_MAP, links.CIRCLE, links.VARIANCE],
-    "checks": [checks.PERMUTATION, checks.CV_COMPONENTS, checks.CV_SPARSITY],
+    "samples": [
+        samples.SCORES,
+        findings.ANNOTATIONS,
+        samples.T_AGAINST_U,
+        samples.OUTLIERS,
+        pairs.PAIRS,
+        signature.SIGNATURE,
+    ],
+    "links": [network.NETWORK, links.HEAT_MAP, links.CIRCLE, links.VARIANCE],
+    "checks": [
+        checks.PERMUTATION,
+        checks.CV_COMPONENTS,
+        tuning.MODEL,
+        checks.CV_SPARSITY,
+        tuning.SPARSITY,
+    ],
 }
+# These hold whether or not the data support the model.
+ALWAYS_TRUE = [
+    *PARTS["checks"],
+    *PARTS["genome"],
+    samples.OUTLIERS,
+    overview.PATTERNS,
+    overview.PERFORMANCE,
+]
 UNSUPPORTED = {
     "text": "Not supported by the data: this may be noise",
     "font": {"size": 11, "color": ALERT},
@@ -91,7 +114,7 @@ def view(job: Finished, figure: Figure, chosen: Chosen) -> dict[str, Any]:
     drawing: Drawing = figure.draw(job, chosen)
     layout = drawing.layout
     # The warning is part of the picture, so that it travels with an export.
-    if job.unsupported and figure not in [*PARTS["checks"], *PARTS["genome"], samples.OUTLIERS]:
+    if job.unsupported and figure not in ALWAYS_TRUE:
         margin = layout["margin"] | {"t": layout["margin"]["t"] + 16}
         layout = layout | {"title": UNSUPPORTED, "margin": margin, "height": layout["height"] + 16}
     return entry(job, figure, chosen) | {

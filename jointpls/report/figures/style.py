@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from jointpls.report.figures.definition import Plotly
 
 INK, MUTED, GRID, FAINT, ALERT = "#1c2530", "#56626f", "#eceff2", "#aab3bd", "#a8331a"
+ABSENT = "#e3e7eb"
 BLUE, ORANGE, SKY, RED = "#0072b2", "#e69f00", "#56b4e9", "#d55e00"
 # Okabe and Ito's colours, then three of Paul Tol's. Symbols differ too, and repeat on another beat.
 COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", SKY, RED, "#333333", "#882255", "#999933", "#332288")

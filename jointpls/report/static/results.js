@@ -404,7 +404,7 @@ function start(results) {
   for (const each of figures.keys()) nearby.observe(each);
   // The Tab key would skip the controls of a figure not yet drawn, and printing cannot wait.
   addEventListener("keydown", ({ key }) => ["Tab", "Control", "Meta"].includes(key) && drawAll());
-  addEventListener("beforeprint", () => (document.getElementById("warnings") ?? {}).open = true);
+  addEventListener("beforeprint", () => results.querySelectorAll("#warnings, details.block").forEach((each) => (each.open = true)));
   if (embedded) setTimeout(drawAll, 300);
 }
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jointpls.notices import counted
-from jointpls.report import references as cite
 from jointpls.report.finished import Finished
 from jointpls.report.lists import noun
+from jointpls.report.methods import blocks
+from jointpls.report.methods import references as cite
 from jointpls.report.wording import decimal, listed
-from jointpls.request.spec import O2PLS_FAMILY, outer_folds
+from jointpls.request.places import BLOCKS
+from jointpls.request.spec import MAX_BLOCKS, O2PLS_FAMILY, outer_folds
 from jointpls.summary import p_in_words
 
 METHODS = {
@@ -21,8 +23,16 @@ METHODS = {
     "so2pls": f"sparse two-way orthogonal partial least squares (SO2PLS; {cite.TRYGG}; {cite.GU})",
     "go2pls": "group sparse two-way orthogonal partial least squares "
     f"(GO2PLS; {cite.TRYGG}; {cite.GU})",
-    "block_spls": "multi-block sparse partial least squares",
-    "block_o2pls": "multi-block O2PLS",
+    # Of two sides, the block methods are those above.
+    "block_spls": f"sparse partial least squares (sPLS; {cite.LE_CAO})",
+    "block_o2pls": "sparse two-way orthogonal partial least squares "
+    f"(SO2PLS; {cite.TRYGG}; {cite.GU})",
+}
+MULTIBLOCK_METHODS = {
+    "block_spls": f"multi-block sparse partial least squares, after DIABLO ({cite.SINGH}) and "
+    f"sparse generalised canonical correlation analysis ({cite.TENENHAUS})",
+    "block_o2pls": "multi-block O2PLS, which is jointpls's own extension of two-way orthogonal "
+    f"partial least squares (O2PLS; {cite.TRYGG}; {cite.GU})",
 }
 CRITERIA = {
     "score_r2": "the held-out R² between the two blocks' scores",
@@ -47,7 +57,7 @@ def paragraph(job: Finished) -> str:
         return (
             f"A model fitted earlier was applied to {samples} with jointpls {version}. The new "
             "data were prepared, centred and scaled with the values learnt in that fit."
-        )
+        ) + " Each sample was scored from the blocks that it had." * job.is_multiblock
     sentences = list(_data(job))
     if job.kind == "fit":
         sentences += [
@@ -76,9 +86,11 @@ def _data(job: Finished) -> Iterator[str]:
         source = f"{job.block_label(block)}, {filename}" if filename else job.block_label(block)
         parts.append(f"{counted(usage['used'], 'feature')}{groups} ({source})")
     if job.outcomes:
-        parts.append(f"the outcome{'s' * (len(job.outcomes) > 1)} {listed(job.outcomes)} (Y)")
+        label = " (Y)" * (not job.has_named_blocks and len(job.measured) == 1)
+        parts.append(f"the outcome{'s' * (len(job.outcomes) > 1)} {listed(job.outcomes)}{label}")
     samples = counted(job.summary["samples"]["used"], "sample")
-    yield f"The analysis covered {samples}, with {listed(parts)}."
+    yield f"The analysis covered {samples}, with {listed(parts, len(parts))}."
+    yield from blocks.coverage(job)
     for block in job.measured:
         if steps := [_step(each) for each in job.option(block, "prepare")]:
             yield f"{job.block_label(block)} was {', then '.join(steps)}."
@@ -140,19 +152,22 @@ def _standardising(job: Finished) -> Iterator[str]:
     if settings["scale"]:
         done.append("scaled to unit variance")
     within = f" within each study (given by {settings['study']})" if settings["study"] else ""
-    yield f"Both blocks were {listed(done)}{within}."
+    yield f"{'All' if job.is_multiblock else 'Both'} blocks were {listed(done)}{within}."
 
 
 def _model(job: Finished) -> Iterator[str]:
     settings, count = job.settings, len(job.components)
     if settings["method"] in O2PLS_FAMILY:
-        counts = [str(job.option(block, "orthogonal")) for block in job.measured]
-        shape = (
-            f"with {counted(count, 'joint component')}, and {listed(counts)} orthogonal components"
-        )
+        shape = f"with {counted(count, 'joint component')}, and {_orthogonal(job)}"
+    elif job.is_multiblock:
+        shape = f"with {counted(count, 'component')}"
     else:
-        shape = f"in {settings['mode']} mode, with {counted(count, 'component')}"
-    yield f"They were related by {METHODS[settings['method']]}, {shape}."
+        mode = settings["mode"] or ("regression" if job.outcomes else "canonical")
+        shape = f"in {mode} mode, with {counted(count, 'component')}"
+    method = (MULTIBLOCK_METHODS if job.is_multiblock else METHODS)[settings["method"]]
+    yield f"They were related by {method}, {shape}."
+    if job.is_multiblock:
+        yield from blocks.model(job)
     kept = []
     for block in job.measured:
         unit = "group" if job.has(f"{block}_groups.csv") else "feature"
@@ -165,7 +180,16 @@ def _model(job: Finished) -> Iterator[str]:
     if kept:
         inside = f", with sparsity inside groups (alpha = {settings['alpha']:g})"
         who = "The component" if count == 1 else "In turn, the components"
-        yield f"{who} retained {', and '.join(kept)}{inside if settings['alpha'] else ''}."
+        between = "; " if job.is_multiblock else ", and "
+        yield f"{who} retained {between.join(kept)}{inside if settings['alpha'] else ''}."
+
+
+def _orthogonal(job: Finished) -> str:
+    names = job.measured if job.has_named_blocks else BLOCKS
+    counts = listed((str(job.option(name, "orthogonal")) for name in names), MAX_BLOCKS)
+    labels = listed(map(job.block_label, names), MAX_BLOCKS)
+    noun = "orthogonal component" + "s" * (counts != "1")
+    return f"{counts} {noun} for {labels}" + " respectively" * (len(names) > 1)
 
 
 def _retained(job: Finished, block: str, level: int) -> list[int]:
@@ -183,20 +207,24 @@ def _retained(job: Finished, block: str, level: int) -> list[int]:
 def _tuning(job: Finished) -> Iterator[str]:
     cv = job.settings["cv"]
     chosen: dict[str, list[str]] = {}
-    counts = "the number of components"
-    if job.settings["start"] == "sparse":
+    counts = ["the number of components"]
+    if job.is_multiblock:
+        yield from blocks.starts(job)
+    elif job.settings["start"] == "sparse":
         yield (
             "A sequential test found the dimensions that the two sides share, and a component was "
             "started from each."
         )
         if job.settings["method"] in O2PLS_FAMILY:
-            counts = "the numbers of orthogonal components"
+            counts = ["the numbers of orthogonal components"]
+    if job.is_multiblock and job.has("cv_components.csv"):
+        counts = blocks.tuned(job)
     for path, what in (
         ("cv_components.csv", counts),
-        ("cv_sparsity.csv", "the sparsity"),
+        ("cv_sparsity.csv", ["the sparsity"]),
     ):
         if job.has(path):
-            chosen.setdefault(CRITERIA[job.table(path)["criterion"][0].as_py()], []).append(what)
+            chosen.setdefault(CRITERIA[job.table(path)["criterion"][0].as_py()], []).extend(what)
     if chosen:
         repeats = f", repeated {cv['repeats']} times," if cv["repeats"] > 1 else ""
         folds = f"Cross-validation with {cv['folds']} folds{repeats}"
@@ -206,6 +234,8 @@ def _tuning(job: Finished) -> Iterator[str]:
         sparsest = ", taking the sparsest model within one standard error of the best" * rule
         choices = (f"{listed(what)} by {criterion}" for criterion, what in chosen.items())
         yield f"{folds} chose {', and '.join(choices)}{sparsest}."
+    if job.is_multiblock:
+        yield from blocks.sparsity(job)
     if held := job.summary["performance"]:
         figures = [
             f"Q² = {decimal(held['q2'])}",
@@ -223,6 +253,8 @@ def _tuning(job: Finished) -> Iterator[str]:
             folds = f"{outer_folds(cv['folds'])} folds"
             how = f"Nested cross-validation, which repeated the tuning in each of {folds},"
         yield f"{how} gave {listed(figures)}."
+        if job.is_multiblock:
+            yield from blocks.performance(job)
 
 
 def _evidence(job: Finished) -> Iterator[str]:
@@ -233,7 +265,7 @@ def _evidence(job: Finished) -> Iterator[str]:
     if settings["permutations"]:
         p = p_in_words(job.summary["p_value"], settings["permutations"])
         yield (
-            f"The association between X and Y was tested with "
+            f"The association between {_related(job)} was tested with "
             f"{counted(settings['permutations'], 'permutation')}, using a statistic that does not "
             f"depend on the tuned settings ({p})."
         )
@@ -243,11 +275,23 @@ def _evidence(job: Finished) -> Iterator[str]:
         yield f"Samples with the same {settings['subject']} were kept together in resampling."
 
 
+def _related(job: Finished) -> str:
+    if job.is_multiblock:
+        return "the blocks" + " and the outcome" * bool(job.outcomes)
+    labelled = job.measured if job.has_named_blocks else BLOCKS
+    return listed(
+        job.block_label(each) if each in labelled else "the outcome" for each in job.sides
+    )
+
+
 def _tests(job: Finished) -> Iterator[str]:
     if not job.blocks_with("genes.csv"):
         return
     settings, what = job.settings, "gene" if _has_genes(job) else "feature"
     score = "the other block's cross-validated score"
+    if job.is_multiblock:
+        mean = "the mean cross-validated score of the other blocks that take part"
+        score = "the outcomes' cross-validated score" if job.outcomes else mean
     if len(job.outcomes) == 1:
         score = (
             "the outcome"
@@ -266,10 +310,13 @@ def _tests(job: Finished) -> Iterator[str]:
     rate = f"a false discovery rate of {100 * settings['fdr']:g}%"
     given = ", each given the earlier ones" * (len(job.components) > 1)
     yield f"In a test at the 5% level, {passing} passed{given}."
+    if job.is_multiblock:
+        yield from blocks.parts(job)
     if job.lists_are_tested:
+        which = "a block that took part" if job.is_multiblock else "a component that passed"
         yield (
-            f"For a component that passed, the {what}s at {rate} were listed; those also selected "
-            "form the signature."
+            f"For {which}, the {what}s at {rate} were listed; those also selected form the "
+            "signature."
         )
     else:
         yield f"The selected {what}s were listed; those confirmed at {rate} form the signature."

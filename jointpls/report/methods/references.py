@@ -4,6 +4,7 @@ GU, BROC = "Gu et al., 2021", "Broc et al., 2021"
 TRYGG, LE_CAO, LIQUET = "Trygg and Wold, 2003", "Lê Cao et al., 2008", "Liquet et al., 2016"
 BHATTACHARJEE, LEE = "Bhattacharjee et al., 2012", "Lee et al., 2013"
 BENJAMINI, WU = "Benjamini and Hochberg, 1995", "Wu and Smyth, 2012"
+SINGH, TENENHAUS, WOLPERT = "Singh et al., 2019", "Tenenhaus et al., 2014", "Wolpert, 1992"
 
 REFERENCES = {
     BENJAMINI: "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical "
@@ -25,8 +26,13 @@ REFERENCES = {
     "93:42-53. doi:10.1016/j.ajhg.2013.05.010",
     LIQUET: "Liquet B, Lafaye de Micheaux P, Hejblum BP, Thiébaut R (2016). Group and sparse group "
     "partial least square approaches applied in genomics context. Bioinformatics 32:35-42.",
+    SINGH: "Singh A, Shannon CP, Gautier B, et al. (2019). DIABLO: an integrative approach for "
+    "identifying key molecular drivers from multi-omics assays. Bioinformatics 35:3055-3062.",
+    TENENHAUS: "Tenenhaus A, Philippe C, Guillemot V, et al. (2014). Variable selection for "
+    "generalized canonical correlation analysis. Biostatistics 15:569-583.",
     TRYGG: "Trygg J, Wold S (2003). O2-PLS, a two-block (X-Y) latent variable regression (LVR) "
     "method with an integral OSC filter. Journal of Chemometrics 17:53-64. doi:10.1002/cem.775",
+    WOLPERT: "Wolpert DH (1992). Stacked generalization. Neural Networks 5:241-259.",
     WU: "Wu D, Smyth GK (2012). Camera: a competitive gene set test accounting for inter-gene "
     "correlation. Nucleic Acids Research 40:e133. doi:10.1093/nar/gks461",
 }

@@ -1,0 +1,1 @@
+"""The figures that only a job of three sides or more has."""

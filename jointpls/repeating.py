@@ -50,7 +50,7 @@ def request_again(earlier: Finished, folder: Path, changes: Mapping[str, Any]) -
             # Another layer or sheet would be other data, with nothing to show for it.
             if spec and own_changes[key] is not None:
                 holder |= {name: spec.sheet for name, each in reading.items() if each == "sheet"}
-        elif spec and spec.filename == OBS and has_new_data:
+        elif field == "samples" and spec and spec.filename == OBS and has_new_data:
             fields[field] = mudata
         else:
             place.holder[place.key] = _unchanged_file(earlier, place.path, folder)

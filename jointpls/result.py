@@ -24,7 +24,6 @@ from jointpls.repeating import request_again
 from jointpls.report.finished import Finished
 from jointpls.report.headline import headline
 from jointpls.report.text import summary_lines
-from jointpls.request.places import BLOCKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,8 +86,7 @@ class Result:
     @property
     def blocks(self) -> list[str]:
         """The names of its measured blocks, in the order of the request."""
-        settings = self.finished.settings
-        return list(settings.get("blocks") or (name for name in BLOCKS if settings[name]))
+        return self.finished.measured
 
     @property
     def tables(self) -> list[str]:

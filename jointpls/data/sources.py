@@ -217,7 +217,9 @@ def _own_copy(name: str, value: Any) -> Any:
         is_levels = name.endswith("_groups") and isinstance(value, list | tuple)
         return list(value) if is_levels else value
     if isinstance(value, Mapping):
-        return {key: _own_copy(key, each) for key, each in value.items()}
+        return {
+            key: _own_copy(key if key in NESTED_FIELDS else "", each) for key, each in value.items()
+        }
     if isinstance(value, list | tuple | range):
         return [_own_copy("", each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value

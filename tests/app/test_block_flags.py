@@ -19,7 +19,7 @@ PAIR = "--block a=a.csv --block b-2=b.csv"
 FIT = (
     f"{PAIR} --block c=run=3.csv --block-samples-in c=columns --block-groups a=genes.csv "
     "--block-keep a=3,2 --block-keep b-2=all --block-keep c=4 --samples sheet.csv --outcome grade "
-    "--link 0.5 --no-cv --bootstraps 0 --permutations 0"
+    "--method block_spls --link 0.5 --no-cv --bootstraps 0 --permutations 0"
 )
 
 
@@ -139,7 +139,7 @@ def test_a_fit_runs_again_with_changes_and_predicts():
 def test_one_blocks_candidates_leave_the_others_as_they_were():
     quick = "--method spls --components 1 --bootstraps 0 --permutations 0 --no-cv-performance"
     ran(f"{PAIR} {quick} --cv-folds 2 --cv-keep a=2,3 --cv-keep b-2=1,2", "fit")
-    cv = ran("--again fit --cv-keep a=4,5", "again").summary["settings"]["cv"]
+    cv = ran("--again fit --cv-keep a=4,5", "again").finished.request["cv"]
     assert (cv["keep"], cv["folds"]) == ({"a": [4, 5], "b-2": [1, 2]}, 2)
 
 

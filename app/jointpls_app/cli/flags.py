@@ -11,7 +11,7 @@ from typing import Any
 
 from jointpls.data.named_blocks import BLOCK_DATASETS, reading_keys, reading_options
 from jointpls.request.datasets import DatasetSpec
-from jointpls.request.places import DATASET_FIELDS, OTHER_KINDS
+from jointpls.request.places import BLOCK_FIELDS, DATASET_FIELDS, OTHER_KINDS
 from jointpls.request.spec import JobSpec
 from jointpls_app.cli.named import ByName
 from jointpls_app.cli.parser import Once
@@ -41,7 +41,8 @@ def flag(field: str) -> str:
 
 def with_flags(message: str) -> str:
     """A message with flags in place of named blocks' fields, which look nothing like them."""
-    return re.sub(r'(?<![\w"/.-])blocks\.[\w-]+\.[a-z_]+', lambda found: flag(found[0]), message)
+    field = rf'(?<![\w"/.-])blocks\.[\w-]+\.(?:{"|".join(BLOCK_FIELDS)})\b(?!\.\w)'
+    return re.sub(field, lambda found: flag(found[0]), message)
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:

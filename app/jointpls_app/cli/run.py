@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
             complain(f"Warning: {notice.message}")
         raise CommandError(with_flags(str(error))) from None
     for warning in result.warnings:
-        complain(f"Warning: {warning['message']}")
+        complain(f"Warning: {with_flags(warning['message'])}")
     _write(result, out, submission.paths)
     for line in summary_lines(result.summary):
         say(line)

@@ -17,11 +17,12 @@ Z = (X.iloc[:, :8] + np.random.default_rng(2).normal(size=(30, 8))).round(3).add
 # Each block lacks other samples.
 BLOCKS = {"cpg": X[3:], "glycan_2": Y[:-3], "Prot-1": Z.drop(Z.index[10:13])}
 QUICK = {"components": 2, "cv": False, "bootstraps": 0, "permutations": 0}
+SPARSE = {**QUICK, "method": "block_spls"}
 KEEPS = {"cpg_keep": 5, "glycan_2_keep": "all", "Prot-1_keep": [4, 2]}
 
 
 def fit(blocks=BLOCKS, analyse=jointpls.analyse, **fields):
-    return analyse(blocks=blocks, **{"outcome": "grade", **QUICK, **KEEPS, **fields})
+    return analyse(blocks=blocks, **{"outcome": "grade", **SPARSE, **KEEPS, **fields})
 
 
 def annotated(frame, obs=SHEET):
@@ -135,7 +136,7 @@ def test_a_mudata_gives_the_blocks_and_the_sheet(expected, multimodal):
     data = multimodal()
     result = fit(data)
     assert_same_fit(result, expected)
-    assert_same_fit(jointpls.analyse(data, outcome="grade", **QUICK, **KEEPS), expected)
+    assert_same_fit(jointpls.analyse(data, outcome="grade", **SPARSE, **KEEPS), expected)
     assert_same_fit(fit(dict(data.mod), samples=data), expected)
     assert_same_fit(result.rerun(blocks=data), expected)
     assert_frame_equal(
@@ -155,7 +156,7 @@ def test_a_modality_with_an_unsafe_name_can_be_renamed(multimodal):
 
 
 def test_x_and_y_with_an_outcome_are_blocks_of_those_names():
-    common = {"samples": SHEET, "outcome": "grade", **QUICK}
+    common = {"samples": SHEET, "outcome": "grade", **SPARSE}
     flat = jointpls.analyse(X[2:], Y, keep_x=5, keep_y="all", **common)
     named = jointpls.analyse(blocks={"x": X[2:], "y": Y}, x_keep=5, y_keep="all", **common)
     assert_same_tables(flat, named)
@@ -173,10 +174,11 @@ def test_two_named_blocks_give_the_numbers_of_x_and_y():
         named.predict(X.to_numpy()[:, 1:])
 
 
-def test_a_saved_model_predicts_from_whichever_blocks_there_are(expected, tmp_path):
+def test_a_saved_model_predicts_from_whichever_blocks_there_are(expected, files, tmp_path):
     expected.save(tmp_path / "fit")
     loaded = jointpls.load(tmp_path / "fit")
     assert_same_tables(loaded, expected)
+    assert_same_tables(loaded.rerun(files), expected)
     assert_same_tables(pickle.loads(pickle.dumps(expected)), expected)
     new = {"Prot-1": Z[:4], "glycan_2": Y[2:6]}
     predicted = loaded.predict(blocks=new)
@@ -190,7 +192,7 @@ def test_a_saved_model_predicts_from_whichever_blocks_there_are(expected, tmp_pa
 
 def test_names_that_look_like_values_stay_text(tmp_path):
     blocks = {name: {"data": each, "keep": 3} for name, each in {"1": X, "02": Y, "NA": Z}.items()}
-    result = jointpls.analyse(blocks=blocks, **QUICK)
+    result = jointpls.analyse(blocks=blocks, **SPARSE)
     result.save(tmp_path)
     assert_same_tables(loaded := jointpls.load(tmp_path), result)
     assert set(loaded.table("components")["block"]) == {"1", "02", "NA"}
@@ -225,9 +227,8 @@ def test_a_service_gives_the_same_numbers(service, expected):
         new = {"glycan_2": Y[:5], "cpg": {"data": X[3:8].T, "samples_in": "columns"}}
         for model in (served, served.id):
             there = client.analyse(blocks=new, model=model)
-            assert there.id
             assert_same_tables(there, served.predict(blocks=new), atol=1e-9)
-        assert not client.analyse(blocks=new, model=expected).id
+        assert_same_tables(client.analyse(blocks=new, model=expected), expected.predict(blocks=new))
 
 
 PAIR = {"a": X, "b": Y}

@@ -84,6 +84,8 @@ def _of_fit(job: Finished, block: str) -> Iterator[GeneList]:
             yield GeneList(component_title(component), "This block takes no part in it", [], 0, [])
             continue
         genes, summary = describe(job, block, component, names, share)
+        if len(names) and job.passes(component) and block not in job.sharing(component):
+            summary += ". The test finds no part of this block in the component"
         up = _up(job, block, component) if len(names) else ""
         if neither := len(names) - sum(copy.size for copy in copies[1:]):
             up += f" Neither up nor down, as the signs disagree: {neither:,}."

@@ -16,12 +16,13 @@ from jointpls.report.finished import Finished
 from jointpls.report.listings import listings
 from jointpls.report.lists import gene_lists
 from jointpls.report.queries import TableQuery
-from jointpls.report.wording import listed
+from jointpls.report.wording import FEW_BLOCKS, listed
 from jointpls.request.spec import MAX_BLOCKS
 
 TABLE_ROWS = 200
 MOST_CHOICES = 12
-# Of one figure: no more views are added past either, but each option gets a second choice.
+# Of one figure: no more views are added past either, but each option gets a second choice,
+# and each of a few blocks its own view.
 MOST_VIEWS, MOST_ROWS = 24, 12_000
 ROW_CELLS = 10  # A wider row counts as several.
 MOST_GENES = 300_000  # in all the lists to copy
@@ -86,7 +87,7 @@ def _requests(job: Finished, figure: Figure) -> Iterator[tuple[dict[str, str], b
     for turn in range(max(MOST_CHOICES, MAX_BLOCKS)):
         for name, each in others.items():
             if each[turn:]:
-                yield {name: each[turn]}, not turn
+                yield {name: each[turn]}, turn < (FEW_BLOCKS if name == "block" else 1)
     for count in range(2, len(others) + 1):
         for names in combinations(others, count):
             for values in product(*(others[name] for name in names)):

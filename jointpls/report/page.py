@@ -49,7 +49,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
 
     def contents(part: str) -> dict[str, list[Any]]:
         return {
-            "figures": [each for each in figures.PARTS.get(part, []) if each.name in drawn],
+            "figures": [each for each in figures.PARTS.get(part, []) if each in drawn.values()],
             "tables": [each for each in tables if each.part == part],
         }
 

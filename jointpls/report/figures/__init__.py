@@ -105,7 +105,7 @@ def entry(job: Finished, figure: Figure, chosen: Chosen) -> dict[str, Any]:
     return {
         "name": figure.name,
         "title": figure.title,
-        "reading": figure.reading,
+        "reading": figure.reading_for(job),
         "options": options,
     }
 

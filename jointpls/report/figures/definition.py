@@ -42,6 +42,10 @@ class Figure:
     options: Callable[[Finished], Iterable[Control]] = field(default=lambda _: ())
     wide: bool = False
     suits: Callable[[Finished], bool] = field(default=lambda _: True)
+    multiblock_reading: str = ""  # if `reading` speaks of two sides
+
+    def reading_for(self, job: Finished) -> str:
+        return self.multiblock_reading * job.is_multiblock or self.reading
 
     def applies_to(self, job: Finished) -> bool:
         paths = (path.format(block) for path in self.needs for block in job.measured)

@@ -198,7 +198,8 @@ def _circle(job: Finished, chosen: Chosen) -> Drawing:
         square = {"constrain": "domain", "showgrid": False}
         y_axis = y_axes[0] | square | {"scaleanchor": "x"}
         layout, note = style.layout(x_axis | square, y_axis, shapes=rings, height=440), ""
-    note += " Shows up to 100 selected features for each component and side."
+    side = "block" if job.is_multiblock else "side"
+    note += f" Shows up to 100 selected features for each component and {side}."
     return Drawing(traces, layout, pa.concat_tables(parts), note.strip())
 
 
@@ -210,6 +211,8 @@ VARIANCE = Figure(
     _variance,
     ["edges.csv"],
     wide=True,
+    multiblock_reading="Joint variation follows the model's components. Orthogonal variation is a "
+    "pattern of one block alone, such as a batch effect. The residual is all the rest.",
 )
 HEAT_MAP = Figure(
     "heat_map",
@@ -219,6 +222,8 @@ HEAT_MAP = Figure(
     _heat_map,
     ["edges.csv"],
     _heat_map_options,
+    multiblock_reading="Each cell is the correlation of two selected features of different blocks. "
+    "Red pairs rise together; in blue pairs, one falls as the other rises.",
 )
 CIRCLE = Figure(
     "correlation_circle",

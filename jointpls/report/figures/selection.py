@@ -194,6 +194,8 @@ GROUPS = Figure(
     _groups,
     ["{}_groups.csv"],
     _group_options,
+    multiblock_reading="Importance is how strongly a group's features follow what their block is "
+    "linked to, allowing for the group's size. The model selects from the top down.",
 )
 RATES = Figure(
     "selection_rates",

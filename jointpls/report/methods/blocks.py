@@ -109,12 +109,15 @@ def parts(job: Finished) -> Iterator[str]:
     if not job.outcomes:
         test = "its cross-validated score followed the others'"
     yield f"A block was held to take part in a component if {test}, in a test at the same level."
-    shared = []
+    numbers: dict[tuple[str, ...], list[str]] = {}
     for number, component in enumerate(job.components, start=1):
-        if sharing := job.sharing(component):
-            who = listed(map(job.block_label, sharing), MAX_BLOCKS)
-            if len(sharing) == len(job.measured) > 2:
-                who = f"all {counted(len(sharing), 'block')}"
-            shared.append(f"{who} took part in component {number}")
+        if sharing := tuple(job.sharing(component)):
+            numbers.setdefault(sharing, []).append(str(number))
+    shared = []
+    for sharing, own in numbers.items():
+        who = listed(map(job.block_label, sharing), MAX_BLOCKS)
+        if len(sharing) == len(job.measured) > 2:
+            who = f"all {counted(len(sharing), 'block')}"
+        shared.append(f"{who} took part in component{'s' * (len(own) > 1)} {listed(own, 50)}")
     if shared:
         yield f"By that test, {'; '.join(shared)}."

@@ -15,11 +15,12 @@ Edge = Mapping[str, Any]  # a row of network.csv
 Node = tuple[str, str]  # its block and its feature
 
 # As many names as fit around the circle on a phone.
-MOST_NODES, LONGEST_NAME, NAME_ROOM = 36, 15, 92
+MOST_NODES, LONGEST_NAME = 36, 14
+MOST_EDGES = 70
 BLOCK_GAP = 0.7  # in steps from one node to the next
 # From each of these correlations up, a line has this width and opacity.
 STRENGTHS = {0.0: (0.8, 0.45), 0.5: (1.6, 0.55), 0.7: (2.8, 0.65), 0.85: (4.2, 0.75)}
-SIGNS = {1: ("Rise together", "#b2182b", "solid"), -1: ("Move apart", "#2166ac", "dash")}
+SIGNS = {1: ("", "#b2182b", "solid"), -1: ("\N{MINUS SIGN}", "#2166ac", "6px,3px")}
 CURVE_POINTS = 13
 
 
@@ -32,19 +33,23 @@ def _network(job: Finished, chosen: Chosen) -> Drawing:
     if not len(table):
         return Drawing([], style.empty_layout("No two features are strongly linked."), table)
     every = table.to_pylist()
-    nodes = _leading(every)
-    rows = [row for row, edge in enumerate(every) if set(_ends(edge)) <= set(nodes)]
+    rows = _leading(every)
     edges = [every[row] for row in rows]
+    nodes = list(dict.fromkeys(node for edge in edges for node in _ends(edge)))
     nodes.sort(key=lambda node: job.sides.index(node[0]))
     angles = _angles(nodes)
     traces = [*_lines(edges, angles), *_nodes(job, edges, angles)]
-    hidden = {"visible": False, "range": [-1.06, 1.06], "constrain": "domain"}
+    room = 14 + 6 * min(LONGEST_NAME, max(len(feature) for _, feature in nodes))  # pixels
+    hidden = {"visible": False, "range": [-1.02, 1.02], "constrain": "domain"}
+    # A blank title keeps the legend clear of the names, which a margin would not.
+    below = style.axis(showgrid=False, zeroline=False, showticklabels=False, visible=True)
+    below["title"] = {"text": "\N{NO-BREAK SPACE}", "standoff": room - 16}
     layout = style.layout(
-        hidden,
+        hidden | below,
         hidden | {"scaleanchor": "x"},
         annotations=[_name(feature, angle) for (_, feature), angle in angles.items()],
-        margin={"l": NAME_ROOM, "r": NAME_ROOM, "t": NAME_ROOM, "b": NAME_ROOM},
-        height=640,
+        margin={"l": room, "r": room, "t": room, "b": 8},
+        height=700,
         showlegend=True,
     )
     layout["legend"]["itemsizing"] = "trace"
@@ -52,23 +57,24 @@ def _network(job: Finished, chosen: Chosen) -> Drawing:
     note = f"The correlations drawn run from {min(sizes):.2f} to {max(sizes):.2f} in size."
     if len(edges) < len(every):
         note += (
-            f" Shows {len(edges):,} of the {len(every):,} links in network.csv: those among the "
-            f"{len(nodes)} features with the strongest, taken from each pair of blocks in turn."
+            f" Shows {len(edges):,} of this component's {len(every):,} links in network.csv: the "
+            "strongest of each pair of blocks in turn."
         )
     return Drawing(traces, layout, table.take(rows), note)
 
 
-def _leading(edges: Sequence[Edge]) -> list[Node]:
-    """The ends of the first `edges`, from each pair of blocks in turn so that none is left out."""
+def _leading(edges: Sequence[Edge]) -> list[int]:
+    """The places of the first `edges`, taken from each pair of blocks in turn."""
     seen, turns = Counter[tuple[str, str]](), []
     for edge in edges:
         turns.append(seen[pair := (edge["source_block"], edge["target_block"])])
         seen[pair] += 1
-    nodes: dict[Node, None] = {}
-    for row in np.argsort(turns, kind="stable"):
-        if len(more := nodes | dict.fromkeys(_ends(edges[row]))) <= MOST_NODES:
+    nodes, rows = set[Node](), list[int]()
+    for row in np.argsort(turns, kind="stable").tolist():
+        if len(more := nodes.union(_ends(edges[row]))) <= MOST_NODES and len(rows) < MOST_EDGES:
             nodes = more
-    return list(nodes)
+            rows.append(row)
+    return sorted(rows)
 
 
 def _angles(nodes: Sequence[Node]) -> dict[Node, float]:
@@ -82,7 +88,7 @@ def _lines(edges: Sequence[Edge], angles: Mapping[Node, float]) -> Iterator[Plot
     """A trace for each sign and strength, the weakest beneath."""
     along = np.linspace(0, 1, CURVE_POINTS)
     for low, high in pairwise([*STRENGTHS, np.inf]):
-        for sign, (word, colour, dash) in SIGNS.items():
+        for sign, (minus, colour, dash) in SIGNS.items():
             own = [edge for edge in edges if low <= sign * edge["correlation"] < high]
             path, labels = list[complex](), list[str]()
             for edge in own:
@@ -95,13 +101,13 @@ def _lines(edges: Sequence[Edge], angles: Mapping[Node, float]) -> Iterator[Plot
                 labels += [f"{ends}<br>Correlation {edge['correlation']:.2f}"] * (CURVE_POINTS + 1)
             if own:
                 width, opacity = STRENGTHS[low]
-                size = f"under {high:g}" if not low else f"{low:g} to {min(high, 1):g}"
+                size = f"{minus * bool(low)}{low:g} to {minus}{min(high, 1):g}"
                 yield style.points(
                     np.real(path),
                     np.imag(path),
                     labels,
                     mode="lines",
-                    name=f"{word}, {size}",
+                    name=f"r = {size}",
                     line={"color": colour, "width": width, "dash": dash, "shape": "spline"},
                     opacity=opacity,
                     legendrank=2000 - sign,

@@ -79,7 +79,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
             "ygap": 2,
             "text": words,
             "texttemplate": "%{text}" * (len(titles) <= MOST_LABELLED),
-            "textfont": {"size": 12},
+            "textfont": {"size": 12, "color": style.INK},
             "hovertext": [
                 [f"{name}<br>{title}" for title in titles] for name in style.texts(names)
             ],
@@ -97,7 +97,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
         ),
         cells(
             takes_part,
-            colorscale=[[0, "#d6eaf6"], [1, style.BLUE]],
+            colorscale=[[0, "#dcedf8"], [1, "#4ba3d8"]],
             colorbar=style.colour_bar("") | {"tickformat": ".0%", "len": 1},
             hovertemplate="%{hovertext}<br>%{z:.1%}<extra></extra>",
         ),
@@ -112,8 +112,6 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
 def _performance_options(job: Finished) -> list[Control]:
     held = _measures(job.summary["performance"])
     offered = {name: label for name, (label, _) in MEASURES.items() if held[name] is not None}
-    if not job.outcomes:  # A few features seldom predict much of a whole block.
-        offered = dict(reversed(offered.items()))
     return [Control("column", "Measure", offered)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from string import ascii_uppercase
 from typing import NamedTuple
 
 import numpy as np
@@ -116,10 +117,10 @@ def _grid(
     job: Finished, panels: Sequence[Panel], scores: dict[str, Numbers], *, is_triangle: bool
 ) -> Plotly:
     rows, columns = (1 + max(panel[place] for panel in panels) for place in (2, 3))
-    reach = 1.1 * max(float(np.nanmax(np.abs(own))) for own in scores.values())
-    longest = (40, 20, 14, 11)[columns - 1]
+    ranges = {name: [np.nanmin(own) - 0.4, np.nanmax(own) + 0.4] for name, own in scores.items()}
+    longest = (40, 20, 13, 10)[columns - 1]
     heading = 0 if is_triangle else 0.16 / rows
-    frame = {"range": [-reach, reach], "showgrid": False, "showticklabels": columns == 1}
+    frame = {"showgrid": False, "showticklabels": columns == 1}
     frame |= {"showline": True, "mirror": True, "linecolor": style.FAINT}
     axes: Plotly = {}
     labels = []
@@ -130,16 +131,18 @@ def _grid(
             x_title * (is_triangle and row == rows - 1),
             domain=[column / columns, (column + 1) / columns - PANEL_GAP],
             anchor=y,
+            range=style.numbers(ranges[across]),
             **frame,
         )
         axes[f"yaxis{_suffix(number)}"] = style.axis(
             y_title * (is_triangle and not column),
             domain=[1 - (row + 1) / rows, 1 - row / rows - max(heading, PANEL_GAP)],
             anchor=x,
+            range=style.numbers(ranges[up]),
             **frame,
         )
         corner = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left"}
-        corner |= {"showarrow": False, "font": {"size": 11}}
+        corner |= {"showarrow": False, "font": {"size": 11 if columns < COLUMNS else 10}}
         if not np.isnan(r := _correlation(scores[across], scores[up])):
             labels.append(corner | {"text": f"r = {decimal(r)}", "yanchor": "top"})
         if not is_triangle:
@@ -163,15 +166,20 @@ def _overview(job: Finished, scores: dict[str, Numbers], note: str) -> Drawing:
         "zmin": -1,
         "zmax": 1,
         "colorscale": style.DIVERGING,
-        "colorbar": style.colour_bar("Correlation"),
+        "colorbar": style.colour_bar(""),
         "xgap": 1,
         "ygap": 1,
         "hoverongaps": False,
         "hovertext": [[f"{row}<br>{column}" for column in safe] for row in safe],
         "hovertemplate": "%{hovertext}<br>Correlation %{z:.2f}<extra></extra>",
     }
-    x = style.named_axis(titles, downwards=False, tickangle=-90, ticktext=style.texts(titles, 20))
-    layout = style.layout(x, style.named_axis(titles), height=160 + style.ROW_HEIGHT * len(names))
+    letters = list(ascii_uppercase[: len(names)])
+    labels = [
+        f"{style.text(title, 14)} ({own})" for title, own in zip(titles, letters, strict=True)
+    ]
+    x = style.named_axis(letters, downwards=False, tickangle=0)
+    y = style.named_axis(titles, ticktext=labels)
+    layout = style.layout(x, y, height=60 + style.ROW_HEIGHT * len(names))
     columns = {"block": first, "against": second}
     table = pa.table({key: pa.array(names).take(rows) for key, rows in columns.items()})
     table = table.append_column("correlation", pa.array(found, from_pandas=True))

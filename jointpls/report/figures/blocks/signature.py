@@ -16,8 +16,8 @@ from jointpls.report.finished import Finished
 MOST_SAMPLES = 400
 REACH = 3  # standard deviations
 LONGEST_NAME = 18
-# Heights in pixels: of a feature, of the tree, and of the bar of the sheet's column.
-ROW, TREE, BAR, GAP = 12, 56, 16, 4
+# Heights in pixels: of a feature, the tree, the bar of the sheet's column, a gap and the key.
+ROW, TREE, BAR, GAP, KEY = 12, 56, 16, 4, 64
 HEADING_ROWS = 2
 UNMEASURED = "#c3c9d0"
 
@@ -57,7 +57,7 @@ def _signature(job: Finished, chosen: Chosen) -> Drawing:
         "zmin": -REACH,
         "zmax": REACH,
         "colorscale": style.DIVERGING,
-        "colorbar": _key("Standard deviations", 1),
+        "colorbar": _key("SDs", 1),
         "hoverongaps": False,
         "hovertemplate": "%{x}<br>%{y}<br>%{z}<extra></extra>",
     }
@@ -97,10 +97,22 @@ def _clustered(values: Numbers) -> tuple[NDArray[np.intp], str]:
     return order, "".join(path)
 
 
-def _key(title: str, place: int) -> Plotly:
-    """A colour bar, the first or the second from the top."""
-    size = {"lenmode": "pixels", "len": 150, "y": 1, "yanchor": "top", "ypad": 0}
-    return style.colour_bar(title) | size | ({} if place == 1 else {"y": 0, "yanchor": "bottom"})
+def _key(title: str, side: int) -> Plotly:
+    """A colour bar above the figure, where it takes no width: on the left (0) or the right (1)."""
+    return {
+        "title": {"text": style.text(title, 16), "side": "top", "font": {"size": 11}},
+        "orientation": "h",
+        "x": side,
+        "xanchor": "right" if side else "left",
+        "y": 1,
+        "yanchor": "bottom",
+        "len": 0.5,
+        "xpad": 4,
+        "thickness": 8,
+        "outlinewidth": 0,
+        "tickfont": {"size": 10},
+        "tickangle": 0,
+    }
 
 
 def _bar(cloud: Cloud, ids: list[str]) -> Iterator[Plotly]:
@@ -113,7 +125,7 @@ def _bar(cloud: Cloud, ids: list[str]) -> Iterator[Plotly]:
             "x": ids,
             "z": [style.numbers(colouring.values)],
             "colorscale": "Viridis",
-            "colorbar": _key(colouring.name, 2),
+            "colorbar": _key(colouring.name, 0),
             "hoverongaps": False,
             "hovertemplate": "%{x}<br>%{z}<extra></extra>",
         }
@@ -159,7 +171,7 @@ def _layout(
     line = {"color": style.MUTED, "width": 0.7}
     shapes.append({"type": "path", "path": tree, "xref": "x", "yref": "y3", "line": line})
     labels = [
-        {"text": style.text(title, 36), "font": {"size": 12, "weight": 700}, "showarrow": False}
+        {"text": style.text(title, 28), "font": {"size": 12, "weight": 700}, "showarrow": False}
         | {"xref": "paper", "x": 0, "xanchor": "left", "borderpad": 0}
         | {"yref": "y2", "y": row + HEADING_ROWS - 0.5, "yanchor": "bottom"}
         for row, title in headings.items()
@@ -176,7 +188,8 @@ def _layout(
         yaxis3={"visible": False, "range": [0, 1.02], "domain": [foot_of_tree, 1]},
         shapes=shapes,
         annotations=labels,
-        height=total + 24,
+        margin={"l": 8, "r": 8, "t": KEY, "b": 8},
+        height=total + KEY + 8,
         showlegend=bool(cloud.colouring and cloud.colouring.classes),
     )
 
@@ -185,8 +198,8 @@ SIGNATURE = Figure(
     "signature",
     "Heat map of the signature",
     "Each column is a sample, and each row one of the features that weigh most, under its block's "
-    "name. Red is above the feature's average and blue below. Samples that are alike are put "
-    "together, as the tree shows, and so are the features of each block.",
+    "name. Red is above the feature's average and blue below, in standard deviations (SDs). "
+    "Samples that are alike are put together, as the tree shows, and so are each block's features.",
     _signature,
     ["signature.csv"],
     lambda job: [colour_option(job)],

@@ -1,0 +1,159 @@
+"""Fits of several blocks, against planted truth and under the null."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jointpls
+from benchmarks.validation import block_designs
+from benchmarks.validation.block_designs import complete_only
+from benchmarks.validation.blocks import correlations, recovery, scores_of
+from benchmarks.validation.designs import Draw, two_signals_in_genes
+from benchmarks.validation.jobs import analyse
+from benchmarks.validation.lists import LISTS_ONLY
+
+
+def frames(lab):
+    ids = [f"s{number}" for number in range(len(lab.x))]
+    blocks = {
+        name: pd.DataFrame(own, ids).add_prefix(name).dropna(how="all")
+        for name, own in lab.blocks.items()
+    }
+    return blocks, pd.DataFrame(lab.sheet, ids)
+
+
+def by_sample(result, table):
+    return result.table(table).set_index("sample").sort_index()
+
+
+@pytest.mark.parametrize(
+    "design",
+    [block_designs.all_and_some, block_designs.three_classes, block_designs.studies_and_gaps],
+)
+def test_the_lists_keep_their_error_rate_and_gain_from_incomplete_samples(design):
+    truths = [design(Draw(seed)) for seed in range(100, 104)]
+    false_share, recall, scores, sharing = np.mean(list(map(recovery, truths)), axis=0)
+    assert false_share < 0.1
+    assert min(recall, scores, sharing) >= 0.8
+    assert recall > np.mean([recovery(complete_only(own)).recall for own in truths]) + 0.05
+
+
+@pytest.mark.parametrize("design", [block_designs.all_and_some, block_designs.three_classes])
+def test_blocks_that_share_nothing_seldom_give_a_list(design):
+    answers = [analyse(design(Draw(seed, strength=0)).lab, **LISTS_ONLY) for seed in range(12)]
+    assert sum(any(any(own.listed(name)) for name in "xyz") for own in answers) <= 2
+
+
+def test_a_block_that_takes_no_part_has_no_loadings_scores_or_lists():
+    answer = analyse(block_designs.separate_pairs(Draw(1)).lab, **LISTS_ONLY)
+    assert sorted(own["blocks"] for own in answer.summary["components"]) == [["x", "y"], ["z", "a"]]
+    assert not any(answer.listed("b"))
+    for table in ("b_loadings.csv", "b_scores.csv"):
+        assert not np.any([own.to_numpy() for own in answer.tables[table].columns[1:]])
+
+
+@pytest.mark.parametrize("method", [None, "block_o2pls"])
+def test_the_signal_that_the_outcome_follows_comes_before_a_stronger_one(method):
+    truth = block_designs.two_blocks_and_a_trait(Draw(100))
+    answer = analyse(truth.lab, **LISTS_ONLY, method=method)
+    assert correlations(truth, scores_of(answer, 150))[0, 0] > 0.85
+    unguided = analyse(replace(truth.lab, request={}, sheet={}), **LISTS_ONLY)
+    planted = set(truth.signals[0].genes["x"])
+    assert len(answer.listed("x")[0] & planted) > 20 > 4 * len(unguided.listed("x")[0] & planted)
+
+
+@pytest.mark.parametrize(
+    ("method", "today"),
+    [("block_o2pls", {}), ("block_spls", {"method": "gpls", "mode": "canonical"})],
+)
+def test_two_blocks_without_an_outcome_give_the_answers_of_the_two_block_methods(method, today):
+    lab = two_signals_in_genes(Draw(0)).lab
+    ours, theirs = analyse(lab, **LISTS_ONLY, method=method), analyse(lab, **LISTS_ONLY, **today)
+    for table in ("x_loadings.csv", "y_scores.csv", "x_genes.csv"):
+        assert ours.tables[table].equals(theirs.tables[table])
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    blocks, sheet = frames(block_designs.three_classes(Draw(2)).lab)
+    mixed = {name: own.sample(frac=1, random_state=len(own)) for name, own in blocks.items()}
+    first, second = (
+        jointpls.analyse(blocks=own, samples=sheet, outcome="group", bootstraps=5, permutations=0)
+        for own in (blocks, mixed)
+    )
+    assert first.summary["performance"]["q2"] == pytest.approx(second.summary["performance"]["q2"])
+    pd.testing.assert_frame_equal(first.table("y_loadings"), second.table("y_loadings"), atol=1e-6)
+
+
+def test_each_block_has_its_own_levels_preparation_and_enrichment():
+    truth = block_designs.visits_in_genes(Draw(0))
+    blocks, sheet = frames(truth.lab)
+    genes = pd.Series([f"g{gene}" for gene in truth.lab.genes], blocks["x"].columns)
+    pathways = pd.Series({f"g{gene}": f"p{gene // 10}" for gene in range(200)})
+    planted = [f"z{feature}" for feature in truth.signals[0].genes["z"]]
+    result = jointpls.analyse(
+        blocks={
+            "x": {"data": blocks["x"], "groups": [genes, pathways]},
+            "y": blocks["y"],
+            "z": {"data": 2 ** (blocks["z"] + 10), "prepare": [{"step": "log"}]},
+        },
+        samples=sheet,
+        gene_sets={"planted": planted, "others": list(blocks["z"].columns.drop(planted)[:20])},
+        **truth.lab.request | LISTS_ONLY | {"bootstraps": 10},
+    )
+    assert {f"g{gene}" for gene in truth.signals[0].genes["x"]} <= set(result.genes("x", 1))
+    assert len(set(planted) & set(result.genes("z", 1))) >= 7
+    assert result.table("x_outer_groups")["selected"].any()
+    assert result.table("enrichment").query("q < 0.01")[["block", "set"]].to_numpy().tolist() == [
+        ["z", "planted"]
+    ]
+
+
+@pytest.mark.parametrize("method", ["block_spls", "block_o2pls"])
+def test_predictions_repeat_the_fits_scores_and_follow_the_coefficients(method):
+    blocks, sheet = frames(block_designs.three_classes(Draw(3)).lab)
+    sheet["age"] = np.random.default_rng(0).standard_normal(len(sheet))
+    fields = {"samples": sheet, "outcome": "group", "covariates": ["age"], "method": method}
+    result = jointpls.analyse(blocks=blocks, **fields, **LISTS_ONLY)
+    predicted = result.predict(blocks=blocks, samples=sheet)
+    for table in ("x_scores", "z_scores", "scores"):
+        pd.testing.assert_frame_equal(
+            by_sample(predicted, table), by_sample(result, table), atol=1e-6
+        )
+    values = pd.concat([*blocks.values(), sheet["age"]], axis=1, join="inner")
+    values["(intercept)"] = 1.0
+    terms = result.table("coefficients").set_index("term")
+    odds = np.exp(
+        (values[terms.index] - terms["mean"]) / terms["scale"] @ terms.filter(like="group=")
+    )
+    chances = by_sample(predicted, "predictions").loc[values.index, odds.columns]
+    np.testing.assert_allclose(odds.div(odds.sum(axis=1), axis=0), chances, atol=1e-6)
+
+
+def test_held_out_performance_says_what_each_block_adds_and_is_chance_on_noise():
+    design, quick = (
+        block_designs.classes_beside_a_stronger_signal,
+        {"bootstraps": 0, "permutations": 0},
+    )
+    together = analyse(design(Draw(0)).lab, **quick).summary["performance"]
+    alone = together["blocks"]
+    assert (
+        max(together["error_rate"], alone["x"]["error_rate"]) < 0.1 < 0.3 < alone["z"]["error_rate"]
+    )
+    noise = [
+        analyse(design(Draw(seed, 0)).lab, **quick).summary["performance"] for seed in range(4)
+    ]
+    assert np.mean([own["auc"] for own in noise]) == pytest.approx(0.5, abs=0.08)
+    assert np.mean([own["q2"] for own in noise]) < 0.02
+
+
+def test_three_assays_of_tumours_predict_the_subtype_of_samples_without_protein(shared):
+    folder, names = shared / "data/breast_tcga", ("mrna", "mirna", "protein")
+    blocks = {name: folder / f"{name}.csv" for name in names}
+    result = jointpls.analyse(blocks=blocks, samples=folder / "samples.csv", outcome="subtype")
+    new = result.predict(blocks={name: folder / f"test_{name}.csv" for name in names[:2]})
+    truth = pd.read_csv(folder / "test_samples.csv", index_col=0)["subtype"]
+    wrong = by_sample(new, "predictions")["subtype"][truth.index] != truth
+    assert len(wrong) == 70
+    assert wrong.sum() <= 4

@@ -170,7 +170,7 @@ def half_absent(draw: Draw) -> BlockTruth:
 
 
 def in_breast_tumours(data: Path, draw: Draw) -> BlockTruth:
-    """Each assay's samples are shuffled apart, which leaves its own structure and nothing shared."""
+    """Each assay's samples are shuffled apart, which leaves only its own structure."""
     blocks = (read_matrix(data / f"breast_tcga/{own}.csv") for own in ("mrna", "mirna", "protein"))
     scaled = (draw.rng.permutation((own - own.mean(axis=0)) / own.std(axis=0)) for own in blocks)
     assays = Assays(draw, dict(zip(NAMES, scaled, strict=False)))

@@ -67,3 +67,18 @@ def test_opposite_effects_are_found_by_the_methods_that_allow_for_them(service, 
     own = [row for row in table(out / "tests/asset.csv") if row["feature"] in snps]
     assert sum(float(row["q_two_sided"]) < 0.05 for row in own) > len(snps) / 2
     assert not any(float(row["q_fixed"]) < 0.05 for row in own)
+
+
+def test_three_assays_give_the_outcomes_signal_all_that_they_share_and_a_prediction(tmp_path):
+    for words in commands("tutorial-blocks.md"):
+        done = jointpls(*words, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+    out = tmp_path / "results"
+    loadings = table(out / "assays/true_block1_loadings.csv")
+    planted = {row["feature"] for row in loadings if float(row["signal2"])}
+    listed = set((out / "guided/gene_lists/rna_comp1.txt").read_text().split())
+    assert len(planted & listed) >= 0.9 * len(planted | listed)
+    parts = table(out / "shared/components.csv")
+    apart = [(row["component"], row["block"]) for row in parts if row["takes_part"] == "false"]
+    assert (len(parts), apart) == (9, [("comp3", "protein")])
+    assert len(table(out / "predicted/predictions.csv")) == 120

@@ -82,16 +82,16 @@ def writables(
     blocks: Collection[str],
     *,
     may_lack_blocks: bool,
-    needs_sheet: bool,
+    predicts: bool,
 ) -> dict[str, Any]:
     """`contents`, by their places, with all but paths made writable. An AnnData adds its sheet.
 
     Their `options` move into the writables. `roles` are the sheet's columns that the request names.
     If a sample `may_lack_blocks`, the blocks' sheets are united. One that may still lack samples
-    would have them left out, so it is added only if the request `needs_sheet`.
+    would have them left out, so it is added only for `roles`, or for a model that `predicts`.
     """
     if is_mudata(contents.get(_SHEET)):
-        contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles)}
+        contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles, keeps_copies=predicts)}
         options[_SHEET]["filename"] = OBS
         if contents[_SHEET].empty:
             del contents[_SHEET]
@@ -112,7 +112,7 @@ def writables(
         fullest = max(filled, key=lambda sheet: sheet.columns.isin(roles).sum())
         obs = united(sheets, roles) if may_lack_blocks else fullest
         has_all = all(place in rows and rows[place].is_among(obs.index) for place in blocks)
-        if needs_sheet or has_all or not may_lack_blocks:
+        if roles or predicts or has_all or not may_lack_blocks:
             rows[_SHEET] = _Rows(_SHEET, obs, obs.columns, {"filename": OBS}, list(obs.index))
     files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
     for place, content in held.items():
@@ -167,11 +167,13 @@ def _rows(place: str, content: Any, options: Options) -> _Rows:
 
 
 def _frame(place: str, content: Any) -> pd.DataFrame:
+    if place == "x" and isinstance(content, Mapping | list | tuple):
+        parts = content.values() if isinstance(content, Mapping) else content
+        if any(len(getattr(each, "shape", ())) > 1 for each in parts):
+            raise refusal(place, 'holds several matrices. Give it as blocks={"NAME": matrix, ...}.')
     if isinstance(content, pd.Series):
         content = content.to_frame(place if content.name is None else content.name)
     elif isinstance(content, Mapping):
-        if place == "x" and any(len(getattr(each, "shape", ())) > 1 for each in content.values()):
-            raise refusal(place, "is a dict of several matrices. Give it as blocks=...")
         try:
             content = pd.DataFrame(dict(content))
         except ValueError:

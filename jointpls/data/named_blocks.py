@@ -55,6 +55,10 @@ def with_blocks(given: Mapping[str, Any], earlier: Iterable[str] = ()) -> dict[s
     if is_mudata(fields.get("x")) and fields.get("blocks") is None:
         fields["blocks"] = fields.pop("x")
     blocks = {} if fields.get("blocks") is None else _by_name(fields["blocks"])
+    if is_mudata(fields.get("blocks")) and fields.get("model") is not None:
+        # The samples that are to be predicted may all lack a modality.
+        held = fields["blocks"].mod
+        blocks = {name: own for name, own in blocks.items() if held[name].n_obs} or blocks
     for name in (*blocks, *earlier):
         for key in BLOCK_KEYS[1:]:
             if (field := f"{name}_{key}") in fields:

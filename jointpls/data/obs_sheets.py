@@ -1,6 +1,6 @@
 """The sample sheet that AnnData and MuData bring with them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,31 @@ def finite(obs: pd.DataFrame, roles: Collection[str]) -> pd.DataFrame:
     return obs.drop(columns=infinite.difference(list(roles)))
 
 
-def mudata_sheet(data: Any, roles: Collection[str]) -> pd.DataFrame:
+def mudata_sheet(data: Any, roles: Collection[str], *, keeps_copies: bool) -> pd.DataFrame:
     """Its `obs`, and the columns that only its modalities have."""
     own = {
         name: each.obs.drop(columns=data.obs.columns, errors="ignore")
         for name, each in data.mod.items()
     }
     sheet = united({"": data.obs, **own}, roles)
+    if not keeps_copies and sheet.columns.is_unique and sheet.index.is_unique:
+        sheet = sheet.drop(columns=list(_copies(data, sheet, roles)))
     if sheet.index.equals(data.obs_names):
         sheet = sheet.set_axis(obs_index(data))
     return finite(sheet, roles)
+
+
+def _copies(data: Any, sheet: pd.DataFrame, roles: Collection[str]) -> Iterator[str]:
+    """MuData repeats a modality's `age` as `rna:age`, which a component would seem to follow."""
+    for column in sheet.columns:
+        pulled = [each for name in data.mod if (each := f"{name}:{column}") in sheet]
+        given = [sheet[each].dropna() for each in pulled]
+        if all(texts(each) == texts(sheet.loc[each.index, column]) for each in given):
+            alike = [column, *pulled]
+            needed = [each for each in alike if each in roles] or [column]
+            yield from (each for each in alike if each not in needed)
+        elif column not in data.obs and column not in roles:
+            yield column  # Each assay has its own, such as a depth.
 
 
 def united(sheets: Mapping[str, pd.DataFrame], roles: Collection[str]) -> pd.DataFrame:

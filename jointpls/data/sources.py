@@ -137,7 +137,7 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
         contents = writables(
             *(contents, options, roles, blocks),
             may_lack_blocks=len(blocks) + ("outcome" in fields or predicts) > 2,
-            needs_sheet=bool(roles) or predicts,
+            predicts=predicts,
         )
         if "samples" in contents:
             fields.setdefault("samples", "samples")

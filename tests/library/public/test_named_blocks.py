@@ -150,6 +150,21 @@ def test_a_mudata_may_keep_its_sheet_in_its_modalities_or_have_none(expected, mu
     assert_same_fit(fit(multimodal(shared=SHEET[[]]), outcome=None), fit(outcome=None))
 
 
+@pytest.mark.parametrize("outcome", ["grade", "cpg:grade"])
+def test_the_copies_that_mudata_makes_of_a_column_are_one_column(outcome):
+    data = Modalities({name: annotated(frame, SHEET[["grade"]]) for name, frame in BLOCKS.items()})
+    for depth, (name, each) in enumerate(data.mod.items()):
+        each.obs["depth"] = depth
+        data.obs = data.obs.join(each.obs.add_prefix(f"{name}:"))
+    columns = fit(data, outcome=outcome).table("samples").columns
+    assert set(columns) == {"sample", outcome, *(f"{name}:depth" for name in BLOCKS)}
+
+
+def test_new_samples_may_all_lack_a_modality(expected):
+    data = Modalities({"cpg": annotated(X[:0]), "glycan_2": annotated(Y[:3])})
+    assert_same_tables(expected.predict(data), expected.predict(blocks={"glycan_2": Y[:3]}))
+
+
 def test_a_modality_with_an_unsafe_name_can_be_renamed(multimodal):
     with pytest.raises(InputError, match="To rename a modality"):
         jointpls.analyse(multimodal({"gene expression": X, "b": Y}))
@@ -237,6 +252,7 @@ MISTAKES = {
     "must give each block a name": {"blocks": [X, Y]},
     "or be a MuData": {"blocks": X},
     "Give it as blocks": {"x": PAIR},
+    "holds several matrices": {"x": [X, Y]},
     "x is required": {},
     "a second block": {"blocks": {"a": X}},
     '"../a" cannot name a block': {"blocks": {"../a": X, "b": Y}},

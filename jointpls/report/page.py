@@ -39,9 +39,6 @@ PARTS = {
         "The evidence behind the verdict, and how the settings were chosen.",
     ),
 }
-MULTIBLOCK_PARTS = {
-    "links": ("Links between features", "Which features go together across the blocks.")
-}
 
 
 def section(job: Finished, *, offline: bool = False) -> Markup:
@@ -55,7 +52,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
 
     parts = [
         {"name": name, "title": title, "lead": lead, **found}
-        for name, (title, lead) in (PARTS | (MULTIBLOCK_PARTS if job.is_multiblock else {})).items()
+        for name, (title, lead) in _parts(job).items()
         if any((found := contents(name)).values())
     ]
     paragraph = methods.paragraph(job)
@@ -73,7 +70,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             nouns="genes" if genes else "features",
             contents=contents,
             part_of=part_of,
-            coverage=_coverage(job),
+            coverage="" if job.kind == "predict" else _coverage(job),
             sharing=_sharing(job),
             folded=len(blocks) > wording.FEW_BLOCKS,
             parts=parts,
@@ -82,6 +79,15 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             downloads=[path for path in job.files if path not in (REPORT, MANIFEST)],
         )
     )
+
+
+def _parts(job: Finished) -> dict[str, tuple[str, str]]:
+    """The blocks open the page of a fit or a check, but follow what a prediction was asked for."""
+    if not job.is_multiblock:
+        return PARTS
+    links = PARTS["links"][0], "Which features go together across the blocks."
+    blocks = {"blocks": ("Blocks", _coverage(job))} if job.kind == "predict" else {}
+    return PARTS | {"links": links} | blocks
 
 
 def _coverage(job: Finished) -> str:
@@ -103,10 +109,13 @@ def _coverage(job: Finished) -> str:
 
 def _sharing(job: Finished) -> list[tuple[str, list[str]]]:
     """Each component of a multi-block fit, with the blocks that share it."""
-    return [
-        (wording.component_title(each), list(map(job.block_title, job.sharing(each))))
-        for each in (job.components if job.is_multiblock and job.kind == "fit" else [])
-    ]
+    found = []
+    for component in job.components if job.is_multiblock and job.kind == "fit" else []:
+        names = [job.block_title(block) for block in job.sharing(component)]
+        if len(names) == len(job.measured) > wording.FEW_BLOCKS:
+            names = [f"all {len(names)} blocks"]
+        found.append((wording.component_title(component), names))
+    return found
 
 
 def notebook_card(job: Finished) -> str:

@@ -57,7 +57,7 @@ class Cloud:
         return [each for each in [*known, (MISSING, np.isnan(values))] if each[1].any()]
 
     def traces(self, x: Numbers, y: Numbers, hover: str | None = None) -> list[Plotly]:
-        ids = np.array(style.texts(self.table["sample"].to_pylist()), dtype=object)
+        ids = np.array(style.texts(self.table[0].to_pylist()), dtype=object)
         size = 8 if len(ids) <= 300 else 6 if len(ids) <= 1000 else 4.5
         hover = "%{hovertext}<br>" + (hover or "%{x:.3~g}, %{y:.3~g}")
 

@@ -49,7 +49,7 @@ def _network(job: Finished, chosen: Chosen) -> Drawing:
         hidden | {"scaleanchor": "x"},
         annotations=[_name(feature, angle) for (_, feature), angle in angles.items()],
         margin={"l": room, "r": room, "t": room, "b": 8},
-        height=700,
+        height=min(700, 2 * room + 160 + 14 * len(nodes)),
         showlegend=True,
     )
     layout["legend"]["itemsizing"] = "trace"

@@ -1,20 +1,23 @@
 """Block by block: which samples have it, what each component explains of it, what it predicts."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from jointpls.notices import counted
 from jointpls.report.figures import style
-from jointpls.report.figures.definition import TOGETHER, Chosen, Control, Drawing, Figure
+from jointpls.report.figures.definition import TOGETHER, Chosen, Control, Drawing, Figure, Plotly
 from jointpls.report.finished import Finished
 from jointpls.report.wording import component_title, decimal, percent
 
-# Each measure's name, and what no skill at all would give.
+# Each measure's name, its axis, and what a coin toss would give.
 MEASURES = {
-    "correct": ("Classed correctly", None),
-    "auc": ("Separation of the classes (AUC)", 0.5),
-    "q2": ("Variation predicted (Q²)", 0),
-    "correlation": ("Correlation of the first scores", 0),
+    "correct": ("Classed correctly", "Classed correctly", None),
+    "auc": ("Separation of the classes (AUC)", "Held-out AUC", 0.5),
+    "q2": ("Variation predicted (Q²)", "Held-out Q²", None),
+    "correlation": ("Correlation of the first scores", "Held-out correlation", None),
 }
 MOST_LABELLED = 8  # components; more leave no room for numbers
 
@@ -58,7 +61,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
     names = [job.block_title(block) for block in job.measured]
     titles = [component_title(each) for each in job.components]
 
-    def cells(members: np.ndarray, **look: object) -> dict[str, object]:
+    def cells(members: NDArray[np.bool_], **look: Any) -> Plotly:
         words = [
             [
                 ""
@@ -111,7 +114,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
 
 def _performance_options(job: Finished) -> list[Control]:
     held = _measures(job.summary["performance"])
-    offered = {name: label for name, (label, _) in MEASURES.items() if held[name] is not None}
+    offered = {name: label for name, (label, *_) in MEASURES.items() if held[name] is not None}
     return [Control("column", "Measure", offered)]
 
 
@@ -126,7 +129,7 @@ def _performance(job: Finished, chosen: Chosen) -> Drawing:
     values = np.array([_measures(own)[measure] for own in every.values()], dtype=float)
     names = ["All blocks", *(job.block_title(block) for block in held["blocks"])]
     counts = [samples["used"], *(samples["blocks"][block] for block in held["blocks"])]
-    title, chance = MEASURES[measure]
+    title, chance = MEASURES[measure][1:]
     is_share = measure == "correct"
     trace = style.bars(
         values,
@@ -148,11 +151,13 @@ def _performance(job: Finished, chosen: Chosen) -> Drawing:
         "tickformat": ".0%" * is_share,
     }
     ticks = [each / 4 for each in range(5)] + [-0.5, -1.0]
-    layout = style.ranking_layout(f"{title}, held out", names, 30, tickvals=ticks, **scale)
+    layout = style.ranking_layout(title, names, 30, tickvals=ticks, **scale)
     note = "Each block is judged on the samples that have it. " * (len(samples["patterns"]) > 1)
     if is_share:
         chance = 1 - held["baseline_error"]
         note += "The dashed line is what guessing the commonest class gets right."
+    elif chance:
+        note += "The dashed line is a coin toss."
     elif not job.outcomes:
         note += "With no outcome, each block is predicted from the others; the top bar pools them."
     layout |= {"shapes": [style.rule("x", chance)] if chance else [], "showlegend": False}
@@ -164,7 +169,7 @@ PATTERNS = Figure(
     "patterns",
     "Who has which blocks",
     "The samples stand side by side, and a row is blue where they have that block. A number in "
-    "brackets counts them. Two blocks can be linked only where both rows are blue.",
+    "brackets counts them.",
     _patterns,
     ["sample_blocks.csv"],
     wide=True,

@@ -57,7 +57,7 @@ def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
         target = "the outcome" if job.outcomes else "the other blocks' scores"
         notes.append(f"The error is in predicting {target} from this block alone.")
     if rule == "one_se":
-        notes.append("The choice is the shortest list within a standard error of the best.")
+        notes.append("The choice is the shortest list that, fold by fold, is not clearly worse.")
     return replace(drawing, note=" ".join(notes))
 
 

@@ -46,7 +46,7 @@ REQUESTS = {
     "association": {"kind": "association", "x": GENOTYPES, "samples": SHEET, **BY_SITE},
     "check": {"check_only": True, "x": X, "samples": SHEET, "x_groups": GENE_MAP},
 }
-KINDS = [*REQUESTS, "nested", "classes_predicted", "block_predicted"]
+KINDS = [*REQUESTS, "nested", "several", "classes_predicted", "block_predicted"]
 
 
 @cache
@@ -63,6 +63,14 @@ def example(service, kind):
             service.upload(SHEET, "samples"),
         )
         return lab.Result(service, service.run(**request, x_groups=levels))
+    elif kind == "several":
+        partial = Matrix(SAMPLES[6:], Y.columns, Y.values[6:])
+        matrices = {"rna": X, "notes": partial, "007": GENOTYPES}
+        blocks = {
+            name: {"data": service.upload(bytes(each), "matrix")} for name, each in matrices.items()
+        }
+        request = QUICK | {"x": None, "blocks": blocks, "outcome": STATUS, "components": 2}
+        request["cv"] = {"folds": 3, "keep": {name: [3, 6] for name in blocks}}
     else:
         request = REQUESTS[kind]
     result = run(service, {"x": {"filename": "<b>%{x}&lt.csv"}}, **request)

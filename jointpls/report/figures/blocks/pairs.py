@@ -116,11 +116,11 @@ def _points(cloud: Cloud, x: Numbers, y: Numbers, number: int, panels: int) -> l
 def _grid(
     job: Finished, panels: Sequence[Panel], scores: dict[str, Numbers], *, is_triangle: bool
 ) -> Plotly:
-    rows, columns = (1 + max(panel[place] for panel in panels) for place in (2, 3))
+    rows, columns = 1 + max(each.row for each in panels), 1 + max(each.column for each in panels)
     ranges = {name: [np.nanmin(own) - 0.4, np.nanmax(own) + 0.4] for name, own in scores.items()}
     longest = (40, 20, 13, 10)[columns - 1]
     heading = 0 if is_triangle else 0.16 / rows
-    frame = {"showgrid": False, "showticklabels": columns == 1}
+    frame: Plotly = {"showgrid": False, "showticklabels": columns == 1}
     frame |= {"showline": True, "mirror": True, "linecolor": style.FAINT}
     axes: Plotly = {}
     labels = []

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from jointpls_app.web.examples.simulated import genetic_studies, methylation_study
+from jointpls_app.web.examples.simulated import genetic_studies, methylation_study, three_assays
 
 QUICK = {"bootstraps": 10, "permutations": 19}
 ENDED = re.compile("Finished|Failed")
@@ -12,7 +12,8 @@ ENDED = re.compile("Finished|Failed")
 
 def example(name):
     """A simulated file, as a name and its content."""
-    return f"example_{name}", (methylation_study() | genetic_studies())[f"example_{name}"]
+    files = methylation_study() | genetic_studies() | three_assays()
+    return f"example_{name}", files[f"example_{name}"]
 
 
 def field(page, name):

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from jointpls.request.spec import JobSpec
+from jointpls.request.places import BLOCK_FIELDS, BLOCKS
+from jointpls.request.spec import BlockSpec, JobSpec
 from jointpls_app.web import commands
 from jointpls_app.web.examples import simulated
 from jointpls_app.web.form import fields, words
@@ -21,7 +22,9 @@ from tests.service_harness import JOINTPLS, environment
 def test_every_field_of_a_request_is_on_the_form_in_plain_words(user):
     page = user.client.get(f"{user.url}/new").text
     shown = {name.partition(".")[0] for name in re.findall(r'data-field="(.+?)"', page)}
-    assert shown >= JobSpec.model_fields.keys() - {"kind", "model"}
+    of_blocks = {field.format(block) for field in BLOCK_FIELDS.values() for block in BLOCKS}
+    assert shown >= JobSpec.model_fields.keys() - {"kind", "model", "blocks", *of_blocks}
+    assert shown >= BlockSpec.model_fields.keys()
     assert fields.of_job().keys() == words.FIELDS.keys()
     assert fields.of_steps().keys() == words.STEPS.keys()
     options = [option for _, own in fields.of_steps().values() for option in own]

@@ -5,7 +5,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from jointpls.request.combinations import RESERVED
 from jointpls.request.datasets import KINDS_BY_ENDING
+from jointpls.request.places import BLOCK_FIELDS
+from jointpls.request.spec import ANY_BLOCKS, MAX_BLOCKS
 from jointpls_app.api.dependencies import TheBackend
 from jointpls_app.schemas.views import Paging
 from jointpls_app.services import datasets, jobs, readings, results
@@ -59,6 +62,8 @@ def form_page(
         question = wording.question_of(spec)
     elif question not in words.QUESTIONS:
         question = "blocks"
+    fit = jobs.shown(backend, account.id, spec["model"]) if spec.get("model") else None
+    blocks = fields.blocks_to_predict(fit["spec"], spec) if fit else fields.blocks_of(spec)
     return page(
         request,
         "form.html",
@@ -67,12 +72,18 @@ def form_page(
         steps=fields.of_steps(),
         sections=fields.advanced(),
         outer_level=fields.OUTER_LEVEL,
+        block_name=fields.BLOCK_NAME,
         error=earlier and earlier["error"],
-        model=jobs.shown(backend, account.id, spec["model"]) if spec.get("model") else None,
+        model=fit,
         setup={
             "user": account.id,
             "question": question,
             "spec": spec,
+            "blocks": blocks,
+            "blockFields": BLOCK_FIELDS,
+            "blockMethods": sorted(ANY_BLOCKS),
+            "maxBlocks": MAX_BLOCKS,
+            "reservedNames": RESERVED,
             "maxUploadBytes": backend.settings.max_upload_bytes,
             "kindsByEnding": KINDS_BY_ENDING,
             "kindNames": wording.KINDS,
@@ -124,7 +135,7 @@ def _rows(backend: Backend, user_id: str, paging: Paging) -> View:
         for job in listed["items"]
         if not (job["spec"].get("check_only") and job["spec"].get("name") == words.CHECK_NAME)
     ]
-    ids = {job["spec"].get(block) for job in items for block in "xy"} - {None}
+    ids = {each for job in items for each in wording.matrices(job["spec"]).values()}
     return listed | {"items": items, "uploads": readings.parameters(backend, user_id, ids)}
 
 

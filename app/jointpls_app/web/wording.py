@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from jointpls.notices import counted
+from jointpls.request.places import BLOCKS
 
 STATES = {
     "queued": "Waiting",
@@ -38,11 +39,19 @@ KINDS = {
 }
 
 
+def matrices(spec: Mapping[str, Any]) -> dict[str, str]:
+    """The id of each block's dataset, by the block's name."""
+    named = {name: own["data"] for name, own in (spec.get("blocks") or {}).items()}
+    return named or {name: spec[name] for name in BLOCKS if spec.get(name)}
+
+
 def question_of(spec: Mapping[str, Any]) -> str:
     """Which of the form's questions a request answers."""
     if (kind := spec.get("kind", "fit")) != "fit":
         return kind
-    if not spec.get("outcome"):
+    if spec.get("blocks"):
+        return "several"
+    if spec.get("y") or not spec.get("outcome"):
         return "blocks"
     joint = spec.get("study") and spec.get("method") in (None, "joint_sgpls")
     return "studies" if joint else "trait"
@@ -53,8 +62,12 @@ def analysis(spec: Mapping[str, Any]) -> str:
         return "Check of the data"
     outcome = spec.get("outcome") or ""
     trait = outcome if isinstance(outcome, str) else ", ".join(outcome)
+    count = len(matrices(spec))
+    blocks = "two omics blocks" if count == 2 else counted(count, "omics block")
+    link = f"Features of {blocks} related to {trait}" if trait else f"Link between {blocks}"
     return {
-        "blocks": "Link between two omics blocks",
+        "blocks": link,
+        "several": link,
         "trait": f"Features related to {trait}",
         "studies": f"Features related to {trait}, across studies",
         "association": f"Association tests for {trait}",

@@ -2,19 +2,25 @@
 
 import hashlib
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from jointpls.request.datasets import KINDS_BY_ENDING, DatasetSpec
-from jointpls.request.places import DATASET_FIELDS
+from jointpls.request.places import dataset_places
 from jointpls.request.spec import JobSpec
 from jointpls_app.schemas.views import MAX_PAGE_SIZE, Paging
 from jointpls_app.services import datasets, jobs, readings
 from jointpls_app.services.errors import NotFound
 from jointpls_app.services.records import View
 from jointpls_app.store.backend import Backend
-from jointpls_app.web.examples.simulated import genetic_studies, methylation_study
+from jointpls_app.web.examples.simulated import (
+    ASSAYS,
+    genetic_studies,
+    methylation_study,
+    three_assays,
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,15 @@ EXAMPLES = {
         methylation_study,
         METHYLATION | {"outcome": "status", "gene_sets": "example_pathways.gmt"},
     ),
+    "several": Example(
+        "three assays in cases and controls",
+        three_assays,
+        {
+            "blocks": {name: {"data": f"example_{name}.csv"} for name in ASSAYS},
+            "samples": "example_patients.csv",
+            "outcome": "status",
+        },
+    ),
     "studies": Example("risk genes in three cohorts", genetic_studies, GENOTYPES),
     "association": Example(
         "200 SNPs in three cohorts",
@@ -60,13 +75,13 @@ def run(backend: Backend, user_id: str, question: str) -> View:
     if not (example := EXAMPLES.get(question)):
         raise NotFound("not_found", "There is no such example.")
     recent = datasets.page(backend, user_id, Paging(limit=MAX_PAGE_SIZE))["items"]
-    request = example.request | {"name": f"Example: {example.about}"}
-    for field in request.keys() & DATASET_FIELDS:
-        filename = request[field]
-        kind = KINDS_BY_ENDING.get(PurePosixPath(filename).suffix, DATASET_FIELDS[field])
+    request = deepcopy(example.request) | {"name": f"Example: {example.about}"}
+    for place in list(dataset_places(request)):
+        filename = place.holder[place.key]
+        kind = KINDS_BY_ENDING.get(PurePosixPath(filename).suffix, place.kinds[0])
         spec, content = DatasetSpec(kind=kind, filename=filename), example.files()[filename]
         dataset = _among(recent, spec, content) or readings.store(backend, user_id, spec, [content])
-        request[field] = dataset["id"]
+        place.holder[place.key] = dataset["id"]
     return jobs.submit(backend, user_id, JobSpec.model_validate(request), None)
 
 

@@ -4,6 +4,10 @@ import math
 from collections.abc import Iterable
 from functools import cache
 from random import Random
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jointpls_engine.simulation import SimulatedStudy
 
 GENES = [f"SIM{number:03d}" for number in range(1, 121)]
 # The genes that carry each planted signal.
@@ -11,6 +15,8 @@ FOLLOW_GLYCANS, FOLLOW_DISEASE = GENES[4::20], GENES[11::20]
 RISK_GENES = [GENES[7], GENES[22], GENES[33]]
 # Of each risk gene in each study. The last gene protects in one study and harms in the others.
 EFFECTS = {"north": (1, 1, 1), "south": (1, 1, -1), "west": (1, 1, 1)}
+# Each assay's features: how their ids begin, and their number.
+ASSAYS = {"mrna": ("SIM", 300), "proteins": ("PROT", 120), "metabolites": ("MET", 60)}
 
 
 @cache
@@ -89,6 +95,30 @@ def genetic_studies() -> dict[str, bytes]:
         "example_studies.csv": _table(sheet),
         "example_genes.bed": _table(regions, "\t"),
     }
+
+
+def assay_truth() -> "SimulatedStudy":
+    import numpy as np  # The service starts without it.
+
+    from jointpls_engine.simulation import simulate_blocks
+
+    return simulate_blocks(np.random.default_rng(0), widths=[width for _, width in ASSAYS.values()])
+
+
+@cache
+def three_assays() -> dict[str, bytes]:
+    """Three assays of 150 patients. Each lacks a fifth of them."""
+    study, files = assay_truth(), {}
+    patients = [f"P{number:03d}" for number in range(1, study.trait.size + 1)]
+    for (name, (prefix, width)), block in zip(ASSAYS.items(), study.blocks, strict=True):
+        header = ["sample", *(f"{prefix}{number:03d}" for number in range(1, width + 1))]
+        rows = (
+            [patients[n], *(f"{value + 8:.3f}" for value in block.values[n])]
+            for n in block.present.nonzero()[0]
+        )
+        files[f"example_{name}.csv"] = _table([header, *rows])
+    sheet = zip(patients, ("case" if ill else "control" for ill in study.cases), strict=True)
+    return files | {"example_patients.csv": _table([("sample", "status"), *sheet])}
 
 
 def _table(rows: Iterable[Iterable[object]], separator: str = ",") -> bytes:

@@ -10,11 +10,14 @@ TUNED = "Tuned for you"
 
 @dataclass(frozen=True)
 class Words:
+    """Those of a block's option may hold its {block} (X, Y or a name), {number} and {ordinal}."""
+
     label: str
     help: str = ""
     blank: str = "None"  # what leaving it empty means, where the schema has no default
     by_question: Mapping[str, str] = field(default_factory=dict)  # other labels
     needed_for: tuple[str, ...] = ()  # questions
+    later_help: str = ""  # for the blocks after the first, if it differs
 
 
 QUESTIONS = {
@@ -25,6 +28,10 @@ QUESTIONS = {
     "trait": Words(
         "Relate one block to a trait",
         "Which features tell the groups apart, or follow a measurement?",
+    ),
+    "several": Words(
+        "Combine several blocks",
+        "What do three assays or more share, with or without a trait? Samples may lack a block.",
     ),
     "studies": Words(
         "Compare studies",
@@ -38,25 +45,24 @@ QUESTIONS = {
 WITH_TRAIT = ("trait", "studies", "association")
 
 MAIN_FIELDS = {
-    "x": Words(
+    "data": Words(
         "Measurements",
         "A table of numbers, either way round: CSV, Excel and more. For PLINK, drop the .bed, "
         ".bim and .fam together.",
         by_question={
-            "blocks": "First block (X)",
+            "blocks": "{ordinal} block ({block})",
+            "several": "Block {number}",
             "association": "Genotypes",
             "predict": "New samples",
+            "predict_named": "New samples of {block}",
         },
-        needed_for=("blocks", *WITH_TRAIT, "predict"),
+        needed_for=("blocks", "several", *WITH_TRAIT, "predict"),
+        later_help="Other measurements on the same samples. They are matched by id, so their "
+        "order does not matter.",
     ),
-    "y": Words(
-        "Second block (Y)",
-        "Other measurements on the same samples. They are matched by id, so their order does "
-        "not matter.",
-        needed_for=("blocks",),
+    "prepare": Words(
+        "Prepare {block}", by_question=dict.fromkeys(WITH_TRAIT, "Prepare these values")
     ),
-    "x_prepare": Words("Prepare these values", by_question={"blocks": "Prepare X"}),
-    "y_prepare": Words("Prepare Y"),
     "samples": Words(
         "Sample sheet",
         "A row for each sample: its id first, then columns such as diagnosis, study, age or sex.",
@@ -66,29 +72,24 @@ MAIN_FIELDS = {
     "study": Words("Study", "The cohort or batch of each sample.", needed_for=("studies",)),
     "subject": Words("Subject or family", "What repeated or related samples share."),
     "covariates": Words("Adjust for", "Effects to remove first, such as age and sex."),
-    "x_groups": Words(
-        "Genes of the features",
+    "groups": Words(
+        "Genes of {block}'s features",
         "To select whole genes: a table of feature and gene, an array's manifest, or gene "
         "positions (BED, GTF).",
-        by_question={"blocks": "Genes of X's features"},
+        by_question=dict.fromkeys(WITH_TRAIT, "Genes of the features"),
+        later_help="The same, for this block.",
     ),
-    "y_groups": Words("Genes of Y's features", "The same, for the second block."),
     "gene_sets": Words(
         "Pathways to test",
         "A GMT file, as from Reactome or MSigDB. Shows which pathways the listed genes fall in.",
     ),
     "name": Words("Name", "To find this job again.", blank=""),
 }
+BLOCK_NAME = Words("Name of block {number}", "Its figures and files go by this name.")
 OUTER_LEVEL = Words(
     "Pathways around the genes",
     "A GMT, or a table of gene and pathway. Pathways are selected first, then genes within them.",
 )
-
-
-def _both(name: str, label: str, help: str, blank: str = "None") -> dict[str, Words]:
-    """The words of a field that each block has."""
-    return {name.format(block): Words(label.format(block.upper()), help, blank) for block in "xy"}
-
 
 _TRY = "Values to try, separated by commas."
 ADVANCED = {
@@ -103,21 +104,18 @@ ADVANCED = {
         "check_only": Words("Only prepare the data", "Gives the prepared tables, with no model."),
     },
     "Genes": {
-        **_both(
-            "{}_window.bases",
-            "Distance to a gene in {}",
+        "window.bases": Words(
+            "Distance to a gene in {block}",
             "With gene positions: how many bases away a feature may lie.",
         ),
-        **_both("{}_window.around", "Distance in {} is from", "For promoters, the gene's start."),
+        "window.around": Words("Distance in {block} is from", "For promoters, the gene's start."),
         "ungrouped": Words("Features in no gene", "What happens to those that the map omits."),
-        **_both(
-            "{}_window.positions",
-            "Positions of {}'s features",
+        "window.positions": Words(
+            "Positions of {block}'s features",
             "With gene positions. Not needed for PLINK, or for ids such as chr1:100-200.",
         ),
-        **_both(
-            "{}_genes",
-            "Gene names for {}",
+        "genes": Words(
+            "Gene names for {block}",
             "A map or positions that name the genes in the lists, without grouping the features.",
         ),
     },
@@ -125,21 +123,18 @@ ADVANCED = {
         "method": Words("Method", "Follows from your files unless you choose.", "Automatic"),
         "components": Words("Components", "How many separate patterns to look for.", TUNED),
         "mode": Words("Direction", "PLS methods: whether X predicts Y.", "Automatic"),
-        **_both(
-            "{}_orthogonal",
-            "Patterns of {} alone",
+        "orthogonal": Words(
+            "Patterns of {block} alone",
             "O2PLS methods: unshared patterns, such as batches, to set aside.",
             TUNED,
         ),
-        **_both(
-            "keep_{}",
-            "How many to select in {}",
+        "keep": Words(
+            "How many to select in {block}",
             "Genes, or features without a map: a number, all, or one per component, as in 20, 10.",
             TUNED,
         ),
-        **_both(
-            "keep_{}_outer",
-            "Pathways to select in {}",
+        "keep_outer": Words(
+            "Pathways to select in {block}",
             "With pathways around the genes: a number or all, for each level that you added.",
             TUNED,
         ),
@@ -147,6 +142,11 @@ ADVANCED = {
             "Selection inside genes",
             "0 keeps all of a gene's features; near 1, only its strongest.",
             "Automatic",
+        ),
+        "link": Words(
+            "Weight of the links between blocks",
+            "From 0, where only the trait counts, to 1, where the links count as much.",
+            TUNED,
         ),
         "start": Words("Start from", "Where the search for each component begins.", "Automatic"),
         "weights": Words(
@@ -171,10 +171,11 @@ ADVANCED = {
         "cv.folds": Words("Folds", "The parts that the samples are split into.", "Automatic"),
         "cv.repeats": Words("Repeats", "More splits give a steadier choice.", "Automatic"),
         "cv.components": Words("Components to try", _TRY, "Automatic"),
-        **_both("cv.{}_orthogonal", "Patterns of {} alone to try", _TRY, "Automatic"),
-        **_both("cv.keep_{}", "Selection sizes to try in {}", _TRY, "Automatic"),
-        **_both("cv.keep_{}_outer", "Pathway counts to try in {}", _TRY, "Automatic"),
+        "cv.orthogonal": Words("Patterns of {block} alone to try", _TRY, "Automatic"),
+        "cv.keep": Words("Selection sizes to try in {block}", _TRY, "Automatic"),
+        "cv.keep_outer": Words("Pathway counts to try in {block}", _TRY, "Automatic"),
         "cv.alpha": Words("Selection inside genes to try", _TRY, "Automatic"),
+        "cv.link": Words("Weights of the links to try", _TRY, "Automatic"),
     },
 }
 FIELDS = MAIN_FIELDS | {name: own for each in ADVANCED.values() for name, own in each.items()}
@@ -194,6 +195,8 @@ CHOICES = {
     "o2pls": "O2PLS: no selection",
     "so2pls": "SO2PLS: selects features",
     "go2pls": "GO2PLS: selects genes",
+    "block_spls": "Block sPLS: any number of blocks",
+    "block_o2pls": "Block O2PLS: sets their own patterns aside",
     "regression": "X predicts Y (regression)",
     "canonical": "Both alike (canonical)",
     "one_se": "Is smallest and nearly the best",

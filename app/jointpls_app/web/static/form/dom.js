@@ -26,8 +26,8 @@ export const button = (style, label, onclick) =>
 let copies = 0;
 
 /** A copy of one of the page's templates, with ids of its own. */
-export function copyOf(id) {
-  const copy = document.getElementById(id).content.firstElementChild.cloneNode(true);
+export function copyOf(template) {
+  const copy = template.content.firstElementChild.cloneNode(true);
   const prefix = `copy${++copies}-`;
   for (const element of [copy, ...copy.querySelectorAll("*")]) {
     for (const attribute of element.attributes) {
@@ -37,6 +37,8 @@ export function copyOf(id) {
   return copy;
 }
 
+export const question = () => form.elements.question?.value ?? setup.question;
+export const isShown = (element) => !element.closest("[hidden]");
 export const changed = () => form.dispatchEvent(new Event("change"));
 export const counted = (count, noun) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -47,11 +49,12 @@ export function size(bytes) {
 }
 
 /**
- * A message with the form's labels in place of the API's names. Only names with an underscore are
- * replaced, since others may be plain words. Quoted text and file names are the user's.
+ * A message with the form's labels in place of the API's names. Only a block's fields and names
+ * with an underscore are replaced, since others may be plain words. Quoted text and file names are
+ * the user's.
  */
 export function reworded(message) {
-  return message.replace(/"[^"]*"|(?<![\w.-])[a-z]+(?:_[a-z]+)+(?![\w=-]|\.\w)/g, (word) => {
+  return message.replace(/"[^"]*"|(?<![\w.-])(?:blocks\.[\w-]+\.\w+|[a-z]+(?:_[a-z]+)+)(?![\w=-]|\.\w)/g, (word) => {
     const field = form.querySelector(`[data-field="${CSS.escape(word)}"] .name`);
     const label = field?.textContent ?? READING_LABELS[word];
     return label ? `“${label}”` : word;

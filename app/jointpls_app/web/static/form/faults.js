@@ -1,7 +1,8 @@
 // Puts each error beside its field, with the form's labels in place of the API's names.
 
-import { controls, isShown, shownSlots } from "./controls.js";
-import { form, reworded } from "./dom.js";
+import { askedBlocks, blocks } from "./blocks.js";
+import { allControls, controls, shownSlots } from "./controls.js";
+import { form, isShown, reworded } from "./dom.js";
 
 const labelOf = (element) => element.querySelector(".name").textContent;
 const noteOf = (element) => element.querySelector(":scope > .error");
@@ -16,15 +17,34 @@ function elementAt(path) {
   return null;
 }
 
-/** For an error that names no field: the column or file that it quotes, or a field that it mentions. */
+/** The block that a message speaks of first, by its name or its file's. */
+function firstNamed(message) {
+  const position = ({ name, data }) => {
+    const words = message.split(/[.,:]? /);
+    const [byName, at] = [words.indexOf(name), message.indexOf(data.dataset?.filename)];
+    const byFile = at < 0 ? -1 : message.slice(0, at).split(" ").length - 1;
+    return Math.min(...[byName, byFile].filter((each) => each >= 0));
+  };
+  return askedBlocks().filter((block) => position(block) < Infinity).sort((a, b) => position(a) - position(b))[0];
+}
+
+/** For an error that names no field: the block, column or file that it quotes, or a field that it mentions. */
 function culprit({ code, message }) {
-  const shown = Object.values(controls).filter(({ element }) => isShown(element));
+  const [, badName] = message.match(/^(?:Two blocks are|A block) named "(.*?)"/) ?? [];
+  if (badName) return askedBlocks().findLast(({ name }) => name.toLowerCase() === badName.toLowerCase())?.controls.name.element;
+  if (code === "block_too_isolated") return firstNamed(message)?.data.element;
+  const shown = allControls().filter(({ element }) => isShown(element));
   const column = shown.findLast(({ names }) => names?.some((name) => message.includes(`"${name}"`)));
-  const file = shownSlots().find(({ dataset }) => dataset && message.includes(dataset.filename));
-  if (code === "step_cannot_apply" && file) return elementAt(`${file.element.dataset.field}_prepare`);
+  const quoted = shownSlots().filter(({ dataset }) => dataset && message.includes(dataset.filename));
+  // "rna.csv" is also found in "mirna.csv".
+  const filenames = quoted.map(({ dataset }) => dataset.filename);
+  const file = quoted.find((_, n) => !filenames.some((other) => other !== filenames[n] && other.includes(filenames[n])));
+  const prepared = code === "step_cannot_apply" && blocks.find(({ data }) => data === file);
+  if (prepared) return prepared.controls.prepare.element;
   // A method goes by its own name, and "samples" is mostly a plain word.
-  const names = message.match(/\w+/g).filter((word) => word !== "samples");
-  const mentioned = names.map((word) => controls[word === controls.method.value ? "method" : word]).filter((each) => shown.includes(each));
+  const names = message.match(/blocks\.[\w-]+\.\w+|\w+/g).filter((word) => word !== "samples");
+  const fields = names.map((word) => (word === controls.method.value ? "method" : word));
+  const mentioned = fields.flatMap((field) => shown.filter(({ element }) => element.dataset.field === field));
   const isAdvanced = ({ element }) => element.closest("#advanced");
   const setting = mentioned.find((each) => isAdvanced(each) && each.value !== undefined);
   return (column ?? file ?? setting ?? mentioned.find((each) => !isAdvanced(each)))?.element;

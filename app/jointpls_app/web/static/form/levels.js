@@ -32,17 +32,17 @@ export class Levels {
     for (const id of outer) this.#add().value = id;
   }
 
-  /** Offer another level once those so far are filled. */
+  /** Offer another level once those so far are filled, and give each the path that errors use. */
   offer(nested) {
     this.holder.hidden = !nested || !this.inner.value;
     this.adder.hidden = this.holder.hidden || !this.slots.every((slot) => slot.value);
     if (this.#outer.length) this.adder.textContent = "+ Add a level around these";
+    this.#outer.forEach(({ element }, index) => (element.dataset.field = `${this.element.dataset.field}.${index + 1}`));
   }
 
   #add() {
-    const element = copyOf("outer-level");
+    const element = copyOf(document.getElementById("outer-level"));
     const level = this.#outer.length + 1;
-    element.dataset.field = `${this.element.dataset.field}.${level}`;
     if (level > 1) element.querySelector(".name").textContent = `Level ${level + 1}, around those`;
     this.holder.append(element);
     this.#outer.push(new Slot(element));

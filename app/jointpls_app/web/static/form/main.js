@@ -1,15 +1,17 @@
 // Starts the form, and keeps a draft of it for as long as the tab lives.
 
+import { addBlock, blocks } from "./blocks.js";
 import { removeAbandonedChecks } from "./check.js";
-import { allSlots, controls, fill, question, refresh, values } from "./controls.js";
-import { form, setup } from "./dom.js";
+import { allControls, allSlots, controls, refresh } from "./controls.js";
+import { changed, form, question, setup } from "./dom.js";
 import { unmark } from "./faults.js";
+import { fill, slotsOf, values, within } from "./fields.js";
 import { refreshMatches, stopMatching } from "./matches.js";
 import { followGenotypes, paired } from "./sheet.js";
 import { submit } from "./submit.js";
 
 const DRAFT = `draft ${setup.user} ${location.search}`;
-let before = {};
+const before = new WeakMap();
 let leaving = false;
 
 /** A link to an earlier job starts from that job. A reload goes on, even by way of signing in. */
@@ -21,35 +23,42 @@ function startsAfresh() {
 }
 
 function restore() {
-  const draft = startsAfresh() ? null : JSON.parse(sessionStorage.getItem(DRAFT));
+  const saved = startsAfresh() ? null : JSON.parse(sessionStorage.getItem(DRAFT));
+  const draft = saved?.blocks ? saved : null;
   if (draft && form.elements.question) form.elements.question.value = draft.question;
-  const inSpec = (name) => name.split(".").reduce((holder, part) => holder?.[part], setup.spec);
-  fill(draft ? (name) => draft.values[name] : inSpec);
-  Object.assign(paired, draft?.paired ?? { x: controls.x.value });
+  const reader = (given) => (draft ? (name) => given[name] : within(given));
+  fill(controls, reader(draft?.values ?? setup.spec));
+  for (const given of (draft ?? setup).blocks) addBlock().fill(reader(given));
+  Object.assign(paired, draft?.paired ?? { x: blocks[0].data.value });
   refresh();
-  for (const slot of allSlots()) {
-    const doubt = draft?.doubts?.[slot.element.dataset.field];
-    if (doubt) slot.question(doubt);
-  }
+  allControls().forEach((control, number) => {
+    draft?.doubts[number]?.forEach((doubt, level) => doubt && slotsOf(control)[level]?.question(doubt));
+  });
 }
 
-function save(now) {
+function save() {
   // What is missing will be found so again.
-  const inDoubt = allSlots().filter(({ doubt, state }) => doubt && state !== "missing");
-  const doubts = Object.fromEntries(inDoubt.map(({ element, doubt }) => [element.dataset.field, doubt]));
-  sessionStorage.setItem(DRAFT, JSON.stringify({ question: question(), values: now, doubts, paired }));
+  const doubts = allControls().map((control) => slotsOf(control).map(({ doubt, state }) => state !== "missing" && doubt));
+  const draft = { question: question(), values: values(controls), blocks: blocks.map((block) => block.draft), doubts, paired };
+  sessionStorage.setItem(DRAFT, JSON.stringify(draft));
 }
 
 function update({ typing = false } = {}) {
   if (leaving) return;
   refresh();
-  const now = values();
-  for (const [name, { element }] of Object.entries(controls)) {
-    if (JSON.stringify(now[name]) === JSON.stringify(before[name])) continue;
+  for (const control of allControls()) {
+    const { element, value } = control;
+    if (JSON.stringify(value) === before.get(control)) continue;
+    before.set(control, JSON.stringify(value));
     for (const each of [element, ...element.querySelectorAll("[data-field]")]) unmark(each);
   }
-  before = now;
-  save(now);
+  // A clash of names may have been settled at the other block.
+  const names = JSON.stringify(blocks.map(({ name }) => name));
+  if (names !== before.get(blocks)) for (const block of blocks) unmark(block.controls.name.element);
+  before.set(blocks, names);
+  // A prediction needs any one block.
+  if (question() === "predict" && blocks.some(({ data }) => data.value) && !blocks[0].data.value) unmark(blocks[0].data.element);
+  save();
   if (!typing) refreshMatches();
   followGenotypes();
 }
@@ -73,6 +82,14 @@ form.addEventListener("submit", async (event) => {
   const job = await submit();
   if (job) leaveFor(`/jobs/${job.id}`);
 });
+document.getElementById("add-block").onclick = () => {
+  // One that another question has hidden comes back as it was.
+  const block = blocks.find(({ isAsked }) => !isAsked) ?? addBlock();
+  form.elements.question.value = "several";
+  refresh();
+  block.focus();
+  changed();
+};
 document.getElementById("start-over").onclick = () => {
   const search = setup.spec.model ? `?model=${setup.spec.model}` : "";
   sessionStorage.removeItem(`draft ${setup.user} ${search}`);

@@ -1,9 +1,10 @@
 // Says, before anything is submitted, how many samples and features matched.
 
 import { Problem, call } from "../api.js";
+import { askedBlocks, nameClash } from "./blocks.js";
 import { Checker } from "./check.js";
-import { allSlots, controls, question, request, shownSlots } from "./controls.js";
-import { button, counted, make, reworded, warningList } from "./dom.js";
+import { allSlots, request, shownSlots } from "./controls.js";
+import { button, counted, make, question, reworded, warningList } from "./dom.js";
 import { focusOn, place, unmark } from "./faults.js";
 import { unwanted } from "./slot.js";
 
@@ -15,6 +16,8 @@ const panel = document.getElementById("check");
 const checker = new Checker({ report, idle: deleteUnwanted });
 let shown;
 let marked;
+
+const filled = () => askedBlocks().filter(({ data }) => data.value);
 
 function show(...parts) {
   panel.style.minHeight = "";
@@ -36,11 +39,12 @@ async function deleteUnwanted() {
   }
 }
 
-function tile({ used, left_out: leftOut = [], groups }, noun, rest) {
+function tile({ used, left_out: leftOut = [], groups }, noun, rest, samples) {
   const words = ` ${noun}${used === 1 ? "" : "s"} ${rest}${groups ? `, in ${counted(groups, "group")}` : ""}`;
   const lost = leftOut.reduce((sum, { count }) => sum + count, 0); // The warnings say why.
   const losses = lost > 0 && make("p.small.muted", {}, `${lost.toLocaleString("en")} left out`);
-  return make("li", {}, make("p", {}, make("strong", {}, used.toLocaleString("en")), words), losses);
+  const holds = samples > 0 && make("p.small.muted", {}, `Measured in ${counted(samples, "sample")}`);
+  return make("li", {}, make("p", {}, make("strong", {}, used.toLocaleString("en")), words), losses, holds);
 }
 
 function report(outcome) {
@@ -53,22 +57,24 @@ function report(outcome) {
     return;
   }
   const { samples, features } = outcome.summary;
-  const blocks = ["x", "y"].filter((block) => features[block] && outcome.spec[block]);
-  const tiles = blocks.map((block) => tile(features[block], "feature", `of ${controls[block].dataset.filename}`));
+  const blocks = filled().filter(({ name }) => features[name]);
+  const tiles = blocks.map(({ name, data }) => tile(features[name], "feature", `of ${data.dataset.filename}`, samples.blocks?.[name]));
   const beside = shownSlots().flatMap(({ dataset }) => dataset?.warnings ?? []);
   const fresh = outcome.warnings.filter(({ message }) => !beside.some((each) => each.message === message));
   show(
     make("ul.matches", {}, tile(samples, "sample", "matched"), tiles),
     warningList(fresh),
   );
-  for (const block of blocks) controls[block].found(features[block].samples_in);
+  for (const { name, data } of blocks) data.found(features[name].samples_in);
 }
 
 function requestToCheck() {
   const spec = request();
   for (const field of NOT_CHECKED) delete spec[field];
   const unread = shownSlots().some(({ state, doubt }) => doubt || !["empty", "ready"].includes(state));
-  if (question() === "predict" || unread || !spec.x || !(spec.y || spec.samples)) return null;
+  if (question() === "predict" || unread) return null;
+  if (question() === "several") return filled().length + Boolean(spec.outcome && spec.samples) > 1 ? spec : null;
+  if (!spec.x || !(spec.y || spec.samples)) return null;
   if (spec.y || spec.outcome) return spec;
   // Settings can be judged only once it is known what X is to be related to.
   const { x, samples, x_prepare, x_groups, x_genes, x_window, ungrouped } = spec;
@@ -82,18 +88,20 @@ function start(spec) {
 }
 
 export function refreshMatches() {
-  const spec = requestToCheck();
+  const clash = nameClash();
+  const spec = clash ? null : requestToCheck();
   if (unwanted.size > 0) checker.wake();
-  if (JSON.stringify(spec) === shown) return;
-  shown = JSON.stringify(spec);
+  if (JSON.stringify(clash ?? spec) === shown) return;
+  shown = JSON.stringify(clash ?? spec);
   if (marked) unmark(marked);
-  const cells = ["x", "y"].map((block) => (spec?.[block] ? controls[block].dataset.shape : [0, 0]));
-  if (spec && cells.every(([rows, columns]) => rows * columns <= MOST_CELLS_UNASKED)) {
+  const cells = ({ data }) => data.dataset.shape[0] * data.dataset.shape[1];
+  if (spec && filled().every((block) => cells(block) <= MOST_CELLS_UNASKED)) {
     start(spec);
     return;
   }
   checker.want(null);
-  if (spec) say("These files are large, so matching them takes a while.", make("p", {}, button("", "Match them now", () => start(spec))));
+  if (clash) report({ error: clash });
+  else if (spec) say("These files are large, so matching them takes a while.", make("p", {}, button("", "Match them now", () => start(spec))));
   else if (question() === "predict") say("Features are matched to the model's by id. Any that are absent will be listed.");
   else say("Once your files are in, this shows how many samples and features match.");
 }

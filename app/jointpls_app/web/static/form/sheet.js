@@ -1,10 +1,11 @@
 // A PLINK .fam is a sample sheet. It comes with its genotypes, and goes with them.
 
 import { call } from "../api.js";
+import { blocks } from "./blocks.js";
 import { controls, isNeeded } from "./controls.js";
 import { changed } from "./dom.js";
 
-const { x, samples } = controls;
+const { samples } = controls;
 /** The last X that the sheet was held against, and the .fam that came with it. */
 export const paired = { x: undefined, fam: undefined };
 let offered;
@@ -14,9 +15,10 @@ const holdsAFam = () =>
   samples.value && (samples.value === paired.fam || /\.(fam|psam)(\.gz|\.zst)?$/i.test(samples.dataset?.filename));
 
 /** Whether the sheet may be about to change, as X has. */
-export const sheetMayChange = () =>
-  looking ||
-  (x.value !== paired.x && ["reading", "ready"].includes(x.state) && (holdsAFam() || samples.isBusy));
+export function sheetMayChange() {
+  const x = blocks[0].data;
+  return looking || (x.value !== paired.x && ["reading", "ready"].includes(x.state) && (holdsAFam() || samples.isBusy));
+}
 
 /** Without a trait in it, a .fam would only stand in the real sheet's way. */
 async function suits(fam) {
@@ -26,6 +28,7 @@ async function suits(fam) {
 }
 
 export async function followGenotypes() {
+  const x = blocks[0].data;
   if (looking || x.state !== "ready" || samples.isBusy) return;
   const [id, { fam }, sheet] = [x.value, x.dataset.spec, samples.value];
   const isOthers = paired.x && id !== paired.x && holdsAFam() && sheet !== fam;

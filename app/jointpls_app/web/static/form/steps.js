@@ -64,7 +64,7 @@ export class Steps {
   }
 
   #add(step) {
-    const item = copyOf(`step-${step.step}`);
+    const item = copyOf(document.getElementById(`step-${step.step}`));
     const options = {};
     for (const element of item.querySelectorAll("[data-control]")) {
       const option = new (element.dataset.control === "file" ? Slot : Input)(element);

@@ -1,8 +1,9 @@
 // Submits the job, or shows what stands in its way.
 
 import { call, pause } from "../api.js";
-import { controls, isNeeded, isShown, request, shownSlots } from "./controls.js";
-import { reworded } from "./dom.js";
+import { askedBlocks, nameClash } from "./blocks.js";
+import { allControls, isNeeded, request, shownSlots } from "./controls.js";
+import { isShown, question, reworded } from "./dom.js";
 import { focusOn, mark, place, unmarkAll } from "./faults.js";
 import { sheetMayChange } from "./sheet.js";
 
@@ -13,7 +14,8 @@ const last = { body: null, key: null };
 
 /** Wait for the files that are on their way, until they have been read. Returns their slots. */
 async function arrivals() {
-  const awaited = new Set();
+  // A block may take its name from its file.
+  const awaited = new Set(askedBlocks().filter(({ awaitsName }) => awaitsName).map(({ data }) => data));
   const isAwaited = (slot) => slot.isChanging || (slot.isBusy && awaited.has(slot));
   for (let slots; (slots = shownSlots().filter(isAwaited)).length || sheetMayChange(); ) {
     for (const slot of slots) awaited.add(slot);
@@ -31,16 +33,24 @@ function obstacle(slot, awaited) {
 
 function gaps(awaited) {
   const unsettled = shownSlots().filter((slot) => obstacle(slot, awaited));
-  const wanted = (control) => (request().check_only ? control === controls.x : isNeeded(control));
-  const empty = Object.values(controls).filter((each) => wanted(each) && isShown(each.element) && !each.value);
+  const matrices = askedBlocks().map(({ data }) => data);
+  const [several, anyOf] = [question() === "several", question() === "predict" && matrices.length > 1];
+  const wanted = (control) => {
+    if (anyOf) return control === matrices[0] && !matrices.some(({ value }) => value);
+    if (!request().check_only) return isNeeded(control);
+    return several ? matrices.includes(control) : control === matrices[0];
+  };
+  const empty = allControls().filter((each) => wanted(each) && isShown(each.element) && !each.value);
+  const remedy = anyOf ? ", or to another block" : several && matrices.length > 1 ? ", or remove this block" : "";
   for (const slot of unsettled) mark(slot.element, obstacle(slot, awaited));
-  for (const { element, box } of empty) mark(element, box ? "Add a file here." : "Choose a column.");
+  for (const { element, box } of empty) mark(element, box ? `Add a file here${remedy}.` : "Choose a column.");
   return [...unsettled, ...empty].map(({ element }) => element);
 }
 
 async function send() {
   const [gap] = gaps(await arrivals());
   if (gap) return focusOn(gap);
+  if (nameClash()) return focusOn(place(nameClash()));
   const body = request();
   if (JSON.stringify(body) !== last.body) {
     Object.assign(last, { body: JSON.stringify(body), key: crypto.getRandomValues(new Uint32Array(4)).join("-") });

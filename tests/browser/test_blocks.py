@@ -1,5 +1,7 @@
 """Any number of named blocks on the form, and on the pages of their jobs."""
 
+import json
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -18,7 +20,7 @@ from tests.browser.form import (
     set_advanced,
 )
 from tests.browser.test_form import uploaded
-from tests.browser.test_requests import run_example
+from tests.browser.test_requests import run_example, run_printed
 
 FIXED = {"components": 1, "cv": False, "bootstraps": 0, "permutations": 0}
 
@@ -218,3 +220,37 @@ def test_the_example_finds_the_features_that_follow_the_disease(user):
         found = user.file(job, f"gene_lists/{name}_comp1.txt").split()
         assert set(found[: len(planted)]) == planted
         assert len(found) <= len(planted) + 2
+
+
+@pytest.mark.slow
+def test_the_printed_commands_give_the_same_model_and_prediction(user, tmp_path):
+    def upload(name, filename, kind, **options):
+        (tmp_path / filename).write_bytes(example(name)[1])
+        return user.upload(tmp_path / filename, kind, **options)
+
+    glycans = {"data": upload("glycans.csv", "-a=b.csv", "matrix")}
+    betas = {
+        "data": upload("methylation.csv", "my $betas's.csv", "matrix", samples_in="columns"),
+        "groups": [
+            upload("cpg_to_gene.csv", "map.csv", "groups", group_column="gene"),
+            upload("pathways.gmt", "sets.gmt", "gene_sets"),
+        ],
+        "prepare": [{"step": "logit"}, {"step": "filter", "top_variance": 0.9}],
+    }
+    fit = user.run(
+        blocks={"x_1": betas | {"keep": [4], "keep_outer": [2], "orthogonal": 1}, "g": glycans},
+        samples=upload("people.csv", "people.csv", "samples"),
+        outcome="status",
+        method="block_o2pls",
+        link=0.5,
+        cv={"folds": 3, "keep": {"g": [3, "all"]}, "orthogonal": {"g": [0]}, "performance": False},
+        bootstraps=0,
+        permutations=0,
+    )
+    prediction = user.run(kind="predict", model=fit["id"], blocks={"g": glycans})
+    for job, file in [(fit, "x_1_loadings.csv"), (prediction, "predictions.csv")]:
+        assert json.loads(run_printed(user, job, "curl", tmp_path))["spec"] == job["spec"]
+        run_printed(user, job, "run", tmp_path)
+        assert (tmp_path / "results" / file).read_text() == user.file(job, file)
+        (tmp_path / "results").rename(tmp_path / job["id"])
+    assert "No flag gives" not in user.client.get(f"{user.url}/jobs/{fit['id']}").text

@@ -81,6 +81,19 @@ def test_the_association_example_finds_its_genes_and_uploads_its_files_once(user
     assert found == set(simulated.RISK_GENES)
 
 
+def run_printed(user, job, name, folder):
+    """The output of one of the commands on a job's page."""
+    page = user.client.get(f"{user.url}/jobs/{job['id']}").text
+    command = html.unescape(re.search(f'id="{name}-command">(.*?)</pre>', page, re.S)[1])
+    settings = environment(token=user.token, url=user.url)
+    settings["PATH"] = f"{Path(JOINTPLS).parent}{os.pathsep}{settings['PATH']}"
+    done = subprocess.run(
+        ["sh", "-c", command], cwd=folder, env=settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.mark.slow
 def test_the_printed_commands_give_the_same_model(user, tmp_path):
     def upload(name, filename, kind, **options):
@@ -88,14 +101,7 @@ def test_the_printed_commands_give_the_same_model(user, tmp_path):
         return user.upload(tmp_path / filename, kind, **options)
 
     def shell(name):
-        command = html.unescape(re.search(f'id="{name}-command">(.*?)</pre>', page, re.S)[1])
-        settings = environment(token=user.token, url=user.url)
-        settings["PATH"] = f"{Path(JOINTPLS).parent}{os.pathsep}{settings['PATH']}"
-        done = subprocess.run(
-            ["sh", "-c", command], cwd=tmp_path, env=settings, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return run_printed(user, job, name, tmp_path)
 
     job = user.run(
         name='-it\'s "$(echo no)" `echo no` é',
@@ -116,7 +122,6 @@ def test_the_printed_commands_give_the_same_model(user, tmp_path):
         permutations=0,
     )
     loadings = user.file(job, "x_loadings.csv")
-    page = user.client.get(f"{user.url}/jobs/{job['id']}").text
     assert json.loads(shell("curl"))["spec"] == job["spec"]
     shell("run")
     assert (tmp_path / "results/x_loadings.csv").read_text() == loadings

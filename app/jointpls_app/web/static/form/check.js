@@ -3,7 +3,7 @@
 import { call, ended, pause } from "../api.js";
 import { setup } from "./dom.js";
 
-const SETTLE_MILLISECONDS = 400;
+export const SETTLE_MILLISECONDS = 400;
 const ABANDONED_MILLISECONDS = 60_000;
 
 const remove = (id, options) => call("DELETE", `/jobs/${id}`, options).catch(() => {});

@@ -2,7 +2,7 @@
 
 import { Problem, call } from "../api.js";
 import { askedBlocks, nameClash } from "./blocks.js";
-import { Checker } from "./check.js";
+import { Checker, SETTLE_MILLISECONDS } from "./check.js";
 import { allSlots, request, shownSlots } from "./controls.js";
 import { button, counted, make, question, reworded, warningList } from "./dom.js";
 import { focusOn, place, unmark } from "./faults.js";
@@ -100,7 +100,8 @@ export function refreshMatches() {
     return;
   }
   checker.want(null);
-  if (clash) report({ error: clash });
+  // As late as a check's answer, so that the Run button stays under the pointer.
+  if (clash) setTimeout(() => shown === JSON.stringify(clash) && report({ error: clash }), SETTLE_MILLISECONDS);
   else if (spec) say("These files are large, so matching them takes a while.", make("p", {}, button("", "Match them now", () => start(spec))));
   else if (question() === "predict") say("Features are matched to the model's by id. Any that are absent will be listed.");
   else say("Once your files are in, this shows how many samples and features match.");

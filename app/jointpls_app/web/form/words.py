@@ -31,7 +31,7 @@ QUESTIONS = {
     ),
     "several": Words(
         "Combine several blocks",
-        "What do three assays or more share, with or without a trait? Samples may lack a block.",
+        "What do three assays or more share, with or without a trait?",
     ),
     "studies": Words(
         "Compare studies",
@@ -76,7 +76,8 @@ MAIN_FIELDS = {
         "Genes of {block}'s features",
         "To select whole genes: a table of feature and gene, an array's manifest, or gene "
         "positions (BED, GTF).",
-        by_question=dict.fromkeys(WITH_TRAIT, "Genes of the features"),
+        by_question=dict.fromkeys(WITH_TRAIT, "Genes of the features")
+        | {"several": "Genes of the features in {block}"},
         later_help="The same, for this block.",
     ),
     "gene_sets": Words(
@@ -111,7 +112,7 @@ ADVANCED = {
         "window.around": Words("Distance in {block} is from", "For promoters, the gene's start."),
         "ungrouped": Words("Features in no gene", "What happens to those that the map omits."),
         "window.positions": Words(
-            "Positions of {block}'s features",
+            "Positions of the features in {block}",
             "With gene positions. Not needed for PLINK, or for ids such as chr1:100-200.",
         ),
         "genes": Words(

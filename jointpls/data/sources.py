@@ -133,9 +133,12 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
     if not all(isinstance(each, str | os.PathLike) for each in contents.values()):
         from jointpls.data.frames import writables
 
-        is_multiblock = len(blocks) + ("outcome" in fields) > 2
-        may_lack = is_multiblock or (len(blocks) > 1 and "model" in fields)
-        contents = writables(contents, options, roles, blocks, may_lack_blocks=may_lack)
+        predicts = "model" in fields
+        contents = writables(
+            *(contents, options, roles, blocks),
+            may_lack_blocks=len(blocks) + ("outcome" in fields or predicts) > 2,
+            needs_sheet=bool(roles) or predicts,
+        )
         if "samples" in contents:
             fields.setdefault("samples", "samples")
         else:
@@ -214,7 +217,9 @@ def _own_copy(name: str, value: Any) -> Any:
         is_levels = name.endswith("_groups") and isinstance(value, list | tuple)
         return list(value) if is_levels else value
     if isinstance(value, Mapping):
-        return {key: _own_copy(key, each) for key, each in value.items()}
+        return {
+            key: _own_copy(key if key in NESTED_FIELDS else "", each) for key, each in value.items()
+        }
     if isinstance(value, list | tuple | range):
         return [_own_copy("", each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value

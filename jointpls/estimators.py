@@ -18,6 +18,13 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from jointpls.estimator_data import (
+    as_frame,
+    column_names,
+    needs_no_conversion,
+    paired,
+    require_columns,
+)
 from jointpls.fixed_fit import (
     Grouping,
     KeepCounts,
@@ -65,15 +72,14 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def transform(self, X: Any, y: Any = None) -> Array | tuple[Array, Array]:
         """The joint scores (n_samples, n_components) of `X`; or with `y`, those of both."""
+        X, y = paired(X, y)
         scores = self._x_scores(X)
         if y is None:
             return scores
         y_block, values = self._blocks[1], self._y_values(y)
         if values.shape != (shape := (len(scores), len(y_block.fit.means))):
             raise refusal(f"y has the shape {values.shape}, where {shape} is needed.")
-        names, fitted = _column_names(y), y_block.names
-        if not (names is None or fitted is None or np.array_equal(names, fitted)):
-            raise refusal("y must have the columns that were fitted, in the same order.")
+        require_columns("y", y, y_block.names)
         return scores, y_block.scores(values) - scores @ self._overlap
 
     def selected_features(self, block: str = "x", component: int | None = None) -> Labels:
@@ -125,7 +131,8 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise refusal(f"scale must be True or False, and not {self.scale!r}.")
         if not (isinstance(self.alpha, Real) and 0 <= self.alpha < 1):
             raise refusal(f"alpha must be at least 0 and below 1, and not {self.alpha!r}.")
-        blocks, names = self._training_values(X, y), [_column_names(X), _column_names(y)]
+        X, y = paired(X, y)
+        blocks, names = self._training_values(X, y), [column_names(X), column_names(y)]
         widths, groupings, penalties = [each.shape[1] for each in blocks], [], []
         for block, own, width in zip(_BLOCKS, names, widths, strict=True):
             given, keep = (
@@ -158,7 +165,7 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if y is None:
             name = type(self).__name__
             raise refusal(f"{name} requires y to be passed, but the target y is None.")
-        if _needs_no_conversion(x := X) and x.ndim == 2:
+        if needs_no_conversion(x := X) and x.ndim == 2:
             self.n_features_in_ = x.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         elif hasattr(X, "iloc") and X.ndim == 2 and X.size and set(X.dtypes) == {np.dtype(float)}:
@@ -173,15 +180,17 @@ class _JointEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return [x, values]
 
     def _y_values(self, y: Any, *, learn: bool = False) -> Array:
-        if not (_needs_no_conversion(y) and np.isfinite(y).all()):
+        if not (needs_no_conversion(y) and np.isfinite(y).all()):
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if learn:
             self._is_y_flat = y.ndim == 1
         return y.reshape(len(y), -1)
 
     def _x_scores(self, X: Any) -> Array:
-        block = self._block("x")
+        block, X = self._block("x"), as_frame(X)
         x = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        if not hasattr(self, "feature_names_in_"):  # scikit-learn compares only names of text.
+            require_columns("X", X, block.names)
         return block.scores(x)
 
     def _predicted(self, X: Any) -> Array:
@@ -200,12 +209,19 @@ class _JointRegressor(MultiOutputMixin, RegressorMixin, _JointEstimator):  # typ
         predicted = self._predicted(X)
         return predicted[:, 0] if self._is_y_flat else predicted
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions, averaged over the targets."""
+        X, y = paired(X, y)
+        require_columns("y", y, self._block("y").names)
+        return super().score(X, y, sample_weight)
+
 
 class PLS(_JointRegressor):
     """Partial least squares: dense, sparse, group or sparse-group.
 
-    It fits the settings given, where `jointpls.analyse` also tunes and tests. Samples pair by
-    position, and NaN in X stands for the feature's training mean.
+    It fits the settings given, where `jointpls.analyse` also tunes and tests. X and y are arrays,
+    frames or AnnData. Samples pair by position, and indexes that contradict it are refused. NaN
+    in X stands for the feature's training mean.
 
     Parameters
     ----------
@@ -342,7 +358,7 @@ class PLSClassifier(ClassifierMixin, _JointEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit `X` (n_samples, n_features) and the classes `y` (n_samples,)."""
-        return self._fit(X, y if y is None else column_or_1d(y, warn=True), PlsMethod())
+        return self._fit(X, y, PlsMethod())
 
     def decision_function(self, X: Any) -> Array:
         """Scores (n_samples, n_classes) that sum to 1; for two, the second less the first."""
@@ -354,8 +370,12 @@ class PLSClassifier(ClassifierMixin, _JointEstimator):  # type: ignore[misc]
         highest = self._predicted(X).argmax(axis=1)
         return self.classes_[highest]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of samples whose class is predicted."""
+        return super().score(*paired(X, y), sample_weight)
+
     def _y_values(self, y: Any, *, learn: bool = False) -> Array:
-        assert_all_finite(y := column_or_1d(y), input_name="y")
+        assert_all_finite(y := column_or_1d(y, warn=learn), input_name="y")
         if learn:
             check_classification_targets(y)
             self.classes_: Labels = np.unique(y)
@@ -364,16 +384,6 @@ class PLSClassifier(ClassifierMixin, _JointEstimator):  # type: ignore[misc]
         if not (indicators := y[:, None] == self.classes_).any(axis=1).all():
             raise refusal("y has a class that the model was not fitted on.")
         return indicators.astype(np.float64)
-
-
-def _needs_no_conversion(values: Any) -> bool:
-    """To learn as much, scikit-learn's checks take half as long as a small fit."""
-    is_plain = type(values) is np.ndarray and values.dtype == np.float64
-    return is_plain and values.ndim in (1, 2) and values.size > 0
-
-
-def _column_names(values: Any) -> Labels | None:
-    return np.array(values.columns, dtype=object) if hasattr(values, "columns") else None
 
 
 def _in_component(flags: Mask, component: int | None) -> Mask:

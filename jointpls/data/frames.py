@@ -187,7 +187,7 @@ def _indexed(place: str, frame: pd.DataFrame, options: Options) -> _Rows:
 
 def _annotated(place: str, data: Any, options: Options) -> _Rows:
     if place not in BLOCKS:
-        return _rows(place, data.obs.set_axis(_obs_index(data)), options)
+        return _rows(place, data.obs.set_axis(obs_index(data)), options)
     layer, column = options.get("sheet"), options.pop("id_column", None)
     _require(place, "layer", layer, ["X", *filter(None, data.layers)])
     _require(place, "column of var", column, list(map(str, data.var.columns)))
@@ -195,14 +195,14 @@ def _annotated(place: str, data: Any, options: Options) -> _Rows:
         raise refusal(place, f"has no X. Name one of its layers as {place}_sheet.")
     features = pd.Index(data.var[column] if column else data.var_names)
     rows = _Rows(place, values, features, {"samples_in": "rows"} | options, heading="sample")
-    if is_numbered(index := _obs_index(data)):
+    if is_numbered(index := obs_index(data)):
         rows.numbers = index
     else:
         rows.ids = texts(index)
     return rows
 
 
-def _obs_index(data: Any) -> pd.Index:
+def obs_index(data: Any) -> pd.Index:
     """AnnData turns the numbers of the rows into text."""
     names = data.obs_names
     counts_rows = names.name is None and names.str.fullmatch(r"0|[1-9][0-9]{0,8}").all()

@@ -2,15 +2,17 @@ import pickle
 import subprocess
 import sys
 
+import anndata
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.cross_decomposition import PLSCanonical, PLSRegression
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -271,12 +273,78 @@ def test_bad_data_are_refused_and_leave_no_model():
         model.predict(x)
 
 
-def test_columns_in_another_order_are_refused():
-    x, y = frames()
+@pytest.mark.parametrize("rename", [str, lambda name: 100 + int(name[1:])])
+def test_columns_in_another_order_are_refused(rename):
+    x, y = (frame.rename(columns=rename) for frame in frames())
     model = PLS().fit(x, y)
     for blocks in [(x.iloc[:, ::-1], y), (x, y.iloc[:, ::-1])]:
-        with pytest.raises(ValueError, match="same order"):
-            model.transform(*blocks)
+        for call in (model.transform, model.score):
+            with pytest.raises(ValueError, match="same order"):
+                call(*blocks)
+
+
+def with_target(model):
+    x, y = frames()
+    return x, pd.Series(classes_of(y), x.index) if isinstance(model, PLSClassifier) else y
+
+
+@pytest.mark.parametrize("model", [PLS(), O2PLS(), PLSClassifier()])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"s{n}" for n in range(50)]),
+        pd.Index(np.arange(50) * 3),
+        pd.RangeIndex(50, name="patient"),
+        pd.MultiIndex.from_product([range(25), ["before", "after"]]),
+    ],
+)
+def test_samples_in_another_order_are_refused(model, index):
+    x, y = (each.set_axis(index) for each in with_target(model))
+    turned = y.iloc[::-1]
+    model.fit(x, turned.loc[x.index])
+    for call in (model.transform, model.score, model.fit):
+        with pytest.raises(jointpls.InputError, match=r"different orders.*y\.loc\[X\.index\]"):
+            call(x, turned)
+
+
+def test_samples_that_are_only_partly_shared_are_refused():
+    x, y = frames()
+    x, y = x.iloc[1:], y.iloc[:-1]
+    with pytest.raises(jointpls.InputError, match="48 ids in common"):
+        PLS().fit(x, y)
+    PLS().fit(*x.align(y, join="inner", axis=0))
+
+
+def test_indexes_that_say_nothing_leave_the_pairing_to_position():
+    (x, y), shuffled = frames(), np.random.default_rng(0).permutation(50)
+    expected = cross_val_score(PLS(), *draw())
+    for blocks in [
+        (x.reset_index(drop=True), y.set_axis(shuffled)),
+        (x.set_axis(shuffled), y.reset_index(drop=True)),
+        (x, y.rename(index="other_{}".format)),
+    ]:
+        assert_allclose(PLS().fit(*blocks).coef_, PLS().fit(x, y).coef_)
+        assert_allclose(cross_val_score(PLS(), *blocks, error_score="raise"), expected)
+
+
+def annotated(frame, form=np.array):
+    return anndata.AnnData(form(frame.to_numpy()), frame[[]], frame.T[[]])
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize("model", [PLS(keep_x=2, x_groups=X_MAP), PLSClassifier(keep_x=5)])
+def test_anndata_gives_what_its_frame_does(model, form, tmp_path):
+    x, y = with_target(model)
+    expected = model.fit(x, y).transform(x, y), model.selected_features(), model.score(x, y)
+    data, target = annotated(x, form), annotated(y, form) if y.ndim == 2 else y
+    data.write_h5ad(tmp_path / "x.h5ad")
+    for given in (data, anndata.read_h5ad(tmp_path / "x.h5ad", backed="r")):
+        assert_allclose(model.fit(given, target).transform(given, target), expected[0])
+        assert_array_equal(model.selected_features(), expected[1])
+        assert model.score(given, target) == pytest.approx(expected[2])
+    assert_allclose(cross_val_score(model, data, y), cross_val_score(model, x, y))
+    with pytest.raises(jointpls.InputError, match="different orders"):
+        model.fit(data[::-1], target)
 
 
 def test_a_pipeline_passes_named_scores_on():

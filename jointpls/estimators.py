@@ -230,7 +230,7 @@ class PLS(_JointRegressor):
         How many features each component keeps, or groups if the block has any. None keeps all.
     x_groups, y_groups : array-like of shape (n_features,), Series or dict, optional
         Each feature's group, list of groups, or None. A Series or dict goes by a frame's column
-        names, and a Series may repeat them. Features in no group are left out.
+        names, and a Series may repeat them. "A;B" is two groups. Features in none are left out.
     alpha : float
         Sparsity inside the groups that are kept, at least 0 and below 1. Idle without groups.
     scale : bool

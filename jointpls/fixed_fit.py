@@ -53,10 +53,9 @@ class Grouping(NamedTuple):
         numbers: dict[Hashable, int] = {}
         features, owners = [], []
         for feature, labels in enumerate(_by_feature(name, given, columns, width)):
-            for label in dict.fromkeys(labels) if isinstance(labels, _SEVERAL) else [labels]:
-                if not _is_missing(label):
-                    features.append(feature)
-                    owners.append(numbers.setdefault(label, len(numbers)))
+            for label in dict.fromkeys(labels):
+                features.append(feature)
+                owners.append(numbers.setdefault(label, len(numbers)))
         if not features:
             raise refusal(
                 f"{name} puts no feature in a group. Name the features as the columns are named.",
@@ -139,18 +138,16 @@ def _spread(values: Array, used: Indices, width: int) -> Array:
     return spread
 
 
-def _by_feature(name: str, given: Any, columns: Labels | None, width: int) -> Iterable[Any]:
-    """Each feature's label, or collection of labels."""
+def _by_feature(name: str, given: Any, columns: Labels | None, width: int) -> list[list[Any]]:
+    """Each feature's groups."""
     if isinstance(given, Mapping) or (hasattr(given, "items") and given.ndim == 1):
         if columns is None:
             raise refusal(
                 f"{name} goes by the features' names, and these data have none. Give the data as "
                 f"a frame, or {name} as a list with a label for each column."
             )
-        labels = defaultdict[Hashable, list[Any]](list)
-        for feature, own in given.items():
-            labels[feature].extend(own if isinstance(own, _SEVERAL) else [own])
-        return map(labels.get, columns)
+        labels = _memberships(name, given.items(), getattr(given, "name", None))
+        return [labels[column] for column in columns]
     if isinstance(given, str) or getattr(given, "ndim", 1) != 1 or not hasattr(given, "__len__"):
         raise refusal(f"{name} must be a label for each feature, or a Series or dict by name.")
     if len(given) != width:
@@ -158,7 +155,42 @@ def _by_feature(name: str, given: Any, columns: Labels | None, width: int) -> It
             f"{name} has {len(given):,} labels for {width:,} features. "
             "Give one for each, with None for a feature in no group."
         )
-    return given.tolist() if isinstance(given, np.ndarray) else given
+    labels = _memberships(name, enumerate(given.tolist() if hasattr(given, "tolist") else given))
+    return [labels[column] for column in range(width)]
+
+
+def _memberships(
+    name: str, entries: Iterable[tuple[Hashable, Any]], heading: Any = None
+) -> defaultdict[Hashable, list[Any]]:
+    """From each feature's label or collection of labels. Text is read as a map's cell is."""
+    pairs = [
+        (feature, label)
+        for feature, own in entries
+        for label in (own if isinstance(own, _SEVERAL) else [own])
+        if not _is_missing(label)
+    ]
+    texts = [label for _, label in pairs if isinstance(label, str)]
+    listed = iter(_listed_groups(name, texts, str(heading or "group")) if texts else ())
+    labels = defaultdict[Hashable, list[Any]](list)
+    for feature, label in pairs:
+        labels[feature].extend(next(listed) if isinstance(label, str) else [label])
+    return labels
+
+
+def _listed_groups(name: str, texts: list[str], heading: str) -> list[list[str]]:
+    import pyarrow as pa
+
+    from jointpls.io.readers.kinds.groups import split_lists
+    from jointpls.io.readers.report import Report
+
+    cells = pa.array([text.strip() for text in texts], pa.string())
+    rows, groups = split_lists(cells, heading, report := Report(name))
+    for notice in report.warnings:
+        warnings.warn(notice.message, stacklevel=7)
+    listed: list[list[str]] = [[] for _ in texts]
+    for row, group in zip(rows.to_pylist(), groups.to_pylist(), strict=True):
+        listed[row].append(group)
+    return listed
 
 
 def _is_missing(label: Any) -> bool:

@@ -197,6 +197,29 @@ def test_groups_may_be_given_by_position_or_by_name():
         assert set(model.selected_groups()) == set(first.selected_groups())
 
 
+@pytest.mark.parametrize(
+    ("labels", "groups"),
+    [
+        (["A;B", "B; B", "C /// A", " C", "---", "NA"], "ABC"),
+        (["k__A;p__B", "k__A;p__C"] * 3, ["k__A;p__B", "k__A;p__C"]),
+    ],
+)
+def test_labels_are_split_as_a_job_splits_them(labels, groups):
+    x, y = frames()
+    given = pd.Series(labels * 4, x.columns)
+    result = job(x, y, method="gpls", x_groups=given, keep_x=1, keep_y=8)
+    for form in (given, given.to_dict(), given.to_numpy()):
+        assert set(PLS(x_groups=form).fit(x, y).selected_groups()) == set(groups)
+        scores = PLS(keep_x=1, x_groups=form).fit(x, y).transform(x)
+        assert_allclose(scores, by_component(result, "x_scores"), atol=1e-8)
+
+
+def test_a_guess_about_a_separator_is_a_warning():
+    with pytest.warns(UserWarning, match='x_groups: cells such as "A,B" were read as lists'):
+        model = PLS(x_groups=["A,B", "C"] * 12).fit(*draw())
+    assert list(model.selected_groups()) == ["A", "B", "C"]
+
+
 def test_the_selection_is_given_by_name_or_else_by_number():
     x, y = frames()
     model = PLS(keep_x=[2, None], keep_y=3, x_groups=X_MAP).fit(x, y)

@@ -66,7 +66,7 @@ def read_groups(table: Table, spec: DatasetSpec, folder: Path) -> None:
 
     if plain(table.name(group_column)) == "geneassignment":
         cells = assigned_symbols(cells)
-    rows, groups = _split_lists(composed(cells), table.name(group_column), report)
+    rows, groups = split_lists(cells, table.name(group_column), report)
     if not len(groups):
         raise report.error(
             "no_groups",
@@ -173,9 +173,9 @@ def _has_header(table: Table, id_column: int, group_column: int, cells: pa.Array
     return True
 
 
-def _split_lists(cells: pa.Array, column: str, report: Report) -> tuple[pa.Array, pa.Array]:
+def split_lists(cells: pa.Array, column: str, report: Report) -> tuple[pa.Array, pa.Array]:
     """Every group that the cells list, with the index of its cell."""
-    rows = pa.array(np.arange(len(cells)))
+    rows, cells = pa.array(np.arange(len(cells))), composed(cells)
     for separator in () if _are_lineages(cells, column) else ("///", ";", "|", ","):
         if not (count := text_bytes(cells).count(separator.encode())):
             continue

@@ -45,7 +45,7 @@ class Result:
 
     @property
     def id(self) -> str:
-        """The job's id, if a service computed it."""
+        """The job's id on a service, or else a random one."""
         return self.finished.id
 
     @property

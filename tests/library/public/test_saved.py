@@ -174,6 +174,10 @@ def test_an_interrupt_cancels_the_job(client, service):
         client.result(job["id"])
 
 
+def test_a_result_that_was_computed_here_has_a_random_id():
+    assert len({"", fit(X, Y).id, fit(X, Y).id}) == 3
+
+
 def test_errors_pickle():
     for error in (InputError("code", "Text."), NewerFormat(), ServiceError("Text.")):
         for again in (pickle.loads(pickle.dumps(error)), copy.deepcopy(error)):

@@ -93,8 +93,11 @@ def texts(cells: Any) -> list[str]:
 
 
 def identifying(index: pd.Index) -> pd.Index:
-    """Of several levels, the first that tells all entries apart; or else all of them together."""
-    levels = map(index.get_level_values, range(index.nlevels))
+    """Of several levels, the first that tells all entries apart; or else all of them together.
+
+    Row numbers come last: `set_index(..., append=True)` leaves them in front of the ids.
+    """
+    levels = sorted(map(index.get_level_values, range(index.nlevels)), key=is_numbered)
     return next((level for level in levels if level.is_unique), index.to_flat_index())
 
 

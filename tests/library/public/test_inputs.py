@@ -85,6 +85,9 @@ BLOCKS = {
     "arrays": lambda x: (x.to_numpy(), Y.to_numpy()),
     "array beside a frame": lambda x: (x.to_numpy()[ORDER], Y.iloc[ORDER]),
     "two levels": lambda x: (two_levels(x, ids_first=True), two_levels(Y, ids_first=False)),
+    "ids after row numbers": lambda x: [
+        in_column(frame).set_index("sample", append=True) for frame in (x, Y.iloc[ORDER])
+    ],
     "row numbers, shuffled": lambda x: (numbered(x), numbered(Y).iloc[ORDER]),
 }
 NARROW_BLOCKS = {

@@ -28,6 +28,7 @@ from jointpls.request.places import BLOCKS
 _UNNAMED = ("", "Unnamed: 0")  # What read_csv calls an index that it was not told about.
 # From version 3, pandas copies only on writing, and warns of this argument.
 _NO_COPY = {"copy": False} if pd.__version__.startswith("2.") else {}
+_NO_INDEX = "jointpls_no_index"  # Marks a frame whose rows only the conversion has numbered.
 Options = dict[str, Any]
 
 
@@ -42,6 +43,10 @@ class _Rows:
     ids: list[str] | None = None
     heading: str = "id"
     numbers: pd.Index | None = None  # an unnamed index of integers
+
+    @property
+    def lacks_index(self) -> bool:
+        return isinstance(self.data, pd.DataFrame) and bool(self.data.attrs.get(_NO_INDEX))
 
     @property
     def sample_ids(self) -> list[str] | None:
@@ -112,7 +117,9 @@ def _as_pandas(content: Any) -> Any:
     if not hasattr(content, "__arrow_c_stream__"):
         return content
     if hasattr(content, "columns"):
-        return pa.table(content).to_pandas()
+        frame = pa.table(content).to_pandas()
+        frame.attrs[_NO_INDEX] = isinstance(frame.index, pd.RangeIndex)
+        return frame
     return pa.chunked_array(content).to_pandas().to_numpy()
 
 
@@ -284,10 +291,14 @@ def _by_index(own: _Rows, labelled: list[_Rows], files: list[str]) -> None:
     if own.place in BLOCKS and known.intersection(names):
         own.ids, own.options["samples_in"] = numbers, "columns"
         return
+    if own.lacks_index:
+        return
     # Rows are counted from 0, and samples hardly ever.
     is_unclear = bool(labelled or files) and "0" in numbers
     for other in labelled:
         if other.numbers is None or not other.numbers.is_unique or other.sample_ids != other.ids:
+            continue
+        if other.lacks_index and not own.numbers.is_monotonic_increasing:
             continue
         if ((rows := other.numbers.get_indexer(own.numbers)) >= 0).all():
             ids = np.array(other.ids, object)[rows].tolist()

@@ -19,7 +19,7 @@ from jointpls.machine import available_cores, available_memory
 from jointpls.notices import InputError, counted
 from jointpls.progress import ShowProgress, progress_bar
 from jointpls.request.analyses import read_request
-from jointpls.request.memory import too_large
+from jointpls.request.memory import too_large, too_large_here
 from jointpls.request.spec import JobSpec
 from jointpls.result import Result, load, model_of
 from jointpls.runner import Runner
@@ -125,7 +125,8 @@ def run_here(
                 datasets[place] = source.read(Path(scratch), max_file_bytes)
         request = read_request(JobSpec.model_validate(submission.fields), datasets, model)
         if (needed := memory_bytes(request)) > (room := max_memory_bytes or available_memory()):
-            raise InputError(**too_large(needed, room).model_dump())
+            worded = too_large if max_memory_bytes else too_large_here
+            raise InputError(**worded(needed, room).model_dump())
         with threadpool_limits(cores, "blas"), on_all_cores():
             return run_analysis(
                 request, Runner(cores, lambda now: show(now.stage, now.done, now.total))

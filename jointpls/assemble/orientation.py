@@ -122,7 +122,7 @@ def _alone(ways: list[Oriented], ledger: Ledger) -> Oriented:
     ledger.warn(
         "orientation_guessed",
         f"The rows of {ways[0].source.filename} were taken for samples, as they are headed "
-        f"{quoted(corner)}: {some(ways[0].sample_ids)}. If not, upload it with samples_in=columns.",
+        f"{quoted(corner)}: {some(ways[0].sample_ids)}. If not, set samples_in=columns.",
     )
     return ways[0]
 
@@ -308,7 +308,7 @@ def _by_position(source: Dataset, sides: str) -> InputError:
         f"The files have only numbers in common, which in {source.filename} seem to count its rows "
         f"or columns. {sides} Samples are matched by id, never by position: spell them alike in "
         "every file, and set id_column if another column holds them. If the numbers are the ids, "
-        'head their column "sample", or if they stand above the columns, upload the file with '
+        'head their column "sample", or if they stand above the columns, set '
         "samples_in=columns.",
     )
 
@@ -317,5 +317,5 @@ def _doubt(ways: list[Oriented], why: str) -> InputError:
     return InputError(
         "orientation_unclear",
         f"It is unclear whether the samples of {ways[0].source.filename} are its rows or its "
-        f"columns. {why} Upload it again with samples_in=rows or samples_in=columns.",
+        f"columns. {why} Set samples_in=rows or samples_in=columns.",
     )

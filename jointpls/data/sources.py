@@ -148,6 +148,11 @@ def python_advice() -> Iterator[None]:
             error.add_note(
                 f"In Python, put the input's name before {' or '.join(named)}, as in {example}=..."
             )
+        if "kind=" in str(error):
+            error.add_note(
+                "In Python, give a matrix as x or y, a sheet as samples and a map as x_groups. "
+                'For regions, add x_groups_kind="regions".'
+            )
         raise
 
 

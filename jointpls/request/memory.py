@@ -108,6 +108,14 @@ def too_large(needed: int, largest: int) -> Notice:
     )
 
 
+def too_large_here(needed: int, available: int) -> Notice:
+    return Notice(
+        code="not_enough_memory",
+        message=f"This analysis needs about {_in_words(needed)} of memory, and this machine allows "
+        f"{_in_words(available)}. Give fewer features or samples, or use a larger machine.",
+    )
+
+
 def _in_words(size: int) -> str:
     rounded = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
     return f"{rounded} ({size:,} bytes)"

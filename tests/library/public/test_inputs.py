@@ -322,6 +322,7 @@ MISTAKES = {
     "is empty": {"x": X[:0], "y": Y},
     'no layer "counts"': {"x": annotated(), "y": Y, "x_sheet": "counts"},
     "x_samples_in=": {"x": X.iloc[:8, :8], "y": X.iloc[:8, :8] ** 2},
+    "a sheet as samples": {"x": SHEET[["status", "grade"]], "y": Y},
     "workers must be": {"y": Y, "workers": -1},
     "model must be a Result": {"model": object()},
 }
@@ -331,6 +332,13 @@ MISTAKES = {
 def test_a_mistake_is_refused_with_its_remedy(remedy):
     with pytest.raises(jointpls.InputError, match=remedy):
         fit(**MISTAKES[remedy])
+
+
+def test_a_lack_of_memory_is_laid_to_this_machine(monkeypatch):
+    monkeypatch.setattr("jointpls.local.available_memory", lambda: 1000)
+    with pytest.raises(jointpls.InputError, match="this machine allows") as raised:
+        fit(X, Y)
+    assert raised.value.code == "not_enough_memory"
 
 
 def test_an_array_cannot_pair_with_a_file(files):

@@ -207,14 +207,18 @@ class Result:
         """Write every file, with the report and the model, to a folder or to a `.zip`.
 
         An earlier result there is replaced. Raises InputError, and changes nothing, if that would
-        overwrite any other file, or one that has been edited since.
+        overwrite any other file, one that has been edited since, or the fit of these predictions.
 
         Parameters
         ----------
         path : path
             A folder, which is made if need be; or a name that ends in `.zip`.
         """
-        for note in write_result(self, Path(path).expanduser()):
+        if _holds_the_fit_of(self, path := Path(path).expanduser()):
+            raise InputError(
+                "files_in_the_way", "The predictions would replace their fit. Choose another path."
+            )
+        for note in write_result(self, path):
             logging.getLogger(__name__).warning(note)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -286,6 +290,14 @@ def request_again(result: Result, folder: Path, changes: Mapping[str, Any]) -> d
             for option in reading_options(field) if place.path in DATASET_FIELDS else ():
                 fields[f"{field}_{option}"] = getattr(spec, option)
     return fields | dict(changes)
+
+
+def _holds_the_fit_of(result: Result, path: Path) -> bool:
+    model = result.finished.request.get("model")
+    try:
+        return bool(model) and path.exists() and load(path).id == model
+    except InputError:
+        return False
 
 
 def _unchanged_file(result: Result, place: str, folder: Path) -> Path:

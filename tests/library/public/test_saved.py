@@ -178,6 +178,17 @@ def test_a_result_that_was_computed_here_has_a_random_id():
     assert len({"", fit(X, Y).id, fit(X, Y).id}) == 3
 
 
+@pytest.mark.parametrize("name", ["results", "results.zip"])
+def test_predictions_do_not_replace_their_fit(tmp_path, name):
+    (fitted := fit(X, Y)).save(path := tmp_path / name)
+    predictions = jointpls.load(path).predict(X)
+    with pytest.raises(InputError, match="replace their fit"):
+        predictions.save(path)
+    assert jointpls.load(path).tables == fitted.tables
+    for _ in range(2):
+        predictions.save(tmp_path)
+
+
 def test_errors_pickle():
     for error in (InputError("code", "Text."), NewerFormat(), ServiceError("Text.")):
         for again in (pickle.loads(pickle.dumps(error)), copy.deepcopy(error)):

@@ -261,9 +261,10 @@ def run_there(client: Client, submission: Submission, show: ShowProgress) -> Res
         ids[place] = client._uploaded(source)
     job = client.submit(submission.with_ids(ids))
     try:
-        job = client._followed(job, show)
+        return client._downloaded(client._followed(job, show), show)
     except KeyboardInterrupt:
         with suppress(ServiceError, InputError):
             client._json("POST", f"/jobs/{job['id']}/cancel", timeout=5)
         raise
-    return client._downloaded(job, show)
+    except Outage as outage:
+        raise Outage(f"Job {job['id']} was submitted, and can be fetched later. {outage}") from None

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from jointpls import client
+from jointpls import InputError, ServiceError, client
 from jointpls.request.datasets import DatasetSpec
 
 REFUSED = httpx.ConnectError("refused")
@@ -22,7 +22,9 @@ def scripted(monkeypatch):
             if isinstance(outcome := next(remaining), Exception):
                 raise outcome
             headers = {"content-type": "application/problem+json"} if outcome >= 400 else {}
-            return httpx.Response(outcome, headers=headers, json={"id": "1", "detail": "No."})
+            job = {"finished_at": None, "progress": {"stage": "queued", "done": 0, "total": 0}}
+            body = {"code": "refused", "detail": "No."} if headers else {"id": "1", **job}
+            return httpx.Response(outcome, headers=headers, json=body)
 
         monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
         monkeypatch.setattr(client, "RETRY_SECONDS", 0.001)
@@ -44,10 +46,12 @@ def test_an_upload_is_repeated_from_its_start(scripted, tmp_path):
     assert [request.content for request in requests] == [b"whole"] * 2
 
 
-@pytest.mark.parametrize("outcome", [REFUSED, 422, 500])
-def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome):
+@pytest.mark.parametrize(
+    ("outcome", "error"), [(REFUSED, ServiceError), (422, InputError), (500, ServiceError)]
+)
+def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome, error):
     service, requests = scripted(outcome)
-    with pytest.raises(client.ServiceError):
+    with pytest.raises(error):
         service.submit({})
     assert len(requests) == 1
 
@@ -55,5 +59,12 @@ def test_a_wrong_address_or_a_refusal_is_reported_at_once(scripted, outcome):
 def test_patience_has_an_end(scripted, monkeypatch):
     monkeypatch.setattr(client, "OUTAGE_SECONDS", 0)
     service, _ = scripted(503, REFUSED)
-    with pytest.raises(client.ServiceError, match="No answer"):
+    with pytest.raises(ServiceError, match="No answer"):
         service.wait("1", 0)
+
+
+def test_an_outage_that_lasts_names_the_job_that_was_submitted(scripted, monkeypatch):
+    monkeypatch.setattr(client, "OUTAGE_SECONDS", 0)
+    service, _ = scripted(202, 202, 202, REFUSED, REFUSED)
+    with pytest.raises(ServiceError, match=r"Job 1 was submitted.*No answer"):
+        service.analyse([[1, 2], [3, 5]], [1, 2], progress=False)

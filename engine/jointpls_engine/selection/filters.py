@@ -48,7 +48,7 @@ def try_filters(
 
 def best_filter(trials: Trials) -> int:
     """Its place. A filter that is too small costs more than one that is too large."""
-    return trials.choose(1.0 * trials.candidates)
+    return trials.choose(trials.candidates.astype(float))
 
 
 def _targets(data: Data, folds: Folds, params: Hyperparameters) -> Array:

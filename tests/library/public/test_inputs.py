@@ -82,9 +82,13 @@ BLOCKS = {
     "float32": lambda x: (x.astype(np.float32), Y),
     "nullable": lambda x: (x.astype("Float64"), Y.astype("float64[pyarrow]")),
     "polars": lambda x: (polars(x), polars(Y).lazy()),
+    "polars without ids": lambda x: (pl.from_pandas(x.iloc[ORDER]), numbered(Y).iloc[ORDER]),
     "arrays": lambda x: (x.to_numpy(), Y.to_numpy()),
     "array beside a frame": lambda x: (x.to_numpy()[ORDER], Y.iloc[ORDER]),
     "two levels": lambda x: (two_levels(x, ids_first=True), two_levels(Y, ids_first=False)),
+    "ids after row numbers": lambda x: [
+        in_column(frame).set_index("sample", append=True) for frame in (x, Y.iloc[ORDER])
+    ],
     "row numbers, shuffled": lambda x: (numbered(x), numbered(Y).iloc[ORDER]),
 }
 NARROW_BLOCKS = {
@@ -306,6 +310,8 @@ MISTAKES = {
         "x": numbered(X)[1:],
         "y": in_column(Y.set_axis(range(1, 31))),
     },
+    "has 28 rows and x has 30": {"x": pl.from_pandas(X), "y": pl.from_pandas(Y[2:])},
+    "y has no sample ids to pair": {"x": polars(X.iloc[ORDER]), "y": numbered(Y).iloc[ORDER]},
     "29 rows and x has 30": {"y": Y.to_numpy()[1:]},
     "samples' order": {"y": Y.to_numpy(), "samples": SHEET[::-1]},
     'duplicate .* id "S01"': {"x": X.rename({"S02": "S01"}), "y": Y},
@@ -316,6 +322,7 @@ MISTAKES = {
     "is empty": {"x": X[:0], "y": Y},
     'no layer "counts"': {"x": annotated(), "y": Y, "x_sheet": "counts"},
     "x_samples_in=": {"x": X.iloc[:8, :8], "y": X.iloc[:8, :8] ** 2},
+    "a sheet as samples": {"x": SHEET[["status", "grade"]], "y": Y},
     "workers must be": {"y": Y, "workers": -1},
     "model must be a Result": {"model": object()},
 }
@@ -325,6 +332,13 @@ MISTAKES = {
 def test_a_mistake_is_refused_with_its_remedy(remedy):
     with pytest.raises(jointpls.InputError, match=remedy):
         fit(**MISTAKES[remedy])
+
+
+def test_a_lack_of_memory_is_laid_to_this_machine(monkeypatch):
+    monkeypatch.setattr("jointpls.local.available_memory", lambda: 1000)
+    with pytest.raises(jointpls.InputError, match="this machine allows") as raised:
+        fit(X, Y)
+    assert raised.value.code == "not_enough_memory"
 
 
 def test_an_array_cannot_pair_with_a_file(files):

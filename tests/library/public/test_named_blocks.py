@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import anndata
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,26 +31,12 @@ def annotated(frame, obs=SHEET):
     return anndata.AnnData(frame.to_numpy(), obs=obs.loc[frame.index], var=var)
 
 
-class Modalities:
-    """As much of a MuData as is used."""
-
-    obs = None
-
-    def __init__(self, mod):
-        self.mod, self.obs = mod, SHEET[[]]
-
-    @property
-    def obs_names(self):
-        return self.obs.index
-
-
-@pytest.fixture(params=["stand-in", "mudata"])
-def multimodal(request):
+@pytest.fixture
+def multimodal():
     """Makes a MuData of frames. `shared` is its own sheet, and `own` each modality's."""
-    make = Modalities if request.param == "stand-in" else pytest.importorskip("mudata").MuData
 
     def multimodal(blocks=BLOCKS, shared=SHEET, own=SHEET[[]]):
-        data = make({name: annotated(frame, own) for name, frame in blocks.items()})
+        data = mudata.MuData({name: annotated(frame, own) for name, frame in blocks.items()})
         data.obs = data.obs.join(shared)
         return data
 

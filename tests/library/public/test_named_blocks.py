@@ -139,7 +139,9 @@ def test_a_mudata_may_keep_its_sheet_in_its_modalities_or_have_none(expected, mu
 
 @pytest.mark.parametrize("outcome", ["grade", "cpg:grade"])
 def test_the_copies_that_mudata_makes_of_a_column_are_one_column(outcome):
-    data = Modalities({name: annotated(frame, SHEET[["grade"]]) for name, frame in BLOCKS.items()})
+    data = mudata.MuData(
+        {name: annotated(frame, SHEET[["grade"]]) for name, frame in BLOCKS.items()}
+    )
     for depth, (name, each) in enumerate(data.mod.items()):
         each.obs["depth"] = depth
         data.obs = data.obs.join(each.obs.add_prefix(f"{name}:"))
@@ -148,7 +150,7 @@ def test_the_copies_that_mudata_makes_of_a_column_are_one_column(outcome):
 
 
 def test_new_samples_may_all_lack_a_modality(expected):
-    data = Modalities({"cpg": annotated(X[:0]), "glycan_2": annotated(Y[:3])})
+    data = mudata.MuData({"cpg": annotated(X[:0]), "glycan_2": annotated(Y[:3])})
     assert_same_tables(expected.predict(data), expected.predict(blocks={"glycan_2": Y[:3]}))
 
 

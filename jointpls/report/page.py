@@ -72,7 +72,7 @@ def section(job: Finished, *, offline: bool = False) -> Markup:
             part_of=part_of,
             coverage="" if job.kind == "predict" else _coverage(job),
             sharing=_sharing(job),
-            folded=len(blocks) > wording.FEW_BLOCKS,
+            folded=len(job.measured) > wording.FEW_BLOCKS,
             parts=parts,
             methods=paragraph,
             references=cited_in(paragraph),

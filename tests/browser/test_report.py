@@ -166,7 +166,9 @@ def test_lists_and_methods_copy_in_one_click(page, show, clipboard):
     assert "doi:10.1186/s12859-021-03958-3" in pasted(page)
 
 
-@pytest.mark.parametrize("kind", ["studies", "association", "classes_predicted", "check"])
+@pytest.mark.parametrize(
+    "kind", ["studies", "several", "association", "classes_predicted", "check"]
+)
 def test_each_kind_fits_a_phone_and_passes_the_accessibility_scan(page, service, scan, kind):
     page.set_viewport_size({"width": 360, "height": 740})
     open_page(page, example(service, kind))

@@ -156,7 +156,7 @@ def test_a_million_snps_stay_light_and_keep_every_strong_one():
         "position": rng.integers(1, 10**8, count),
         "p_two_sided": p,
     }
-    contents = {"asset.csv": pa.table(columns), "summary.json": b"{}"}
+    contents = {"asset.csv": pa.table(columns), "summary.json": b'{"settings": {"x": "id"}}'}
     job = Finished("id", datetime.now(), {}, {}, [], contents)
     for name in ("qq", "manhattan"):
         view = figures.view(job, figures.available(job)[name], {"test": "two_sided"})

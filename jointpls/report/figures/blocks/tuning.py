@@ -24,10 +24,16 @@ def _model(job: Finished, chosen: Chosen) -> Drawing:
     table = job.table("cv_components.csv", tuned=along).select([along, *RESULTS])
     axis = style.axis(style.text(_settings(job)[along]), tickvals=table[along].to_pylist())
     drawing = curve(table, along, axis)
-    if along != "link":
-        return drawing
-    meaning = "At 0 each block follows only the outcome; at 1, another block counts as much."
-    return replace(drawing, note=f"{drawing.note} {meaning}")
+    meanings = {
+        "components": "Where scores are close, fewer components win.",
+        "link": "At 0 each block follows only the outcome; at 1, another block counts as much.",
+    }
+    return replace(drawing, note=f"{drawing.note} {meanings.get(along, _of_one_block(job))}")
+
+
+def _of_one_block(job: Finished) -> str:
+    target = "the outcome" if job.outcomes else "the other blocks' scores"
+    return f"The error is in predicting {target} from this block alone."
 
 
 def _sparsity_options(job: Finished) -> list[Control]:
@@ -54,8 +60,7 @@ def _sparsity(job: Finished, chosen: Chosen) -> Drawing:
     drawing = curve(table, "keep", kept_axis(title, table["keep"].to_numpy()))
     notes = [drawing.note]
     if (rule := job.settings["cv"]["rule"]) != "stability":
-        target = "the outcome" if job.outcomes else "the other blocks' scores"
-        notes.append(f"The error is in predicting {target} from this block alone.")
+        notes.append(_of_one_block(job))
     if rule == "one_se":
         notes.append("The choice is the shortest list that, fold by fold, is not clearly worse.")
     return replace(drawing, note=" ".join(notes))
@@ -65,7 +70,7 @@ MODEL = Figure(
     CV_COMPONENTS.name,
     "Choosing the model",
     "Each setting was varied in turn, and scored on samples held out from the fit. The star is "
-    "the choice; where counts of components score alike, the smaller wins.",
+    "the choice. A flat curve means that the setting matters little.",
     _model,
     CV_COMPONENTS.needs,
     lambda job: [Control("column", "Setting", _settings(job))],

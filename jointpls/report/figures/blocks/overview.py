@@ -82,7 +82,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
             "ygap": 2,
             "text": words,
             "texttemplate": "%{text}" * (len(titles) <= MOST_LABELLED),
-            "textfont": {"size": 12, "color": style.INK},
+            "textfont": {"color": style.INK},
             "hovertext": [
                 [f"{name}<br>{title}" for title in titles] for name in style.texts(names)
             ],
@@ -95,7 +95,7 @@ def _explained(job: Finished, _: Chosen) -> Drawing:
             ~takes_part,
             colorscale=[[0, "#f4f5f7"], [1, "#f4f5f7"]],
             showscale=False,
-            textfont={"size": 12, "color": style.MUTED},
+            textfont={"color": style.MUTED},
             hovertemplate="%{hovertext}<br>%{z:.1%}, but takes no part<extra></extra>",
         ),
         cells(
@@ -153,6 +153,8 @@ def _performance(job: Finished, chosen: Chosen) -> Drawing:
     ticks = [each / 4 for each in range(5)] + [-0.5, -1.0]
     layout = style.ranking_layout(title, names, 30, tickvals=ticks, **scale)
     note = "Each block is judged on the samples that have it. " * (len(samples["patterns"]) > 1)
+    if job.outcomes:
+        note += "If one does as well as all together, the others add little to it. "
     if is_share:
         chance = 1 - held["baseline_error"]
         note += "The dashed line is what guessing the commonest class gets right."
@@ -186,8 +188,8 @@ EXPLAINED = Figure(
 PERFORMANCE = Figure(
     "performance",
     "Each block alone, and all together",
-    "How well the model does on samples that it never saw. If one block does as well as all "
-    "together, the other assays add little to it. Small differences may be chance.",
+    "How well the model does on samples that it never saw: the longer the bar, the better. Small "
+    "differences may be chance.",
     _performance,
     ["components.csv"],
     _performance_options,

@@ -30,7 +30,7 @@ from jointpls_engine.selection.search import (
     TunedValues,
     is_fixed,
 )
-from jointpls_engine.selection.stacking import block_figures, fold_errors, fold_scores
+from jointpls_engine.selection.stacking import block_figures, fold_errors, fold_ratios, fold_scores
 from jointpls_engine.selection.tune import choose_count
 
 # Neighbours in a grid that is left open differ by this ratio, or by more in a very wide block.
@@ -293,8 +293,7 @@ class _Tuner:
         """(C, B): each candidate's held-out squared error, as a share of the target's squares."""
         weights, tests = (own * target.any(axis=1) for own in self.folds)
         batch, width = len(weights), covariances.shape[3]
-        # Over all folds, since one that holds out a single sample may have next to none.
-        total = np.vecdot(np.square(target).sum(axis=1), tests).mean()
+        totals = np.vecdot(np.square(target).sum(axis=1), tests)
 
         def losses(run: slice) -> Array:
             direction = shrink(covariances, penalty.only(run))
@@ -307,7 +306,7 @@ class _Tuner:
             slopes = (scores * weights[:, None]) @ target.mT * reciprocal(squares)[..., None]
             agreement = np.vecdot(slopes, (scores * tests[:, None]) @ target.mT)
             spread = np.vecdot(slopes, slopes) * np.vecdot(scores**2, tests[:, None])
-            return 1 - (2 * agreement - spread) * reciprocal(np.asarray(total))
+            return fold_ratios(totals - (2 * agreement - spread).T, totals).T
 
         cells = batch * (width + penalty.extra_memberships(width))
         return np.hstack(each(losses, chunks(penalty.counts(width).size, cells, BATCH_CELLS))).T

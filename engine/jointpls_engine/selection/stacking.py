@@ -49,6 +49,16 @@ def one_to_one_errors(scores: Array, targets: Array, folds: Folds) -> Array:
     return _relative_errors(slopes[..., None] * scores, targets, folds)
 
 
+def fold_ratios(errors: Array, squares: Array) -> Array:
+    """(..., B): figures with the mean and standard error of all `errors` over all `squares` (B,).
+
+    A fold's own ratio would not do, since one that holds out a single sample may have no squares.
+    """
+    scale = reciprocal(np.asarray(squares.mean()))
+    ratio = 1 - (squares - errors).mean(axis=-1, keepdims=True) * scale
+    return ratio + (errors - ratio * squares) * scale
+
+
 @on_all_cores()
 def learn_blend(
     data: Data,
@@ -102,7 +112,15 @@ def block_figures(
         others, rows = of_the_others(own, weights), []
         for (view,), t, u in zip(views, own, others, strict=True):
             explained = explained_squares(view, view, u)
-            rows.append([t[0, 0] * (u[0, 0] != 0), u[0, 0], view.sample_squares()[0], explained[0]])
+            first = int(u[0].any(axis=1).argmax())  # that the block takes part in
+            rows.append(
+                [
+                    t[0, first] * (u[0, first] != 0),
+                    u[0, first],
+                    view.sample_squares()[0],
+                    explained[0],
+                ]
+            )
         return _scaled(np.array([np.zeros_like(rows[0]), *rows]), weights) * fold.tests
     outcome = views[-1][0]
     values, among = outcome.columns(), weights[0] > 0
@@ -142,10 +160,8 @@ def block_performance(figures: Array, data: Data, sampling: SamplingDesign) -> l
 
 
 def _relative_errors(fitted: Array, targets: Array, folds: Folds) -> Array:
-    """The divisor is all folds', since one that holds out a single sample may have next to none."""
     errors, squares = (np.square(own).sum(axis=1) for own in (targets - fitted, targets))
-    total = np.vecdot(squares, folds.tests).mean()
-    return 1 - np.vecdot(squares - errors, folds.tests) * reciprocal(np.asarray(total))
+    return fold_ratios(np.vecdot(errors, folds.tests), np.vecdot(squares, folds.tests))
 
 
 def _parts(scores: Array, outcome: Array, weights: Array) -> Array:

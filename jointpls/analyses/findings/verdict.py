@@ -123,16 +123,17 @@ def _relation(
 
 
 def _sharing(experiment: Experiment, findings: FitFindings, passes: Mask) -> str:
-    clauses = []
-    for index in np.flatnonzero(passes):
+    by_blocks: dict[str, list[int]] = {}
+    for index in np.flatnonzero(passes).tolist():
         names = [name for name, own in findings.takes_part.items() if own[index]]
-        blocks = (
-            "every block"
-            if len(names) == len(findings.takes_part)
-            else _and(names or ["no single block"])
-        )
-        verb = "is seen in" if experiment.predicted.is_outcome else "is shared by"
-        clauses.append(f"component {index + 1} {verb} {blocks}")
+        is_all = len(names) == len(findings.takes_part)
+        blocks = "every block" if is_all else _and(names or ["no single block"])
+        by_blocks.setdefault(blocks, []).append(index)
+    verb = "seen in" if experiment.predicted.is_outcome else "shared by"
+    clauses = (
+        f"{_named(indices)} {'are' if indices[1:] else 'is'} {verb} {blocks}"
+        for blocks, indices in by_blocks.items()
+    )
     return f"C{'; '.join(clauses)[1:]}."
 
 
@@ -175,13 +176,15 @@ def _selections(request: FitRequest, findings: FitFindings) -> Iterator[Sentence
         counts = zip(genes.signature.sum(axis=1), genes.selected.sum(axis=1), strict=True)
         parts = []
         for number, (confirmed, selected) in enumerate(counts, start=1):
-            parts.append(f"{confirmed:,} of {selected:,} in component {number}")
+            if selected or len(findings.genes) <= 2:  # Among more, a block may take no part.
+                parts.append(f"{confirmed:,} of {selected:,} in component {number}")
             # To keep all is to select nothing.
             is_confirmed &= (
                 confirmed >= WELL_CONFIRMED * selected
                 or not request.blocks[genes.block.name].shrinks
             )
-        clauses.append(f"of the {genes.noun}s selected in {genes.block.title}, {', '.join(parts)}")
+        if counted_parts := ", ".join(parts):
+            clauses.append(f"of the {genes.noun}s selected in {genes.block.title}, {counted_parts}")
     sentence = (
         "The lists are the model's selection, which has no error rate. At a false discovery rate "
         f"of {100 * request.fdr:g}% the test confirms, {'; and '.join(clauses)}."

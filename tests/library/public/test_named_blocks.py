@@ -144,7 +144,7 @@ def test_the_copies_that_mudata_makes_of_a_column_are_one_column(outcome):
     )
     for depth, (name, each) in enumerate(data.mod.items()):
         each.obs["depth"] = depth
-        data.obs = data.obs.join(each.obs.add_prefix(f"{name}:"))
+        data.obs = data.obs.assign(**each.obs.add_prefix(f"{name}:"))
     columns = fit(data, outcome=outcome).table("samples").columns
     assert set(columns) == {"sample", outcome, *(f"{name}:depth" for name in BLOCKS)}
 

@@ -197,7 +197,7 @@ def start_blocks(
     for block, count in enumerate(params.orthogonal):
         if count:
             others = _other_side(block, principal, outcome, params.starts, len(weights))
-            size = len(params.penalties) + max(params.orthogonal)
+            size = len(params.penalties) + count
             part = _orthogonal_part(views[block], others, size, count)
             orthogonal[block] = Orthogonal(*(own * present[block] for own in part))
     filtered = [view.deflated(own.scores) for view, own in zip(measured, orthogonal, strict=False)]
@@ -226,6 +226,8 @@ def _other_side(
 
 def _orthogonal_part(view: View, others: Array, size: int, count: int) -> Orthogonal:
     """As in O2PLS, beside the leading `size` singular vectors of X' times `others` (B, k, N)."""
+    if (size := min(size, view.width - count, others.shape[1])) < count:
+        return Orthogonal(*np.zeros((2, len(others), count, view.samples)))
     products = view.covariances(others)
     values, vectors = leading_eigenpairs(products @ products.mT, size)
     mixtures = vectors * reciprocal(np.sqrt(values * (values > 1e-14 * values[:, :1])))[..., None]

@@ -4,7 +4,6 @@ A candidate is judged by the features that follow the outcome, or the other bloc
 is filtered out. So sparsity need not be known yet, and one fit serves a candidate of every block.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,23 +14,27 @@ from jointpls_engine.methods.method import Hyperparameters
 from jointpls_engine.methods.multiblock import of_the_others
 from jointpls_engine.methods.starts import sparse_or_dense, supported_loadings
 from jointpls_engine.selection.resampling import Folds
-from jointpls_engine.selection.search import MOST_COMPONENTS, Candidates, Trials
+from jointpls_engine.selection.search import MOST_COMPONENTS, Candidates, Search, Trials
 from jointpls_engine.selection.stacking import one_to_one_errors
 
 # A count that is left open grows until this many more have not helped.
 PATIENCE = 2
 
 
-def try_filters(
-    data: Data, folds: Folds, params: Hyperparameters, given: Sequence[Candidates], split: int
-) -> list[Trials]:
-    """For each measured block, its `given` counts or a run from 0. `split` folds make a repeat."""
-    targets = _targets(data, folds, params)
+def try_filters(data: Data, folds: Folds, params: Hyperparameters, search: Search) -> list[Trials]:
+    """For each measured block, the `search`'s counts or a run from 0."""
+    targets, split = _targets(data, folds, params), search.folds
+    given = [own.orthogonal for own in search.blocks]
+    joint = max(search.components or [MOST_COMPONENTS])
+    room = [
+        min(view.free_samples, int(np.count_nonzero(view.squares, axis=1).min())) - joint
+        for (view,) in data.views(folds.weights, replace(params, low_rank=False))
+    ]
     tried: list[dict[int, Array]] = [{} for _ in targets]
     while waiting := {
         block: count
         for block, own in enumerate(tried)
-        if (count := _next_count(given[block], own, split)) is not None
+        if (count := _next_count(given[block], own, split, room[block])) is not None
     }:
         counts = [waiting.get(block, 0) for block in range(len(data.blocks))]
         _, filters, state = data.start_blocks(folds.weights, replace(params, orthogonal=counts))
@@ -66,11 +69,11 @@ def _targets(data: Data, folds: Folds, params: Hyperparameters) -> Array:
     return of_the_others(scores, folds.weights)
 
 
-def _next_count(given: Candidates, tried: dict[int, Array], split: int) -> int | None:
+def _next_count(given: Candidates, tried: dict[int, Array], split: int, room: int) -> int | None:
     if given is not None:
         return next((count for count in given if count not in tried), None)
     best = best_filter(_trials(tried, split)) if tried else 0
-    return len(tried) if len(tried) <= min(best + PATIENCE, MOST_COMPONENTS) else None
+    return len(tried) if len(tried) <= min(best + PATIENCE, MOST_COMPONENTS, max(room, 0)) else None
 
 
 def _trials(tried: dict[int, Array], split: int) -> Trials:

@@ -156,12 +156,11 @@ class _Tuner:
         joint = max(search.components or [search.fewest_components])
         penalties = self._penalties(choice, 0, open_to_all=True)
         params = replace(search.params(choice), penalties=[penalties] * joint)
-        given = [own.orthogonal for own in search.blocks]
-        by_block = try_filters(self.data, self.folds, params, given, search.folds)
+        by_block = try_filters(self.data, self.folds, params, search)
         counts = list(choice.orthogonal)
         counts[: len(by_block)] = [int(own.candidates[best_filter(own)]) for own in by_block]
         for block, trials in enumerate(by_block):
-            if not is_fixed(given[block]):
+            if not is_fixed(search.blocks[block].orthogonal):
                 for count, *figures in trials.rows(best_filter(trials), gains=False):
                     varied = [*counts[:block], count, *counts[block + 1 :]]
                     self.models.append(ModelTrial(block, joint, varied, choice.link, *figures))

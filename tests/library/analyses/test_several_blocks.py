@@ -157,3 +157,12 @@ def test_three_assays_of_tumours_predict_the_subtype_of_samples_without_protein(
     wrong = by_sample(new, "predictions")["subtype"][truth.index] != truth
     assert len(wrong) == 70
     assert wrong.sum() <= 4
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_a_block_too_narrow_to_filter_still_takes_part(width):
+    truth = block_designs.all_and_some(Draw(0))
+    narrow = truth.lab.others["z"][:, truth.signals[0].genes["z"][:width]]
+    answer = analyse(replace(truth.lab, others={"z": narrow}), **LISTS_ONLY)
+    assert answer.summary["settings"]["blocks"]["z"]["orthogonal"] == 0
+    assert set().union(*answer.listed("z")) == set(range(width))

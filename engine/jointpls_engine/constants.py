@@ -8,3 +8,5 @@ MAX_STUDIES = 14
 MAX_GRAM_SAMPLES = 1500
 # The bootstrap gives intervals for this many features at most: those with the largest loadings.
 MOST_INTERVALS = 20_000
+# A blend of blocks is learnt from at least this many held-out predictions, by splitting anew.
+BLEND_FOLDS, FEWEST_PREDICTIONS, MOST_REPEATS = 5, 150, 4

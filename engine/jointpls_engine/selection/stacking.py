@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jointpls_engine.constants import BLEND_FOLDS, FEWEST_PREDICTIONS, MOST_REPEATS
 from jointpls_engine.data.views import View
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, lengths, reciprocal
 from jointpls_engine.linalg.passes import on_all_cores
@@ -15,9 +16,6 @@ from jointpls_engine.selection.blend import Blend
 from jointpls_engine.selection.criteria import explained_squares, units
 from jointpls_engine.selection.resampling import Folds, SamplingDesign
 from jointpls_engine.selection.tune import HeldOutMetrics, performance
-
-# The blend is learnt from at least this many held-out predictions, if need be by further splits.
-BLEND_FOLDS, FEWEST_PREDICTIONS, MOST_REPEATS = 5, 150, 4
 
 
 def fold_scores(components: Sequence[JointComponent]) -> Array:

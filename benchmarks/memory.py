@@ -23,6 +23,7 @@ from jointpls_engine.linalg.algebra import Array, Indices
 
 # What is left out only repeats what is done.
 QUICKER: dict[str, Any] = {"cv": {"performance": False}, "bootstraps": 30}
+ONE_FIT: dict[str, Any] = {"outcome": "trait", "components": 1, "cv": False, "permutations": 0}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class NamedBlocks:
             assert own.matrix
             ids = pa.array([f"s{number}" for number in self.rows[name]])
             named[name] = replace(own, matrix=replace(own.matrix, row_ids=ids))
-        fields = {"blocks": {name: {"data": name} for name in named}, **self.request}
+        keep = {} if self.request["cv"] else {"keep": 100}
+        fields = {"blocks": {name: {"data": name, **keep} for name in named}, **self.request}
         if "outcome" in fields:
             sheet = Lab(self.trait[:, None], sheet={"trait": self.trait})
             named["samples"], fields["samples"] = dict(datasets_of(sheet))["samples"], "samples"
@@ -113,6 +115,7 @@ JOBS: dict[str, Callable[[], Lab | NamedBlocks]] = {
         300, 100_000, 20_000, 500, absent=0.2, outcome="trait"
     ),
     "3 blocks, 40 x 200,000, 100,000 and 22": lambda: _several(40, 200_000, 100_000, 22),
+    "those blocks and an outcome, not tuned": lambda: _several(40, 200_000, 100_000, 22, **ONE_FIT),
     "3 blocks, 3,000 x 1,000, 500 and 200": lambda: _several(3000, 1000, 500, 200, absent=0.2),
     "16 blocks, 200 x 2,000 each": lambda: _several(200, *[2000] * 16, absent=0.2),
 }

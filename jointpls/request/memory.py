@@ -9,7 +9,13 @@ from jointpls.limits import MAX_CLASSES
 from jointpls.notices import Notice
 from jointpls.request.places import BLOCKS, flat_options
 from jointpls.request.spec import DENSE, FOLDS
-from jointpls_engine.constants import MAX_GRAM_SAMPLES, MOST_INTERVALS
+from jointpls_engine.constants import (
+    BLEND_FOLDS,
+    FEWEST_PREDICTIONS,
+    MAX_GRAM_SAMPLES,
+    MOST_INTERVALS,
+    MOST_REPEATS,
+)
 
 PROCESS_BYTES = 250_000_000
 # Working arrays, as a multiple of the data.
@@ -18,6 +24,10 @@ DATA_OVERHEAD = 1.3
 CHUNK_BYTES, RESULT_ROW_BYTES = 250_000_000, 500
 # What a fold holds for each feature and sample. All of a tuning's folds are held at once.
 FOLD_BYTES = 100
+# Among three blocks or more it also holds what their filters and starts are made from.
+BLOCKS_FOLD_BYTES = 250
+# A fold of a blend, which tries several starts but no candidates.
+BLEND_FOLD_BYTES = 120
 # Between two wide blocks, five folds hold four N x N matrices each.
 GRAM_BYTES = 5 * 4 * 8
 # For each feature and component; and in a dense model each bootstrap.
@@ -73,7 +83,11 @@ def estimate(request: Mapping[str, Any], datasets: Mapping[str, Outline]) -> int
     fitting = 0
     if request.get("kind", "fit") == "fit":
         # The folds are gone by the time that the results are made.
-        fitting = max(_tuning_bytes(request, shapes), _result_bytes(request, shapes))
+        fitting = max(
+            _tuning_bytes(request, shapes, BLOCKS_FOLD_BYTES if is_multiblock else FOLD_BYTES),
+            _blend_bytes(shapes) if is_multiblock and request.get("outcome") else 0,
+            _result_bytes(request, shapes),
+        )
         fitting += _design_bytes(request, datasets.get("samples"))
     return round(DATA_OVERHEAD * data) + max(spread, fitting) + PROCESS_BYTES
 
@@ -100,14 +114,22 @@ def _united_shapes(stored: Sequence[Sequence[int]], sheet: Outline | None) -> li
     return [(samples, features) for _, features in own]
 
 
-def _tuning_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]]) -> int:
+def _tuning_bytes(
+    request: Mapping[str, Any], shapes: Sequence[tuple[int, int]], fold_bytes: int
+) -> int:
     if (cv := request.get("cv", {})) is False:
         return 0
     folds = min(cv.get("folds") or FOLDS, min(map(max, shapes))) * (cv.get("repeats") or 1)
     # Each block is paired with the largest other, so two blocks count once.
     sides = sorted(map(min, shapes))[:-1]
     grams = sum(GRAM_BYTES * side**2 for side in sides if side <= MAX_GRAM_SAMPLES)
-    return FOLD_BYTES * folds * sum(map(sum, shapes)) + grams
+    return fold_bytes * folds * sum(map(sum, shapes)) + grams
+
+
+def _blend_bytes(shapes: Sequence[tuple[int, int]]) -> int:
+    """How the blocks' predictions are joined is learnt from folds, even where nothing is tuned."""
+    repeats = min(math.ceil(FEWEST_PREDICTIONS / max(shapes[0][0], 1)), MOST_REPEATS)
+    return BLEND_FOLD_BYTES * BLEND_FOLDS * repeats * sum(map(sum, shapes))
 
 
 def _result_bytes(request: Mapping[str, Any], shapes: Sequence[tuple[int, int]]) -> int:

@@ -31,7 +31,12 @@ def test_the_survey_still_runs():
 
 @pytest.mark.parametrize(
     "job",
-    ["those sets and an outcome", "1,000 classes, 3,000 x 200", "1,000 folds, with an outcome"],
+    [
+        "those sets and an outcome",
+        "1,000 classes, 3,000 x 200",
+        "1,000 folds, with an outcome",
+        "those blocks and an outcome, not tuned",
+    ],
 )
 def test_the_estimate_of_memory_is_true(job, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")

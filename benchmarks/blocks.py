@@ -25,7 +25,7 @@ from jointpls_engine.selection.search import BlockSearch, Search
 from jointpls_engine.simulation import simulate_blocks
 
 NAMES = ("mrna", "mirna", "protein")
-BREAST, WIDE, TINY = (150, (200, 184, 142)), (200, (20_000, 5000, 500)), (60, (120, 80, 60))
+BREAST, WIDE, TINY = (150, (200, 184, 142)), (200, (20_000, 5000, 500)), (120, (200, 150, 125))
 COMPONENTS, LINK, FACTORS = 2, 0.1, 10
 # Searches choose other features, and MOFA is another model, so only their scores must be alike.
 ALIKE = 0.9

@@ -132,7 +132,7 @@ def test_a_job_fails_with_the_error_of_its_dataset(service, spec):
     [
         ('{"x": "a", "y": "b", "componets": 2}', "unknown_field", 'Did you mean "components"?'),
         ('{"X": "a", "y": "b"}', "unknown_field", '"X" is not a known field. Did you mean "x"?'),
-        ('{"y": "b"}', "invalid_request", "x is required."),
+        ('{"y": "b"}', "invalid_request", "x is required: the first matrix."),
         ('{"x": "a"}', "invalid_request", "Give either y"),
         ('{"x": "a", "y": "b", "keep_x": 0}', "invalid_request", "keep_x must be a whole number"),
         ('{"x": "a", "y": "b", "alpha": NaN}', "invalid_json", "not valid JSON"),

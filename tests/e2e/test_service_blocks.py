@@ -43,7 +43,8 @@ FILES = {
     "sheet": (columns_csv(**COLUMNS | {"status": STATUS, "level": SIGNAL.tolist()}), "samples"),
     "map": (columns_csv(feature=RNA.columns, group=[f"G{n // 4}" for n in range(120)]), "groups"),
 }
-FIXED = FIT_ONLY | {"components": 1, "samples": "sheet", "outcome": "status"}
+ONE_FIT = FIT_ONLY | {"method": "block_spls", "components": 1}
+FIXED = ONE_FIT | {"samples": "sheet", "outcome": "status"}
 
 
 def blocks(*names, **options):
@@ -181,7 +182,7 @@ def test_a_prediction_whose_model_is_deleted_says_so(deployment):
     worker, _ = deployment.start("worker", "--workers", 1)
     named = {name: {"data": service.upload(bytes(FILES[name][0]), "matrix")} for name in THREE}
     kept = {name: own | {"keep": 5} for name, own in named.items()}
-    model = service.run(**FIT_ONLY, components=1, blocks=kept)["id"]
+    model = service.run(**ONE_FIT, blocks=kept)["id"]
     worker.terminate()
     eventually(lambda: worker.poll() is not None)
     waiting = service.submit(kind="predict", model=model, blocks=named)

@@ -44,7 +44,7 @@ class Result:
 
     @property
     def id(self) -> str:
-        """The job's id, if a service computed it."""
+        """The job's id on a service, or else a random one."""
         return self.finished.id
 
     @property
@@ -216,14 +216,18 @@ class Result:
         """Write every file, with the report and the model, to a folder or to a `.zip`.
 
         An earlier result there is replaced. Raises InputError, and changes nothing, if that would
-        overwrite any other file, or one that has been edited since.
+        overwrite any other file, one that has been edited since, or the fit of these predictions.
 
         Parameters
         ----------
         path : path
             A folder, which is made if need be; or a name that ends in `.zip`.
         """
-        for note in write_result(self, Path(path).expanduser()):
+        if _holds_the_fit_of(self, path := Path(path).expanduser()):
+            raise InputError(
+                "files_in_the_way", "The predictions would replace their fit. Choose another path."
+            )
+        for note in write_result(self, path):
             logging.getLogger(__name__).warning(note)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -275,6 +279,14 @@ def model_of(result: Result) -> FittedModel:
         raise InputError("not_a_model", f"A prediction needs a fit's model, and this {cause}.")
     with damage_reported(MODEL):
         return decode_model(result.finished.text(MODEL))
+
+
+def _holds_the_fit_of(result: Result, path: Path) -> bool:
+    model = result.finished.request.get("model")
+    try:
+        return bool(model) and path.exists() and load(path).id == model
+    except InputError:
+        return False
 
 
 def _picklable(content: Content) -> Content:

@@ -109,7 +109,7 @@ def separate_pairs(draw: Draw) -> BlockTruth:
 def classes_beside_a_stronger_signal(draw: Draw) -> BlockTruth:
     assays, classes = Assays.of(draw, 150, 1000, 400, 100), draw.classes(90, 60)
     assays.share("xyz", 1.3, is_sought=False)
-    assays.share("xy", 0.6, 1.0 * classes)
+    assays.share("xy", 0.6, classes.astype(float))
     return assays.truth(_classes(classes), outcome="group")
 
 
@@ -165,12 +165,12 @@ def eight_blocks(draw: Draw) -> BlockTruth:
 def half_absent(draw: Draw) -> BlockTruth:
     assays, classes = Assays.of(draw, 240, 1500, 300, 300, 60), draw.classes(190, 50)
     assays.share("xya", 1.0, is_sought=False)
-    assays.share("xza", 0.6, 1.0 * classes)
+    assays.share("xza", 0.6, classes.astype(float))
     return assays.truth(_classes(classes), absent=0.5, outcome="group")
 
 
 def in_breast_tumours(data: Path, draw: Draw) -> BlockTruth:
-    """Each assay's samples are shuffled apart, which leaves its own structure and nothing shared."""
+    """Each assay's samples are shuffled apart, which leaves only its own structure."""
     blocks = (read_matrix(data / f"breast_tcga/{own}.csv") for own in ("mrna", "mirna", "protein"))
     scaled = (draw.rng.permutation((own - own.mean(axis=0)) / own.std(axis=0)) for own in blocks)
     assays = Assays(draw, dict(zip(NAMES, scaled, strict=False)))

@@ -40,7 +40,8 @@ def check_coverage(request: DesignedRequest, design: Design, ledger: Ledger) -> 
     if not request.is_multiblock:
         return
     samples = design.samples
-    titles = {name: f"{name} ({own.data.filename})" for name, own in request.blocks.items()}
+    files = {name: own.data.filename for name, own in request.blocks.items()}
+    titles = {name: name if file == name else f"{name} ({file})" for name, file in files.items()}
     _require_links(samples, titles, ledger)
     lacks = []
     for name, title in titles.items():

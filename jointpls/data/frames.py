@@ -30,6 +30,7 @@ _SHEET = "samples"  # Every other place that has rows of samples is a block's.
 _UNNAMED = ("", "Unnamed: 0")  # What read_csv calls an index that it was not told about.
 # From version 3, pandas copies only on writing, and warns of this argument.
 _NO_COPY = {"copy": False} if pd.__version__.startswith("2.") else {}
+_NO_INDEX = "jointpls_no_index"  # Marks a frame whose rows only the conversion has numbered.
 Options = dict[str, Any]
 
 
@@ -44,6 +45,10 @@ class _Rows:
     ids: list[str] | None = None
     heading: str = "id"
     numbers: pd.Index | None = None  # an unnamed index of integers
+
+    @property
+    def lacks_index(self) -> bool:
+        return isinstance(self.data, pd.DataFrame) and bool(self.data.attrs.get(_NO_INDEX))
 
     @property
     def sample_ids(self) -> list[str] | None:
@@ -82,16 +87,16 @@ def writables(
     blocks: Collection[str],
     *,
     may_lack_blocks: bool,
-    needs_sheet: bool,
+    predicts: bool,
 ) -> dict[str, Any]:
     """`contents`, by their places, with all but paths made writable. An AnnData adds its sheet.
 
     Their `options` move into the writables. `roles` are the sheet's columns that the request names.
     If a sample `may_lack_blocks`, the blocks' sheets are united. One that may still lack samples
-    would have them left out, so it is added only if the request `needs_sheet`.
+    would have them left out, so it is added only for `roles`, or for a model that `predicts`.
     """
     if is_mudata(contents.get(_SHEET)):
-        contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles)}
+        contents = contents | {_SHEET: mudata_sheet(contents[_SHEET], roles, keeps_copies=predicts)}
         options[_SHEET]["filename"] = OBS
         if contents[_SHEET].empty:
             del contents[_SHEET]
@@ -112,7 +117,7 @@ def writables(
         fullest = max(filled, key=lambda sheet: sheet.columns.isin(roles).sum())
         obs = united(sheets, roles) if may_lack_blocks else fullest
         has_all = all(place in rows and rows[place].is_among(obs.index) for place in blocks)
-        if needs_sheet or has_all or not may_lack_blocks:
+        if roles or predicts or has_all or not may_lack_blocks:
             rows[_SHEET] = _Rows(_SHEET, obs, obs.columns, {"filename": OBS}, list(obs.index))
     files: dict[str, Any] = {place: each.file() for place, each in rows.items()}
     for place, content in held.items():
@@ -136,7 +141,9 @@ def _as_pandas(content: Any) -> Any:
     if not hasattr(content, "__arrow_c_stream__"):
         return content
     if hasattr(content, "columns"):
-        return pa.table(content).to_pandas()
+        frame = pa.table(content).to_pandas()
+        frame.attrs[_NO_INDEX] = isinstance(frame.index, pd.RangeIndex)
+        return frame
     return pa.chunked_array(content).to_pandas().to_numpy()
 
 
@@ -167,11 +174,13 @@ def _rows(place: str, content: Any, options: Options) -> _Rows:
 
 
 def _frame(place: str, content: Any) -> pd.DataFrame:
+    if place == "x" and isinstance(content, Mapping | list | tuple):
+        parts = content.values() if isinstance(content, Mapping) else content
+        if any(len(getattr(each, "shape", ())) > 1 for each in parts):
+            raise refusal(place, 'holds several matrices. Give it as blocks={"NAME": matrix, ...}.')
     if isinstance(content, pd.Series):
         content = content.to_frame(place if content.name is None else content.name)
     elif isinstance(content, Mapping):
-        if place == "x" and any(len(getattr(each, "shape", ())) > 1 for each in content.values()):
-            raise refusal(place, "is a dict of several matrices. Give it as blocks=...")
         try:
             content = pd.DataFrame(dict(content))
         except ValueError:
@@ -298,10 +307,14 @@ def _by_index(own: _Rows, labelled: list[_Rows], files: list[str]) -> None:
     if own.place != _SHEET and known.intersection(names):
         own.ids, own.options["samples_in"] = numbers, "columns"
         return
+    if own.lacks_index:
+        return
     # Rows are counted from 0, and samples hardly ever.
     is_unclear = bool(labelled or files) and "0" in numbers
     for other in labelled:
         if other.numbers is None or not other.numbers.is_unique or other.sample_ids != other.ids:
+            continue
+        if other.lacks_index and not own.numbers.is_monotonic_increasing:
             continue
         if ((rows := other.numbers.get_indexer(own.numbers)) >= 0).all():
             ids = np.array(other.ids, object)[rows].tolist()

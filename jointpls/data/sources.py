@@ -137,7 +137,7 @@ def gather(given: Mapping[str, Any], label: Label = str) -> Submission:
         contents = writables(
             *(contents, options, roles, blocks),
             may_lack_blocks=len(blocks) + ("outcome" in fields or predicts) > 2,
-            needs_sheet=bool(roles) or predicts,
+            predicts=predicts,
         )
         if "samples" in contents:
             fields.setdefault("samples", "samples")
@@ -169,6 +169,11 @@ def python_advice(submission: Submission) -> Iterator[None]:
             example = next(iter(submission.fields.get("blocks") or "x")) + example[1:]
             error.add_note(
                 f"In Python, put the input's name before {' or '.join(named)}, as in {example}=..."
+            )
+        if "kind=" in str(error):
+            error.add_note(
+                "In Python, give a matrix as x or y, a sheet as samples and a map as x_groups. "
+                'For regions, add x_groups_kind="regions".'
             )
         raise
 

@@ -22,7 +22,7 @@ PACKAGES = {
     "jointpls_migrations": ROOT / "migrations",
     "jointpls_worker": ROOT / "worker",
 }
-READ, ANALYSE, SAVE, PREDICT, _, _, ESTIMATE, _ = examples("docs/library.md", "python")
+READ, ANALYSE, _, SAVE, PREDICT, _, _, ESTIMATE, _ = examples("docs/library.md", "python")
 AS_ANNDATA = """
 from anndata import AnnData
 frames = methylation, glycans

@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import anndata
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,26 +31,12 @@ def annotated(frame, obs=SHEET):
     return anndata.AnnData(frame.to_numpy(), obs=obs.loc[frame.index], var=var)
 
 
-class Modalities:
-    """As much of a MuData as is used."""
-
-    obs = None
-
-    def __init__(self, mod):
-        self.mod, self.obs = mod, SHEET[[]]
-
-    @property
-    def obs_names(self):
-        return self.obs.index
-
-
-@pytest.fixture(params=["stand-in", "mudata"])
-def multimodal(request):
+@pytest.fixture
+def multimodal():
     """Makes a MuData of frames. `shared` is its own sheet, and `own` each modality's."""
-    make = Modalities if request.param == "stand-in" else pytest.importorskip("mudata").MuData
 
     def multimodal(blocks=BLOCKS, shared=SHEET, own=SHEET[[]]):
-        data = make({name: annotated(frame, own) for name, frame in blocks.items()})
+        data = mudata.MuData({name: annotated(frame, own) for name, frame in blocks.items()})
         data.obs = data.obs.join(shared)
         return data
 
@@ -150,6 +137,23 @@ def test_a_mudata_may_keep_its_sheet_in_its_modalities_or_have_none(expected, mu
     assert_same_fit(fit(multimodal(shared=SHEET[[]]), outcome=None), fit(outcome=None))
 
 
+@pytest.mark.parametrize("outcome", ["grade", "cpg:grade"])
+def test_the_copies_that_mudata_makes_of_a_column_are_one_column(outcome):
+    data = mudata.MuData(
+        {name: annotated(frame, SHEET[["grade"]]) for name, frame in BLOCKS.items()}
+    )
+    for depth, (name, each) in enumerate(data.mod.items()):
+        each.obs["depth"] = depth
+        data.obs = data.obs.join(each.obs.add_prefix(f"{name}:"))
+    columns = fit(data, outcome=outcome).table("samples").columns
+    assert set(columns) == {"sample", outcome, *(f"{name}:depth" for name in BLOCKS)}
+
+
+def test_new_samples_may_all_lack_a_modality(expected):
+    data = mudata.MuData({"cpg": annotated(X[:0]), "glycan_2": annotated(Y[:3])})
+    assert_same_tables(expected.predict(data), expected.predict(blocks={"glycan_2": Y[:3]}))
+
+
 def test_a_modality_with_an_unsafe_name_can_be_renamed(multimodal):
     with pytest.raises(InputError, match="To rename a modality"):
         jointpls.analyse(multimodal({"gene expression": X, "b": Y}))
@@ -237,6 +241,7 @@ MISTAKES = {
     "must give each block a name": {"blocks": [X, Y]},
     "or be a MuData": {"blocks": X},
     "Give it as blocks": {"x": PAIR},
+    "holds several matrices": {"x": [X, Y]},
     "x is required": {},
     "a second block": {"blocks": {"a": X}},
     '"../a" cannot name a block': {"blocks": {"../a": X, "b": Y}},

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from jointpls.notices import InputError, examples, quoted
+from jointpls.request.field_types import BlockName
 from jointpls.request.places import BLOCK_FIELDS, BLOCKS, DATASET_FIELDS
-from jointpls.request.spec import BlockName
 
 _MATRIX_OPTIONS = ("samples_in", "values", "feature_column")
 # A block's fields that are datasets, each with the flat field that it is read like.

@@ -31,6 +31,7 @@ from jointpls.request.datasets import (
     DatasetKind,
     DatasetSpec,
 )
+from jointpls.request.field_types import MAX_LEVELS
 from jointpls.request.places import (
     BLOCK_FIELDS,
     BLOCKS,
@@ -40,7 +41,7 @@ from jointpls.request.places import (
     dataset_places,
     flat_options,
 )
-from jointpls.request.spec import MAX_LEVELS, JobSpec
+from jointpls.request.spec import JobSpec
 from jointpls.request.validation import explain
 
 if TYPE_CHECKING:

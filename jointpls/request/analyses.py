@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from jointpls.request.field_types import Keep
 from jointpls.request.places import BLOCK_FIELDS
-from jointpls.request.spec import BlockSpec, CrossValidation, JobSpec, Keep, Method, Repair, shrinks
+from jointpls.request.spec import BlockSpec, CrossValidation, JobSpec, Method, Repair, shrinks
 from jointpls.request.steps import Counts, Step, Window
 
 if TYPE_CHECKING:

@@ -1,30 +1,42 @@
 """The request for an analysis."""
 
 import math
-import re
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
-    ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
 )
 
 from jointpls.request.datasets import DatasetKind
+from jointpls.request.field_types import (
+    Added,
+    Alpha,
+    BetaParameters,
+    BlockName,
+    Candidates,
+    Column,
+    Columns,
+    Count,
+    GroupMaps,
+    Keep,
+    Kept,
+    Link,
+    OutcomeColumns,
+    OuterKeeps,
+    Positive,
+    SetSizes,
+    Steps,
+)
 from jointpls.request.places import BLOCK_FIELDS, BLOCKS, dataset_places, flat_options
-from jointpls.request.steps import DatasetId, Step, Window
+from jointpls.request.steps import DatasetId, Window
 
-MAX_COMPONENTS = 50
-MAX_CANDIDATES = 100
 MAX_GRID = 2500
-MAX_LEVELS = 4
 MAX_BLOCKS = 16
 FOLDS, MAX_OUTER_FOLDS = 5, 10
 TUNED = (
@@ -51,70 +63,6 @@ DENSE = frozenset({"pls", "o2pls"})
 NEEDS_GROUPS = frozenset({"gpls", "sgpls", "go2pls"})
 TAKES_GROUPS = NEEDS_GROUPS | ANY_BLOCKS | {"joint_sgpls"}
 TAKES_ALPHA = ANY_BLOCKS | frozenset({"sgpls", "joint_sgpls", "go2pls"})
-
-
-def _expecting(form: str) -> WrapValidator:
-    """One plain message for a union, in place of one for each of its members."""
-
-    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
-        try:
-            return handler(value)
-        except ValidationError:
-            raise ValueError(f"must be {form}.") from None
-
-    return WrapValidator(validate)
-
-
-Column = Annotated[str, Field(min_length=1, max_length=255)]
-Columns = Annotated[list[Column], Field(max_length=1000)]
-Count = Annotated[int, Field(strict=True, ge=0, le=MAX_COMPONENTS)]
-Positive = Annotated[int, Field(strict=True, ge=1, le=MAX_COMPONENTS)]
-Alpha = Annotated[float, Field(ge=0, lt=1)]
-Kept = Annotated[
-    Annotated[int, Field(strict=True, ge=1, le=10**9)] | Literal["all"],
-    _expecting('a whole number from 1, or "all"'),
-]
-Keep = Annotated[
-    Kept | Annotated[list[Kept], Field(min_length=1, max_length=MAX_COMPONENTS)],
-    _expecting('a whole number from 1, "all", or a list with one of these per component'),
-]
-OuterKeeps = Annotated[list[Keep], Field(min_length=1, max_length=MAX_LEVELS - 1)]
-GroupMaps = Annotated[
-    DatasetId | Annotated[list[DatasetId], Field(min_length=1, max_length=MAX_LEVELS)],
-    _expecting(f"a dataset's id, or a list of up to {MAX_LEVELS} with the innermost level first"),
-]
-Steps = Annotated[list[Step], Field(max_length=20)]
-BetaParameters = Annotated[
-    list[Annotated[float, Field(ge=0.01, le=1000)]], Field(min_length=2, max_length=2)
-]
-SetSizes = Annotated[
-    list[Annotated[int, Field(strict=True, ge=1, le=10**9)]], Field(min_length=2, max_length=2)
-]
-OutcomeColumns = Annotated[
-    Column | Annotated[Columns, Field(min_length=1)],
-    _expecting("a column of the sample sheet, or a list of columns"),
-]
-
-
-Item = TypeVar("Item")
-Candidates = Annotated[list[Item], Field(min_length=1, max_length=MAX_CANDIDATES)]
-
-
-# A field that a request without it never shows.
-Added = partial(Field, exclude_if=lambda value: value is None)
-
-
-def _safe_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", name):
-        raise ValueError(
-            "A block's name becomes part of file names. Use up to 32 letters, digits, _ and -, "
-            "starting with a letter or a digit."
-        )
-    return name
-
-
-BlockName = Annotated[str, AfterValidator(_safe_name)]
-Link = Annotated[float, Field(ge=0, le=1)]
 
 
 class BlockSpec(BaseModel):

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from jointpls.request.datasets import Orientation
-from jointpls.request.spec import ANY_BLOCKS, Added, JobSpec
+from jointpls.request.field_types import Added
+from jointpls.request.spec import ANY_BLOCKS, JobSpec
 
 Trust = Literal["supported", "partly_supported", "unsupported", "untested"]
 # A selection holds if this share of the resamples repeat it, and there are enough to tell.

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jointpls.request.spec import Added
+from jointpls.request.field_types import Added
 from jointpls.summary import Performance, Summary, Trust
 
 

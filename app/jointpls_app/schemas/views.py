@@ -12,15 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from jointpls import limits
 from jointpls.notices import Notice
 from jointpls.request.datasets import DatasetKind, DatasetSpec
-from jointpls.request.spec import (
-    MAX_BLOCKS,
-    MAX_CANDIDATES,
-    MAX_COMPONENTS,
-    MAX_GRID,
-    MAX_LEVELS,
-    CrossValidation,
-    JobSpec,
-)
+from jointpls.request.field_types import MAX_CANDIDATES, MAX_COMPONENTS, MAX_LEVELS
+from jointpls.request.spec import MAX_BLOCKS, MAX_GRID, CrossValidation, JobSpec
 from jointpls.summary import CheckSummary, FitSummary, Progress, Summary
 from jointpls.summary.association import AssociationSummary
 from jointpls.summary.blocks import BlocksSummary

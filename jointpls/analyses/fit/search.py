@@ -10,8 +10,9 @@ from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger
 from jointpls.notices import InputError, counted, examples, quoted
 from jointpls.request.analyses import FitRequest, read_request
+from jointpls.request.field_types import Keep
 from jointpls.request.places import BLOCKS
-from jointpls.request.spec import ANY_BLOCKS, DENSE, FOLDS, O2PLS_FAMILY, CrossValidation, Keep
+from jointpls.request.spec import ANY_BLOCKS, DENSE, FOLDS, O2PLS_FAMILY, CrossValidation
 from jointpls_engine.methods.method import Hyperparameters, JointMethod
 from jointpls_engine.methods.o2pls import O2plsMethod
 from jointpls_engine.methods.penalties import OuterLevel, Penalty

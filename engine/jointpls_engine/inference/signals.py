@@ -171,7 +171,7 @@ def _without_own_factors(block: Remainder, signal: Array) -> Remainder:
     return block.without(factors) if len(factors) else block
 
 
-def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) -> Array:
+def _spread(seed: Array, whole: Sequence[Remainder], sampling: SamplingDesign) -> Array:
     """The `seed` (J, N) with the blocks that follow it, each score from all features that do."""
     scores, everyone = seed.copy(), np.ones((1, seed.shape[1]))
 
@@ -179,12 +179,17 @@ def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) 
         return consensus(np.delete(scores, block, axis=0)[:, None, None], everyone)[0, 0]
 
     signal = consensus(seed[:, None, None], everyone)[0, 0]
-    blocks = [_without_own_factors(block, signal) for block in blocks]
+    blocks = [_without_own_factors(block, signal) for block in whole]
     members = [block for block, own in enumerate(seed) if own.any()]
-    for _ in range(2):  # A block may have no sample in common with the first two.
+    for _ in range(len(whole) - 1):  # A block may have no sample in common with the first two.
         for block in members:
             scores[block] = blocks[block].following(of_others(block), scores[block])
         outside = [block for block in range(len(blocks)) if block not in members]
+        for n in outside:
+            # On samples that the seed does not reach, the signal itself would pass for unrelated.
+            has, reached = whole[n].view.weights[0], of_others(n)
+            if 2 * has @ (signal != 0) < has @ (reached != 0):
+                blocks[n] = _without_own_factors(whole[n], reached)
         joining = [
             n for n in outside if follows_p(blocks[n], of_others(n)[None], sampling) <= JOINING
         ]

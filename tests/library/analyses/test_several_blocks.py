@@ -24,6 +24,16 @@ def frames(lab):
     return blocks, pd.DataFrame(lab.sheet, ids)
 
 
+def carrying(signal, names, seed=0):
+    """Blocks whose first 15 features of 60 follow the `signal`."""
+    random, ids = np.random.default_rng(seed), [f"s{number}" for number in range(signal.size)]
+    planted = np.outer(signal, np.resize([1, 1, -1], 60) * (np.arange(60) < 15))
+    return {
+        name: pd.DataFrame(planted + random.standard_normal(planted.shape), ids).add_prefix(name)
+        for name in names
+    }
+
+
 def by_sample(result, table):
     return result.table(table).set_index("sample").sort_index()
 
@@ -166,3 +176,11 @@ def test_a_block_too_narrow_to_filter_still_takes_part(width):
     answer = analyse(replace(truth.lab, others={"z": narrow}), **LISTS_ONLY)
     assert answer.summary["settings"]["blocks"]["z"]["orthogonal"] == 0
     assert set().union(*answer.listed("z")) == set(range(width))
+
+
+@pytest.mark.parametrize("names", ["abcd", "abcdef"])
+def test_a_signal_is_followed_along_a_chain_of_blocks_that_only_neighbours_link(names):
+    whole = carrying(np.random.default_rng(1).standard_normal(40 * len(names) - 40), names)
+    blocks = {name: whole[name][max(40 * n - 40, 0) : 40 * n + 40] for n, name in enumerate(names)}
+    result = jointpls.analyse(blocks=blocks, **LISTS_ONLY)
+    assert [own["blocks"] for own in result.summary["components"]] == [list(names)]

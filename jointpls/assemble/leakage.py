@@ -55,6 +55,16 @@ def without_outcome(
     kept: dict[str, Indices] = {}
     for name, other, features in leaks:
         matrix = matrices[name]
+        if other and 2 * features.size >= len(matrix.feature_ids):
+            # A block that is given as both x and y was meant to be.
+            if len(matrices) + bool(design.response) > 2:
+                ledger.warn(
+                    "repeated_block",
+                    f"{other} repeats {features.size:,} of the {len(matrix.feature_ids):,} features "
+                    f"of {name}, by name and by values, so the two share even their noise. Check "
+                    "that each block has its own file, or leave one out.",
+                )
+            continue
         left = kept.get(name, np.arange(len(matrix.feature_ids)))
         if not (found := np.intersect1d(features, left)).size:
             continue
@@ -117,9 +127,7 @@ def _find_shared(x: Oriented, y: Oriented, x_rows: Indices, y_rows: Indices) -> 
         is_equal = np.isclose(ours, theirs, rtol=1e-4, atol=0, equal_nan=True).all(axis=1)
         steps = np.diff(np.sort(ours[is_equal], axis=1), axis=1) > 0
         found.append(shared[part][is_equal][steps.sum(axis=1) + 1 >= fewest])
-    equal = np.concatenate(found)
-    # A block that is given as both x and y was meant to be.
-    return equal if 2 * equal.size < len(x.feature_ids) else equal[:0]
+    return np.concatenate(found)
 
 
 def _are_named(matrix: Oriented, columns: list[str]) -> Mask:

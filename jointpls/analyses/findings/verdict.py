@@ -30,6 +30,7 @@ NEARLY_ALL = 0.9
 CLAIMS: Sequence[Trust] = ("untested", "unsupported", "partly_supported", "supported")
 UNPREPARED = {
     "raw_counts": "The data look like raw counts, so sequencing depth may pass for a finding.",
+    "repeated_block": "One block repeats another, so their agreement is no finding.",
 }
 UNMENDED = {
     "failed_specimens": "A few outlying samples were left in, and may pass for a finding.",

@@ -184,3 +184,11 @@ def test_a_signal_is_followed_along_a_chain_of_blocks_that_only_neighbours_link(
     blocks = {name: whole[name][max(40 * n - 40, 0) : 40 * n + 40] for n, name in enumerate(names)}
     result = jointpls.analyse(blocks=blocks, **LISTS_ONLY)
     assert [own["blocks"] for own in result.summary["components"]] == [list(names)]
+
+
+def test_a_block_that_is_given_twice_is_not_a_finding():
+    blocks = carrying(np.zeros(60), "ab")
+    result = jointpls.analyse(blocks=blocks | {"c": blocks["a"]}, components=1, bootstraps=0)
+    warnings = {own["code"]: own["message"] for own in result.warnings}
+    assert warnings["repeated_block"].startswith("c repeats 60 of the 60 features of a")
+    assert result.trust == "partly_supported"

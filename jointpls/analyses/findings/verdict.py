@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from jointpls.analyses.findings.directions import Ends
 from jointpls.analyses.findings.genes import BlockGenes
 from jointpls.analyses.fit.evidence import Evidence
 from jointpls.analyses.fit.search import FEWEST_SUBJECTS
-from jointpls.assemble.experiment import Experiment
+from jointpls.assemble.experiment import Experiment, NamedBlock
 from jointpls.assemble.ledger import Ledger
 from jointpls.notices import counted, quoted
 from jointpls.request.analyses import FitRequest
@@ -59,6 +59,12 @@ def give_verdict(
     findings: FitFindings,
     ledger: Ledger,
 ) -> tuple[Trust, str]:
+    if experiment.is_multiblock and request.spec.blocks:
+        # Called by their names throughout, since their files may all be called alike.
+        findings = replace(
+            findings, genes=[replace(own, block=_by_name(own.block)) for own in findings.genes]
+        )
+        blocks = [own._replace(block=_by_name(own.block)) for own in blocks]
     sentences = [_relation(request, experiment, evidence, findings)]
     if findings.p_values is not None and (passes := findings.p_values <= SIGNIFICANCE).any():
         if experiment.is_multiblock:
@@ -78,6 +84,10 @@ def give_verdict(
         sentences.append(("supported", f"As a lead, the rank test finds a shift in {sets}."))
     claims, texts = zip(*sentences, strict=True)
     return min(claims, key=CLAIMS.index), " ".join(texts)
+
+
+def _by_name(block: NamedBlock) -> NamedBlock:
+    return replace(block, title=block.name)
 
 
 def _relation(

@@ -192,3 +192,13 @@ def test_a_block_that_is_given_twice_is_not_a_finding():
     warnings = {own["code"]: own["message"] for own in result.warnings}
     assert warnings["repeated_block"].startswith("c repeats 60 of the 60 features of a")
     assert result.trust == "partly_supported"
+
+
+def test_the_verdict_calls_blocks_by_their_names_and_not_their_files(tmp_path):
+    blocks = carrying(np.random.default_rng(1).standard_normal(60), "abc")
+    for name, own in blocks.items():
+        own.to_csv(tmp_path / f"{name}.csv")
+    files = {name: tmp_path / f"{name}.csv" for name in blocks}
+    verdict = jointpls.analyse(blocks=files, **LISTS_ONLY).verdict
+    assert "features of b and" in verdict
+    assert ".csv" not in verdict

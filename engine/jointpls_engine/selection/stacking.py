@@ -145,10 +145,12 @@ def block_figures(
 def block_performance(figures: Array, data: Data, sampling: SamplingDesign) -> list[HeldOutMetrics]:
     """From all folds' `block_figures`: of all blocks, then of each on the samples that have it."""
     has = data.presence[: data.measured] > 0
-    alone = [
-        performance(own[:, mask], sampling.among(mask))
-        for own, mask in zip(figures[1:], has, strict=True)
-    ]
+    alone = []
+    for own, mask in zip(figures[1:], has, strict=True):
+        rows = own[:, mask]
+        if data.has_outcome and not mask.all():
+            rows[1] -= rows[1].mean()  # The outcome's score is centred on all samples.
+        alone.append(performance(rows, sampling.among(mask)))
     together = (
         figures[0]
         if data.has_outcome

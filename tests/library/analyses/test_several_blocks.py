@@ -202,3 +202,13 @@ def test_the_verdict_calls_blocks_by_their_names_and_not_their_files(tmp_path):
     verdict = jointpls.analyse(blocks=files, **LISTS_ONLY).verdict
     assert "features of b and" in verdict
     assert ".csv" not in verdict
+
+
+def test_a_block_of_only_the_high_outcomes_is_correlated_on_its_own_samples():
+    blocks = carrying(signal := np.random.default_rng(1).standard_normal(120), "ab")
+    sheet = pd.DataFrame({"trait": signal}, blocks["a"].index)
+    blocks["b"] = blocks["b"][signal > 0]
+    result = jointpls.analyse(
+        blocks=blocks, samples=sheet, outcome="trait", bootstraps=0, permutations=0
+    )
+    assert result.summary["performance"]["blocks"]["b"]["correlation"] > 0.75

@@ -20,6 +20,8 @@ from jointpls_engine.linalg.passes import chunks
 
 # With fewer, a fold of five holds out one sample, of which nothing can be correlated.
 FEWEST_SHARED = 10
+# In standard errors. By chance, one comparison in 2,000 is further off.
+UNEVEN = 3.5
 
 
 def fewest_shared(samples: int) -> int:
@@ -43,10 +45,12 @@ def check_coverage(request: DesignedRequest, design: Design, ledger: Ledger) -> 
     files = {name: own.data.filename for name, own in request.blocks.items()}
     titles = {name: name if file == name else f"{name} ({file})" for name, file in files.items()}
     _require_links(samples, titles, ledger)
+    ledger.retract("absence_follows_outcome")
     lacks = []
     for name, title in titles.items():
         if not (has := samples.has(name)).all():
             _require_contrast(design, has, title)
+            _check_evenness(design, has, title, ledger)
             ids = samples.ids.filter(~has).sort()
             whole = "".join(f", among them all of {each}" for each in _lacked_groups(design, has))
             lacks.append(f"{title} lacks {len(ids):,}{whole}: {some(ids)}.")
@@ -119,6 +123,28 @@ def _require_contrast(design: Design, has: Mask, title: str) -> None:
         f"{some(design.samples.ids.filter(~has).sort())}. Check that the ids are spelled alike in "
         "every file, add samples with another outcome, or leave out the block.",
     )
+
+
+def _check_evenness(design: Design, has: Mask, title: str, ledger: Ledger) -> None:
+    """A block is centred on its own samples, which are taken to be like the rest of their study."""
+    if not (response := design.response):
+        return
+    shifts, variances = np.zeros((2, response.values.shape[1]))
+    for study in np.unique(design.sampling.studies):
+        for column, values in enumerate(response.values.T):
+            rows = (design.sampling.studies == study) & ~np.isnan(values)
+            if 0 < has[rows].sum() < rows.sum() and np.ptp(values[rows]):
+                own = values[rows] - values[rows].mean()
+                shifts[column] += own @ has[rows]
+                variances[column] += own @ own * has[rows].var()
+    if (uneven := shifts**2 > UNEVEN**2 * variances).any():
+        ledger.warn(
+            "absence_follows_outcome",
+            f"The samples that have {title} differ from those that lack it in "
+            f"{some(response.ids.filter(uneven))}. Its lists hold among its own samples, but its "
+            "scores are centred on them. That shifts its predictions of a measured outcome, and "
+            "lowers its q2. To compare the blocks, fit only the samples that have them all.",
+        )
 
 
 def _lacked_groups(design: Design, has: Mask) -> Iterator[str]:

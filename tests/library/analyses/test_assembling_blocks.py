@@ -421,3 +421,11 @@ def test_names_do_not_change_the_memory_of_two_blocks():
 def test_every_block_counts_with_the_samples_of_all(shapes, samples, features, has_sheet):
     found = needed(shapes, samples * has_sheet, cv=False)
     assert 1.2 < found / (8 * samples * features) < 2
+
+
+def test_absence_that_follows_the_outcome_within_a_study_is_named(assemble):
+    older = PROTEIN.take(np.array(COLUMNS["age"]) > 35)
+    message = assemble(protein=older, outcome="age").warnings["absence_follows_outcome"]
+    assert 'protein (protein.csv) differ from those that lack it in "age"' in message
+    for protein, study in (PROTEIN.take(LATE), None), (PROTEIN.take(slice(30)), "site"):
+        assert assemble(protein=protein, outcome="age", study=study).codes == ["incomplete_samples"]

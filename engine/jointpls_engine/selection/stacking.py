@@ -133,11 +133,10 @@ def block_figures(
         if are_classes:
             baseline, spreads = _baseline(outcome, sampling.classes)
             chances = blend.predict(baseline[0].T, (parts * spreads).mT, has)
-            # Each fold has priors of its own, which would rank samples even under no signal.
-            rows += [
-                chances.argmax(axis=1),
-                *(chances.T - baseline[0][:, among].mean(axis=1)[:, None]),
-            ]
+            # Studies, covariates and a fold's own priors would rank samples even under no signal.
+            priors = np.tile(baseline[0][:, among].mean(axis=1), (data.samples, 1))
+            ranking = blend.predict(priors, (parts * spreads).mT, has) - priors
+            rows += [chances.argmax(axis=1), *ranking.T]
         figures.append(rows)
     return _scaled(np.array(figures), weights) * fold.tests
 

@@ -212,3 +212,19 @@ def test_a_block_of_only_the_high_outcomes_is_correlated_on_its_own_samples():
         blocks=blocks, samples=sheet, outcome="trait", bootstraps=0, permutations=0
     )
     assert result.summary["performance"]["blocks"]["b"]["correlation"] > 0.75
+
+
+def test_studies_that_differ_in_their_classes_do_not_raise_the_auc_of_noise():
+    blocks, first = carrying(np.zeros(120), "abc"), np.arange(120) < 60
+    is_case = (np.arange(120) % 6 == 0) ^ first
+    columns = {
+        "site": np.where(first, "north", "south"),
+        "status": np.where(is_case, "ill", "well"),
+    }
+    fields = {
+        "samples": pd.DataFrame(columns, blocks["a"].index),
+        "bootstraps": 0,
+        "permutations": 0,
+    }
+    result = jointpls.analyse(blocks=blocks, outcome="status", study="site", **fields)
+    assert result.summary["performance"]["auc"] < 0.65

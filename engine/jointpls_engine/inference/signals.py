@@ -55,6 +55,12 @@ class _Link:
     def lead(self) -> Lead:
         return strongest_lead(*self.ends, self.null, single_pairs=False)
 
+    @property
+    def contrasts(self) -> int:
+        """Of the outcome at its second end, that vary among its samples."""
+        view = self.ends[1].view
+        return int(np.linalg.matrix_rank(view.columns()[0] * view.weights[0], tol=1e-6))
+
     def without(self, scores: Array) -> Self:
         first, second = (end.without(scores) for end in self.ends)
         return type(self)((first, second), self.null.given(scores))
@@ -100,6 +106,10 @@ def shared_signals(
         if p_values[-1] > SIGNIFICANCE:
             break
         pair = min(links, key=lambda pair: links[pair].lead.p)
+        if are_classes and data.present is not None:
+            # A block that lacks a class cannot place it, and the rest would pass for a new signal.
+            clear = [own for own, link in links.items() if link.lead.p <= JOINING] or [pair]
+            pair = min(clear, key=lambda own: (-links[own].contrasts, links[own].lead.p))
         scores = np.zeros((last + 1, data.samples))
         if data.has_outcome:
             scores[last] = _contrast(links[pair], whole[last].view)

@@ -228,3 +228,13 @@ def test_studies_that_differ_in_their_classes_do_not_raise_the_auc_of_noise():
     }
     result = jointpls.analyse(blocks=blocks, outcome="status", study="site", **fields)
     assert result.summary["performance"]["auc"] < 0.65
+
+
+def test_a_block_that_lacks_a_class_does_not_split_one_signal_in_two():
+    blocks = carrying(2.0 * (grade := np.arange(120) % 3), "abc")
+    sheet = pd.DataFrame({"grade": np.array(["low", "mid", "top"])[grade]}, blocks["a"].index)
+    blocks["b"] = blocks["b"][grade > 0]
+    result = jointpls.analyse(
+        blocks=blocks, samples=sheet, outcome="grade", components=2, **LISTS_ONLY
+    )
+    assert [own["blocks"] for own in result.summary["components"]] == [list("abc"), []]

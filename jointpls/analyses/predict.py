@@ -147,6 +147,13 @@ def _joined(
             )
     # A block says nothing in a study that lacked it, and its scores there are zero.
     has_scores = np.count_nonzero(scores, axis=2) > 0
+    if model.blend and (blind := ~has_scores.any(axis=0)).any():
+        ledger.warn(
+            "no_fitted_block",
+            f"The model learnt nothing from the blocks of {counted(int(blind.sum()), 'sample')}, as "
+            f"when their study lacked those in the fit: {some(samples.ids.filter(blind).sort())}. "
+            "Their predictions rest on their study and covariates alone. Give another block.",
+        )
     predicted = model.blend.predict(baseline, parts, has_scores) if model.blend else baseline
     return samples, (scores.sum(axis=0) * reciprocal(np.sum(scores != 0, axis=0))).T, predicted
 

@@ -238,3 +238,21 @@ def test_a_block_that_lacks_a_class_does_not_split_one_signal_in_two():
         blocks=blocks, samples=sheet, outcome="grade", components=2, **LISTS_ONLY
     )
     assert [own["blocks"] for own in result.summary["components"]] == [list("abc"), []]
+
+
+def test_a_prediction_from_a_block_that_the_study_lacked_says_so():
+    whole = carrying(signal := np.random.default_rng(1).standard_normal(80), "ab")
+    sheet = pd.DataFrame(
+        {"trait": signal, "site": np.repeat(["north", "south"], 40)}, whole["a"].index
+    )
+    result = jointpls.analyse(
+        blocks=whole | {"b": whole["b"][:40]},
+        samples=sheet,
+        outcome="trait",
+        study="site",
+        **LISTS_ONLY,
+    )
+    assert not result.predict(blocks=whole, samples=sheet).warnings
+    (warning,) = result.predict(blocks={"b": whole["b"]}, samples=sheet).warnings
+    assert warning["code"] == "no_fitted_block"
+    assert "of 40 samples" in warning["message"]

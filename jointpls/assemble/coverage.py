@@ -142,8 +142,9 @@ def _check_evenness(design: Design, has: Mask, title: str, ledger: Ledger) -> No
             "absence_follows_outcome",
             f"The samples that have {title} differ from those that lack it in "
             f"{some(response.ids.filter(uneven))}. Its lists hold among its own samples, but its "
-            "scores are centred on them. That shifts its predictions of a measured outcome, and "
-            "lowers its q2. To compare the blocks, fit only the samples that have them all.",
+            "scores are centred on them. That shifts its predictions of a measured outcome, and it "
+            "cannot place a class that it lacks. For a model to predict with, leave out the block "
+            "or the samples that lack it.",
         )
 
 

@@ -147,11 +147,11 @@ def _joined(
             )
     # A block says nothing in a study that lacked it, and its scores there are zero.
     has_scores = np.count_nonzero(scores, axis=2) > 0
-    if model.blend and (blind := ~has_scores.any(axis=0)).any():
+    if model.blend and len(unseen := samples.ids.filter(~has_scores.any(axis=0)).sort()):
         ledger.warn(
             "no_fitted_block",
-            f"The model learnt nothing from the blocks of {counted(int(blind.sum()), 'sample')}, as "
-            f"when their study lacked those in the fit: {some(samples.ids.filter(blind).sort())}. "
+            f"The model learnt nothing from the blocks of {counted(len(unseen), 'sample')}, as "
+            f"when their study lacked those in the fit: {some(unseen)}. "
             "Their predictions rest on their study and covariates alone. Give another block.",
         )
     predicted = model.blend.predict(baseline, parts, has_scores) if model.blend else baseline

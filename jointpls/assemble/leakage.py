@@ -60,9 +60,9 @@ def without_outcome(
             if len(matrices) + bool(design.response) > 2:
                 ledger.warn(
                     "repeated_block",
-                    f"{other} repeats {features.size:,} of the {len(matrix.feature_ids):,} features "
-                    f"of {name}, by name and by values, so the two share even their noise. Check "
-                    "that each block has its own file, or leave one out.",
+                    f"{other} repeats {features.size:,} of the {len(matrix.feature_ids):,} "
+                    f"features of {name}, by name and by values, so the two share even their "
+                    "noise. Check that each block has its own file, or leave one out.",
                 )
             continue
         left = kept.get(name, np.arange(len(matrix.feature_ids)))

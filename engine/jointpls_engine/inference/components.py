@@ -128,6 +128,8 @@ def against_outcome(
             followers = [
                 supported_score(views, left, own) for views, own in zip(blocks, genes, strict=False)
             ]
+            if followers[1:]:  # A block that lacks a class would draw the contrast away from it.
+                followers = [own for own in followers if _spans(contrasts, own != 0)] or followers
             follower = unit(np.array(followers)).sum(axis=0) if followers[1:] else followers[0]
             left = unit(follower @ contrasts.T @ contrasts) if follower.any() else left
         scores[index], p_values[index], distinct[index] = (
@@ -139,6 +141,12 @@ def against_outcome(
     if not are_classes:
         scores = spikes(scores, outcome.weights[0] > 0)[1]
     return TestedComponents(p_values, [scores[:0], scores], np.zeros(scores.shape, bool), distinct)
+
+
+def _spans(contrasts: Array, among: Mask) -> bool:
+    """Whether the samples `among` tell all orthonormal `contrasts` (k, N) apart."""
+    centred = contrasts[:, among] - contrasts[:, among].sum(axis=1)[:, None] / max(among.sum(), 1)
+    return bool(among.any() and np.linalg.matrix_rank(centred, tol=1e-6) == len(contrasts))
 
 
 def _residual(view: View, score: Array) -> Array:

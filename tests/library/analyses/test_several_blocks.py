@@ -237,7 +237,9 @@ def test_a_block_that_lacks_a_class_does_not_split_one_signal_in_two():
     result = jointpls.analyse(
         blocks=blocks, samples=sheet, outcome="grade", components=2, **LISTS_ONLY
     )
-    assert [own["blocks"] for own in result.summary["components"]] == [list("abc"), []]
+    assert len(result.genes("a", 1)) >= 15
+    assert not result.genes("a", 2)
+    assert result.table("components").query("component == 'comp2'")["p"].min() > 0.01
 
 
 def test_a_prediction_from_a_block_that_the_study_lacked_says_so():

@@ -55,6 +55,12 @@ class _Link:
     def lead(self) -> Lead:
         return strongest_lead(*self.ends, self.null, single_pairs=False)
 
+    @property
+    def contrasts(self) -> int:
+        """Of the outcome at its second end, that vary among its samples."""
+        view = self.ends[1].view
+        return int(np.linalg.matrix_rank(view.columns()[0] * view.weights[0], tol=1e-6))
+
     def without(self, scores: Array) -> Self:
         first, second = (end.without(scores) for end in self.ends)
         return type(self)((first, second), self.null.given(scores))
@@ -100,6 +106,10 @@ def shared_signals(
         if p_values[-1] > SIGNIFICANCE:
             break
         pair = min(links, key=lambda pair: links[pair].lead.p)
+        if are_classes and data.present is not None:
+            # A block that lacks a class cannot place it, and the rest would pass for a new signal.
+            clear = [own for own, link in links.items() if link.lead.p <= JOINING] or [pair]
+            pair = min(clear, key=lambda own: (-links[own].contrasts, links[own].lead.p))
         scores = np.zeros((last + 1, data.samples))
         if data.has_outcome:
             scores[last] = _contrast(links[pair], whole[last].view)
@@ -171,7 +181,7 @@ def _without_own_factors(block: Remainder, signal: Array) -> Remainder:
     return block.without(factors) if len(factors) else block
 
 
-def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) -> Array:
+def _spread(seed: Array, whole: Sequence[Remainder], sampling: SamplingDesign) -> Array:
     """The `seed` (J, N) with the blocks that follow it, each score from all features that do."""
     scores, everyone = seed.copy(), np.ones((1, seed.shape[1]))
 
@@ -179,12 +189,17 @@ def _spread(seed: Array, blocks: Sequence[Remainder], sampling: SamplingDesign) 
         return consensus(np.delete(scores, block, axis=0)[:, None, None], everyone)[0, 0]
 
     signal = consensus(seed[:, None, None], everyone)[0, 0]
-    blocks = [_without_own_factors(block, signal) for block in blocks]
+    blocks = [_without_own_factors(block, signal) for block in whole]
     members = [block for block, own in enumerate(seed) if own.any()]
-    for _ in range(2):  # A block may have no sample in common with the first two.
+    for _ in range(len(whole) - 1):  # A block may have no sample in common with the first two.
         for block in members:
             scores[block] = blocks[block].following(of_others(block), scores[block])
         outside = [block for block in range(len(blocks)) if block not in members]
+        for n in outside:
+            # On samples that the seed does not reach, the signal itself would pass for unrelated.
+            has, reached = whole[n].view.weights[0], of_others(n)
+            if 2 * has @ (signal != 0) < has @ (reached != 0):
+                blocks[n] = _without_own_factors(whole[n], reached)
         joining = [
             n for n in outside if follows_p(blocks[n], of_others(n)[None], sampling) <= JOINING
         ]

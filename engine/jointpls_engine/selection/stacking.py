@@ -133,11 +133,10 @@ def block_figures(
         if are_classes:
             baseline, spreads = _baseline(outcome, sampling.classes)
             chances = blend.predict(baseline[0].T, (parts * spreads).mT, has)
-            # Each fold has priors of its own, which would rank samples even under no signal.
-            rows += [
-                chances.argmax(axis=1),
-                *(chances.T - baseline[0][:, among].mean(axis=1)[:, None]),
-            ]
+            # Studies, covariates and a fold's own priors would rank samples even under no signal.
+            priors = np.tile(baseline[0][:, among].mean(axis=1), (data.samples, 1))
+            ranking = blend.predict(priors, (parts * spreads).mT, has) - priors
+            rows += [chances.argmax(axis=1), *ranking.T]
         figures.append(rows)
     return _scaled(np.array(figures), weights) * fold.tests
 
@@ -145,10 +144,12 @@ def block_figures(
 def block_performance(figures: Array, data: Data, sampling: SamplingDesign) -> list[HeldOutMetrics]:
     """From all folds' `block_figures`: of all blocks, then of each on the samples that have it."""
     has = data.presence[: data.measured] > 0
-    alone = [
-        performance(own[:, mask], sampling.among(mask))
-        for own, mask in zip(figures[1:], has, strict=True)
-    ]
+    alone = []
+    for own, mask in zip(figures[1:], has, strict=True):
+        rows = own[:, mask]
+        if data.has_outcome and not mask.all():
+            rows[1] -= rows[1].mean()  # The outcome's score is centred on all samples.
+        alone.append(performance(rows, sampling.among(mask)))
     together = (
         figures[0]
         if data.has_outcome

@@ -394,3 +394,11 @@ def test_a_check_of_two_sides_says_nothing_of_patterns(asking):
     result = run_check(asking(protein=None, check_only=True), Runner())
     assert list(result.summary["features"]) == ["rna", "mirna"]
     assert "patterns" not in json.dumps(result.summary)
+
+
+def test_absence_that_follows_the_outcome_within_a_study_is_named(assemble):
+    older = PROTEIN.take(np.array(COLUMNS["age"]) > 35)
+    message = assemble(protein=older, outcome="age").warnings["absence_follows_outcome"]
+    assert 'protein (protein.csv) differ from those that lack it in "age"' in message
+    for protein, study in (PROTEIN.take(LATE), None), (PROTEIN.take(slice(30)), "site"):
+        assert assemble(protein=protein, outcome="age", study=study).codes == ["incomplete_samples"]

@@ -24,6 +24,16 @@ def frames(lab):
     return blocks, pd.DataFrame(lab.sheet, ids)
 
 
+def carrying(signal, names, seed=0):
+    """Blocks whose first 15 features of 60 follow the `signal`."""
+    random, ids = np.random.default_rng(seed), [f"s{number}" for number in range(signal.size)]
+    planted = np.outer(signal, np.resize([1, 1, -1], 60) * (np.arange(60) < 15))
+    return {
+        name: pd.DataFrame(planted + random.standard_normal(planted.shape), ids).add_prefix(name)
+        for name in names
+    }
+
+
 def by_sample(result, table):
     return result.table(table).set_index("sample").sort_index()
 
@@ -166,3 +176,85 @@ def test_a_block_too_narrow_to_filter_still_takes_part(width):
     answer = analyse(replace(truth.lab, others={"z": narrow}), **LISTS_ONLY)
     assert answer.summary["settings"]["blocks"]["z"]["orthogonal"] == 0
     assert set().union(*answer.listed("z")) == set(range(width))
+
+
+@pytest.mark.parametrize("names", ["abcd", "abcdef"])
+def test_a_signal_is_followed_along_a_chain_of_blocks_that_only_neighbours_link(names):
+    whole = carrying(np.random.default_rng(1).standard_normal(40 * len(names) - 40), names)
+    blocks = {name: whole[name][max(40 * n - 40, 0) : 40 * n + 40] for n, name in enumerate(names)}
+    result = jointpls.analyse(blocks=blocks, **LISTS_ONLY)
+    assert [own["blocks"] for own in result.summary["components"]] == [list(names)]
+
+
+def test_a_block_that_is_given_twice_is_not_a_finding():
+    blocks = carrying(np.zeros(60), "ab")
+    result = jointpls.analyse(blocks=blocks | {"c": blocks["a"]}, components=1, bootstraps=0)
+    warnings = {own["code"]: own["message"] for own in result.warnings}
+    assert warnings["repeated_block"].startswith("c repeats 60 of the 60 features of a")
+    assert result.trust == "partly_supported"
+
+
+def test_the_verdict_calls_blocks_by_their_names_and_not_their_files(tmp_path):
+    blocks = carrying(np.random.default_rng(1).standard_normal(60), "abc")
+    for name, own in blocks.items():
+        own.to_csv(tmp_path / f"{name}.csv")
+    files = {name: tmp_path / f"{name}.csv" for name in blocks}
+    verdict = jointpls.analyse(blocks=files, **LISTS_ONLY).verdict
+    assert "features of b and" in verdict
+    assert ".csv" not in verdict
+
+
+def test_a_block_of_only_the_high_outcomes_is_correlated_on_its_own_samples():
+    blocks = carrying(signal := np.random.default_rng(1).standard_normal(120), "ab")
+    sheet = pd.DataFrame({"trait": signal}, blocks["a"].index)
+    blocks["b"] = blocks["b"][signal > 0]
+    result = jointpls.analyse(
+        blocks=blocks, samples=sheet, outcome="trait", bootstraps=0, permutations=0
+    )
+    assert result.summary["performance"]["blocks"]["b"]["correlation"] > 0.75
+
+
+def test_studies_that_differ_in_their_classes_do_not_raise_the_auc_of_noise():
+    blocks, first = carrying(np.zeros(120), "abc"), np.arange(120) < 60
+    is_case = (np.arange(120) % 6 == 0) ^ first
+    columns = {
+        "site": np.where(first, "north", "south"),
+        "status": np.where(is_case, "ill", "well"),
+    }
+    fields = {
+        "samples": pd.DataFrame(columns, blocks["a"].index),
+        "bootstraps": 0,
+        "permutations": 0,
+    }
+    result = jointpls.analyse(blocks=blocks, outcome="status", study="site", **fields)
+    assert result.summary["performance"]["auc"] < 0.65
+
+
+def test_a_block_that_lacks_a_class_does_not_split_one_signal_in_two():
+    blocks = carrying(2.0 * (grade := np.arange(120) % 3), "abc")
+    sheet = pd.DataFrame({"grade": np.array(["low", "mid", "top"])[grade]}, blocks["a"].index)
+    blocks["b"] = blocks["b"][grade > 0]
+    result = jointpls.analyse(
+        blocks=blocks, samples=sheet, outcome="grade", components=2, **LISTS_ONLY
+    )
+    assert len(result.genes("a", 1)) >= 15
+    assert not result.genes("a", 2)
+    assert result.table("components").query("component == 'comp2'")["p"].min() > 0.01
+
+
+def test_a_prediction_from_a_block_that_the_study_lacked_says_so():
+    whole = carrying(signal := np.random.default_rng(1).standard_normal(80), "ab")
+    sheet = pd.DataFrame(
+        {"trait": signal, "site": np.repeat(["north", "south"], 40)}, whole["a"].index
+    )
+    result = jointpls.analyse(
+        blocks=whole | {"b": whole["b"][:40]},
+        samples=sheet,
+        outcome="trait",
+        study="site",
+        **LISTS_ONLY,
+    )
+    assert not result.predict(blocks=whole, samples=sheet).warnings
+    (warning,) = result.predict(blocks={"b": whole["b"]}, samples=sheet).warnings
+    assert warning["code"] == "no_fitted_block"
+    assert "of 40 samples" in warning["message"]

@@ -31,7 +31,7 @@ from jointpls.tables.sharing import consensus_table
 from jointpls_engine.errors import LARGEST_VALUE
 from jointpls_engine.linalg.algebra import Array, Indices, Mask, reciprocal
 from jointpls_engine.linalg.passes import on_all_cores
-from jointpls_engine.methods.prediction import StudyPredictor, project
+from jointpls_engine.methods.prediction import StudyPredictor, explained_by_design, project
 from jointpls_engine.transforms.filters import compact
 from jointpls_engine.transforms.normalisation import find_cells
 
@@ -103,9 +103,9 @@ def _project(request: PredictRequest, name: str, model: BlockModel, ledger: Ledg
     for study, predictor in enumerate(predictors):
         rows = slice(None) if len(predictors) == 1 else studies == study
         scores[rows], predicted[rows] = project(predictor, values[rows], covariates[rows])
-        if len(request.model.blocks) > 1:
-            joint = scores[rows][:, : len(predictor.y_weights)]
-            baseline[rows] = predicted[rows] - joint @ predictor.y_weights
+        if request.model.blend:
+            baseline[rows] = explained_by_design(predictor, covariates[rows], predictor.y_effects)
+            predicted[rows] += explained_by_design(predictor, covariates[rows], model.shifts[study])
     measured = ~unmeasured(values, np.arange(len(values)))
     # Beside other blocks, an empty row is only a block that the sample lacks.
     notes = ledger if len(request.blocks) == 1 else Ledger()

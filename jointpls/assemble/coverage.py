@@ -141,10 +141,8 @@ def _check_evenness(design: Design, has: Mask, title: str, ledger: Ledger) -> No
         ledger.warn(
             "absence_follows_outcome",
             f"The samples that have {title} differ from those that lack it in "
-            f"{some(response.ids.filter(uneven))}. Its lists hold among its own samples, but its "
-            "scores are centred on them. That shifts its predictions of a measured outcome, and it "
-            "cannot place a class that it lacks. For a model to predict with, leave out the block "
-            "or the samples that lack it.",
+            f"{some(response.ids.filter(uneven))}. Its lists and held-out figures are of its own "
+            "samples, so they do not compare with the other blocks'. Check that this is by design.",
         )
 
 

@@ -57,6 +57,7 @@ class BlockModel:
     alleles: pa.Table | None  # of genotypes, in ALLELES_SCHEMA
     predictors: Sequence[StudyPredictor]  # one for each study
     spreads: Array  # (K,): of its scores. They put several blocks' on one scale
+    shifts: Array  # (S, 1 + c, q): added to its part of a blend; else empty
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def _by_block(stored: tuple[dict[str, Any], Arrays]) -> tuple[dict[str, Any], Ar
         "response_ids": arrays["y_ids"],
         "block0.columns": np.arange(len(unpack_table(arrays["x_ids"]))),
         "block0.spreads": np.empty(0),
+        "block0.shifts": np.empty(0),
     }
     for key, array in arrays.items():
         head, dot, name = key.rpartition(".")
@@ -110,6 +112,7 @@ def encode_model(model: FittedModel) -> bytes:
             "feature_ids": pack_table(pa.table({"id": block.feature_ids})),
             "columns": block.columns,
             "spreads": block.spreads,
+            "shifts": block.shifts,
             **{f"learnt.{key}": array for key, array in block.learnt.items()},
             **({} if block.alleles is None else {"alleles": pack_table(block.alleles)}),
         }
@@ -144,6 +147,7 @@ def decode_model(content: bytes) -> FittedModel:
                 for study in studies
             ],
             spreads=own["spreads"],
+            shifts=own["shifts"],
         )
     response_ids, blend = unpack_table(arrays["response_ids"])["id"], _under("blend", arrays)
     return FittedModel(

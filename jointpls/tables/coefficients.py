@@ -100,6 +100,9 @@ def _outcome_formulas(
     values = [weight * (own @ each.y_weights) @ rule.matrix for (_, own), each, weight in by_block]
     values[0][:fixed] = sum(own[:fixed] for own in values) + predictors[0].y_effects @ rule.matrix
     values[0][0] += rule.offsets
+    if model.blend:
+        shifts = [own.shifts[study] for own in model.blocks.values()]
+        values[0][:fixed] += np.tensordot(rule.weights, shifts, 1) @ rule.matrix
     starts = [0, *[fixed] * len(values[1:])]
     return {
         name: ({column: cells[start:] for column, cells in terms.items()}, own[start:])

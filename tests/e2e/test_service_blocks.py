@@ -19,7 +19,8 @@ from jointpls.request.places import dataset_places
 from jointpls.request.spec import MAX_BLOCKS, JobSpec
 from jointpls.runner import Runner
 from jointpls_app.schemas.views import JobView
-from tests.library.analyses.assays import (
+from tests.library.analyses.lab import FIT_ONLY, Result, columns_csv
+from tests.library.blocks.assays import (
     COLUMNS,
     EARLY,
     LATE,
@@ -29,7 +30,6 @@ from tests.library.analyses.assays import (
     SIGNAL,
     assay,
 )
-from tests.library.analyses.lab import FIT_ONLY, Result, columns_csv
 from tests.service_harness import eventually
 
 STATUS = np.where(np.median(SIGNAL) < SIGNAL, "case", "control").tolist()

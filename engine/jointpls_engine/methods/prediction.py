@@ -71,6 +71,21 @@ def build_predictors(
     return predictors
 
 
+def outcome_effects(data: Data, fitted: Fitted, values: Array) -> Array:
+    """(S, 1 + c, q), like `y_effects`: from standardised `values` (q, N) that follow the design."""
+    effects = []
+    for study in fitted.views[-1][0].studies:
+        covariates = data.covariates[study.samples]
+        design = _design(covariates, covariates.mean(axis=0)).T
+        effects.append(_solver(design) @ values[:, study.samples].T * reciprocal(study.factors))
+    return np.array(effects)
+
+
+def explained_by_design(predictor: StudyPredictor, covariates: Array, effects: Array) -> Array:
+    """(n, q), from `covariates` (n, c) and `effects` (1 + c, q)."""
+    return _design(covariates, predictor.covariate_means) @ effects
+
+
 def project(predictor: StudyPredictor, x: Array, covariates: Array) -> tuple[Array, Array]:
     """Scores (n, K + orthogonal) and predicted Y (n, q), for x (n, p) with NaN where missing."""
     scores = np.empty((len(x), len(predictor.x_weights)))
@@ -84,7 +99,7 @@ def project(predictor: StudyPredictor, x: Array, covariates: Array) -> tuple[Arr
             fills = LowRank(np.zeros(x.shape[1]), *learnt).fills(block)
             centred = block.filled(slice(None), fills, 0).T
         scores[rows] = centred @ predictor.x_weights.T
-    design = np.column_stack([np.ones(len(x)), covariates - predictor.covariate_means])
+    design = _design(covariates, predictor.covariate_means)
     scores -= design @ predictor.score_effects
     joint = scores[:, : len(predictor.y_weights)]
     return scores, joint @ predictor.y_weights + design @ predictor.y_effects
@@ -118,6 +133,10 @@ def _for_study(
     y_weights = slopes * reciprocal(y.factors)
     learnt = x_weights, covariate_means, score_effects, y_weights, y_effects
     return StudyPredictor(centre + x.raw.offsets, *learnt, *fill)
+
+
+def _design(covariates: Array, means: Array) -> Array:
+    return np.column_stack([np.ones(len(covariates)), covariates - means])
 
 
 def _solver(rows: Array) -> Array:

@@ -68,6 +68,9 @@ class Blend(NamedTuple):
 
     def weights(self, has: Mask) -> Array:
         """(J,) for a sample that `has` these blocks: least squares without negative weights."""
+        if self.priors.size:  # A block that never saw a class would put it among the others.
+            saw_all = np.all(self.class_means[1:, self.priors > 0].any(axis=2), axis=1)
+            has = has & saw_all if (has & saw_all).any() else has
         squares = np.diag(self.products)
         products = (1 - EVENING) * self.products + EVENING * np.diag(squares)
         weights = np.zeros(has.size)

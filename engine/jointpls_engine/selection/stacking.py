@@ -92,6 +92,23 @@ def learn_blend(
     )
 
 
+def absence_shifts(views: Sequence[Sequence[View]], blend: Blend) -> Array:
+    """(J, q, N), for one fit: what each block's prediction of the standardised outcome lacks.
+
+    A block is centred on its own samples. Where their outcome is higher than the rest's, that takes
+    away the share of the difference that the block would have predicted. A discriminant learns it.
+    """
+    outcome = views[-1][0].columns()[0]
+    shifts = np.zeros((len(views) - 1, *outcome.shape))
+    if not blend.priors.size:
+        for shift, (view,), agreement in zip(shifts, views, blend.agreement, strict=False):
+            weights, basis = view.weights[0], view.basis[0]
+            difference = (outcome * weights) @ basis.T @ basis
+            squares = np.square(outcome - difference).sum(axis=0) @ weights
+            shift += np.clip(agreement * weights.sum() * reciprocal(squares), 0, 1) * difference
+    return shifts
+
+
 @on_all_cores()
 def block_figures(
     data: Data,
@@ -111,19 +128,13 @@ def block_figures(
         for (view,), t, u in zip(views, own, others, strict=True):
             explained = explained_squares(view, view, u)
             first = int(u[0].any(axis=1).argmax())  # that the block takes part in
-            rows.append(
-                [
-                    t[0, first] * (u[0, first] != 0),
-                    u[0, first],
-                    view.sample_squares()[0],
-                    explained[0],
-                ]
-            )
+            pair = t[0, first] * (u[0, first] != 0), u[0, first]
+            rows.append([*pair, view.sample_squares()[0], explained[0]])
         return _scaled(np.array([np.zeros_like(rows[0]), *rows]), weights) * fold.tests
     outcome = views[-1][0]
     values, among = outcome.columns(), weights[0] > 0
     blend = learn_blend(data, sampling, params, seed, are_classes=are_classes, among=among)
-    parts, figures = _parts(own, values, weights)[:, 0], []
+    parts, figures = _parts(own, values, weights)[:, 0] + absence_shifts(views, blend), []
     for chosen in (np.ones(data.measured, bool), *np.eye(data.measured, dtype=bool)):
         has = (data.presence[:-1] > 0) & chosen[:, None]
         fitted = np.einsum("jn,jqn->qn", _weights(blend, has), parts)

@@ -9,8 +9,8 @@ from jointpls.request.analyses import FitRequest
 from jointpls_engine.linalg.algebra import Array, reciprocal
 from jointpls_engine.methods.fitting import Fitted
 from jointpls_engine.methods.method import Hyperparameters
-from jointpls_engine.methods.prediction import build_predictors
-from jointpls_engine.selection.stacking import learn_blend
+from jointpls_engine.methods.prediction import build_predictors, outcome_effects
+from jointpls_engine.selection.stacking import absence_shifts, learn_blend
 
 
 def fitted_model(
@@ -25,7 +25,11 @@ def fitted_model(
         outcomes=design.response.columns if design.response else {},
         mends_wild_cells=request.repair == "all",
     )
-    blocks, scales, blend = {}, [], None
+    blocks, scales, blend, shifts = {}, [], None, [np.empty(0)] * len(data.blocks)
+    if data.is_multiblock and design.response:
+        are_classes = bool(design.response.class_names)
+        blend = learn_blend(data, design.sampling, params, request.seed, are_classes=are_classes)
+        shifts = [outcome_effects(data, fitted, own) for own in absence_shifts(fitted.views, blend)]
     for index, block in enumerate(
         experiment.measured if data.is_multiblock else [experiment.predictor]
     ):
@@ -41,12 +45,10 @@ def fitted_model(
             alleles=alleles,
             predictors=build_predictors(data, params, fitted, index),
             spreads=np.sqrt(np.vecdot(scores, scores) / data.presence[index].sum()),
+            shifts=shifts[index],
         )
         studies = (study for view in fitted.views[index] for study in view.studies)
         scales.append(np.array([reciprocal(study.factors[0]) for study in studies]))
-    if data.is_multiblock and design.response:
-        are_classes = bool(design.response.class_names)
-        blend = learn_blend(data, design.sampling, params, request.seed, are_classes=are_classes)
     response_ids = experiment.predicted.features.ids
     is_predicted = design.response or not data.is_multiblock
     return FittedModel(

@@ -258,3 +258,41 @@ def test_a_prediction_from_a_block_that_the_study_lacked_says_so():
     (warning,) = result.predict(blocks={"b": whole["b"]}, samples=sheet).warnings
     assert warning["code"] == "no_fitted_block"
     assert "of 40 samples" in warning["message"]
+
+
+def one_signal(rng, scores):
+    """Three blocks, of which each has 15 features that follow each of the `scores` (N, k)."""
+    ids, blocks = [f"s{number}" for number in range(len(scores))], {}
+    for name, width in zip("abc", (150, 80, 40), strict=True):
+        values = rng.standard_normal((len(scores), width))
+        values[:, : 15 * scores.shape[1]] += np.repeat(scores, 15, axis=1)
+        blocks[name] = pd.DataFrame(values, ids).add_prefix(name)
+    return blocks
+
+
+def test_a_block_measured_only_where_the_outcome_is_high_predicts_without_that_bias():
+    rng = np.random.default_rng(0)
+    signal, age = rng.standard_normal((2, 200, 1))
+    blocks, new = one_signal(rng, signal), one_signal(rng, signal)
+    sheet = pd.DataFrame(np.hstack([50 + 10 * signal, age]), new["a"].index, ["level", "age"])
+    blocks["b"] = blocks["b"][signal[:, 0] > 0]
+    fields = {"samples": sheet, "outcome": "level", "covariates": ["age"]}
+    result = jointpls.analyse(blocks=blocks, **fields, **LISTS_ONLY)
+    for names in ("b", "abc"):
+        predicted = result.predict(blocks={name: new[name] for name in names}, samples=sheet)
+        levels = by_sample(predicted, "predictions")["level"]
+        assert abs((levels - sheet["level"]).mean()) < 1.5  # Its samples' mean is 8 too high.
+    values = pd.concat([*new.values(), sheet["age"]], axis=1).assign(**{"(intercept)": 1.0})
+    terms = result.table("coefficients").set_index("term")
+    formula = (values[terms.index] - terms["mean"]) / terms["scale"] @ terms["level"]
+    np.testing.assert_allclose(formula[levels.index], levels)
+
+
+def test_a_block_that_never_saw_a_class_does_not_spoil_its_prediction():
+    rng, classes = np.random.default_rng(0), np.arange(120) % 3
+    blocks, new = (one_signal(rng, 1.5 * np.eye(3)[classes, 1:]) for _ in range(2))
+    sheet = pd.DataFrame({"group": [f"c{code}" for code in classes]}, new["a"].index)
+    blocks["b"] = blocks["b"][classes < 2]
+    result = jointpls.analyse(blocks=blocks, samples=sheet, outcome="group", **LISTS_ONLY)
+    predicted = by_sample(result.predict(blocks={name: new[name] for name in "ab"}), "predictions")
+    assert (predicted["group"][sheet.index] == sheet["group"]).mean() > 0.97

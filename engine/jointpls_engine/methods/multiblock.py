@@ -30,6 +30,7 @@ from jointpls_engine.methods.starts import Starts
 # A lone fit of small data can afford more of them.
 FEW_STARTS, MANY_STARTS, SMALL_CELLS = 1, 6, 1 << 20
 POWER_STEPS = 2
+SPARE_DIRECTIONS = 4
 RANKING = Precision(2e-2, 12)
 CLOSE_RANKING = Precision(1e-4, 200)
 
@@ -52,7 +53,7 @@ class BlockDeflation:
         count = len(self.views)
         if self.outcome is None:
             part = np.ones(count)
-            if self._has_sparse_start:
+            if self.has_sparse_start:
                 assert self.starts
                 part = np.array([own[self.taken].any() for own in self.starts.scores], float)
             return np.outer(part, part) * (1 - np.eye(count))
@@ -66,6 +67,8 @@ class BlockDeflation:
         assert isinstance(pull, np.ndarray)
         if self.outcome is not None and block == len(self.views):
             return ((pull * self.weights[:, None]) @ self.outcome.mT)[:, :, None]
+        if not pull.any():
+            return np.zeros((*pull.shape[:2], 1, self.views[block].width))
         return self.views[block].covariances(pull)[:, :, None]
 
     def scores(self, block: int, direction: Direction) -> Array:
@@ -79,13 +82,16 @@ class BlockDeflation:
         batch, samples = self.weights.shape
         if self.starts and self.outcome is not None:
             return [*np.zeros((len(self.views), batch, 1, samples)), self._outcome_start()]
-        if self._has_sparse_start:
+        if self.has_sparse_start:
             assert self.starts
             return [np.tile(own[self.taken], (batch, 1, 1)) for own in self.starts.scores]
         cells = samples * sum(view.width for view in self.views)
         is_cheap = batch == 1 and cells <= SMALL_CELLS
         count = MANY_STARTS if is_cheap else FEW_STARTS
-        tried = [self._directions(block, count) for block in range(len(self.views))]
+        # In large data the widest block is spared: what it shares shows in another too.
+        blocks = np.argsort([view.width for view in self.views], kind="stable")
+        blocks = np.sort(blocks if cells <= SMALL_CELLS else blocks[:-1])
+        tried = [self._directions(block, count) for block in blocks]
         if self.outcome is not None:
             tried += [self._outcome_start(), self.outcome[:, : count - 1]]
         common = [unit(np.hstack(tried))] * len(self.links)
@@ -131,7 +137,7 @@ class BlockDeflation:
         return replace(self, views=views, outcome=outcome, taken=self.taken + 1)
 
     @property
-    def _has_sparse_start(self) -> bool:
+    def has_sparse_start(self) -> bool:
         return self.starts is not None and self.taken < self.starts.dimensions
 
     def _directions(self, block: int, count: int) -> Array:
@@ -228,6 +234,8 @@ def _orthogonal_part(view: View, others: Array, size: int, count: int) -> Orthog
     """As in O2PLS, beside the leading `size` singular vectors of X' times `others` (B, k, N)."""
     if (size := min(size, view.width - count, others.shape[1])) < count:
         return Orthogonal(*np.zeros((2, len(others), count, view.samples)))
+    # Each row costs a pass, and the weak ones would not reach the leading vectors.
+    others = leading_eigenpairs(others @ others.mT, size + SPARE_DIRECTIONS)[1] @ others
     products = view.covariances(others)
     values, vectors = leading_eigenpairs(products @ products.mT, size)
     mixtures = vectors * reciprocal(np.sqrt(values * (values > 1e-14 * values[:, :1])))[..., None]

@@ -17,9 +17,6 @@ from jointpls_engine.selection.resampling import Folds
 from jointpls_engine.selection.search import MOST_COMPONENTS, Candidates, Search, Trials
 from jointpls_engine.selection.stacking import one_to_one_errors
 
-# A count that is left open grows until this many more have not helped.
-PATIENCE = 2
-
 
 def try_filters(data: Data, folds: Folds, params: Hyperparameters, search: Search) -> list[Trials]:
     """For each measured block, the `search`'s counts or a run from 0."""
@@ -72,8 +69,9 @@ def _targets(data: Data, folds: Folds, params: Hyperparameters) -> Array:
 def _next_count(given: Candidates, tried: dict[int, Array], split: int, room: int) -> int | None:
     if given is not None:
         return next((count for count in given if count not in tried), None)
+    # A count that is left open grows until one more has not helped.
     best = best_filter(_trials(tried, split)) if tried else 0
-    return len(tried) if len(tried) <= min(best + PATIENCE, MOST_COMPONENTS, max(room, 0)) else None
+    return len(tried) if len(tried) <= min(best + 1, MOST_COMPONENTS, max(room, 0)) else None
 
 
 def _trials(tried: dict[int, Array], split: int) -> Trials:

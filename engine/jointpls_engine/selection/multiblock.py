@@ -196,6 +196,8 @@ class _Tuner:
             scores = deflation.start(self._penalties(choice, index, open_to_all=True))
             # Against one outcome alone, a block's choice does not depend on the others'.
             is_alone = self.data.outcome_dimensions == 1 and not choice.link
+            # Nor does it from a shared signal, in which their scores are already sparse.
+            is_alone |= outcome is None and deflation.has_sparse_start
             for _ in range(1 if is_alone else 2):
                 tried = []
                 for block in range(len(scores)):

@@ -48,6 +48,8 @@ SHORTLIST = 40
 # The search for single pairs may take this many multiplications, and clips values at this size.
 PAIR_WORK, PAIR_CLIP = 1e10, 3
 MOSTLY_LEFT = 0.6
+# A principal score is a strong factor if it is this much longer than the last.
+STRONG = 1.5
 ROUNDS = 2
 
 
@@ -96,6 +98,11 @@ class Remainder:
         scores = (scores * values[:, None])[values > ABSENT * lengths(self.principal.dense).max()]
         # Scores that filled the sample space would lie close to anything.
         return scores[: min(RANKS[-1], max(1, view.free_samples // 3))]
+
+    @property
+    def factors(self) -> Array:
+        """The `directions` that stand out."""
+        return self.directions[lengths(self.directions) > STRONG * lengths(self.directions[-1])]
 
     @cached_property
     def regressors(self) -> Array:
@@ -270,8 +277,7 @@ def _genes(block: Remainder, regressors: Array, null: NullModel) -> Lead:
 
 def _pairs(x: Remainder, y: Remainder, null: NullModel) -> Lead:
     """X's features against Y's, once the strong factors of both are out of the way."""
-    factors = [own[lengths(own) > 1.5 * lengths(own[-1])] for own in (x.directions, y.directions)]
-    if len(strong := np.vstack(factors)):
+    if len(strong := np.vstack([x.factors, y.factors])):
         x, y, null = x.without(strong), y.without(strong), null.given(x.apart(strong))
     # Where not all pairs are affordable, Y's most variable features stand for it.
     affordable = max(int(PAIR_WORK / (x.view.width * x.view.samples)), SHORTLIST)

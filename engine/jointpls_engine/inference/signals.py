@@ -24,7 +24,7 @@ from jointpls_engine.inference.dimensions import (
 )
 from jointpls_engine.inference.strata import NullModel
 from jointpls_engine.inference.tails import cauchy
-from jointpls_engine.linalg.algebra import Array, lengths, reciprocal, unit
+from jointpls_engine.linalg.algebra import Array, reciprocal, unit
 from jointpls_engine.linalg.passes import on_all_cores
 from jointpls_engine.methods.fitting import Data
 from jointpls_engine.methods.multiblock import consensus
@@ -38,9 +38,8 @@ SHARPENING_ROUNDS, SHARP_CUT = 3, 0.6
 WIDENING_ROUNDS = 2
 # A block that joins by chance would pull the signal towards its own factors.
 JOINING = 0.01
-# A principal score is a factor if it is this much longer than the last, and is the block's own if
-# it correlates less than this with a signal.
-STRONG, UNRELATED = 1.5, 0.4
+# A strong factor is the block's own if it correlates less than this with a signal.
+UNRELATED = 0.4
 NO_PRINCIPAL = Principal(*np.empty((2, 0, 0)))
 
 
@@ -173,12 +172,11 @@ def _sharpened(link: _Link) -> list[Array]:
 
 def _without_own_factors(block: Remainder, signal: Array) -> Remainder:
     """One that follows the `signal` (N,) by chance would bring in hundreds of features with it."""
-    if block.is_narrow or not len(directions := block.directions):
+    if block.is_narrow or not len(block.directions):
         return block
-    known = block.view.weights[0] * (signal != 0)
-    is_own = np.abs(unit(directions * known) @ unit(signal * known)) < UNRELATED
-    factors = directions[is_own & (lengths(directions) > STRONG * lengths(directions[-1]))]
-    return block.without(factors) if len(factors) else block
+    known, factors = block.view.weights[0] * (signal != 0), block.factors
+    own = factors[np.abs(unit(factors * known) @ unit(signal * known)) < UNRELATED]
+    return block.without(own) if len(own) else block
 
 
 def _spread(seed: Array, whole: Sequence[Remainder], sampling: SamplingDesign) -> Array:

@@ -33,9 +33,7 @@ def fold_errors(scores: Array, outcome: Array | None, folds: Folds) -> Array:
             np.hstack(list(scores)), np.hstack(list(of_the_others(scores, folds.weights))), folds
         )
     parts, has = _parts(scores, outcome, folds.weights), np.count_nonzero(scores, axis=(1, 2)) > 0
-    members, samples = np.nonzero(folds.tests)
-    held = parts[:, members, :, samples].transpose(1, 2, 0)
-    blend = Blend.of(held, has[:, samples].astype(float), outcome[members, :, samples].T)
+    blend = _blend(parts, has.astype(float), outcome, folds)
     return _relative_errors(np.einsum("jn,jbqn->bqn", _weights(blend, has), parts), outcome, folds)
 
 
@@ -75,21 +73,15 @@ def learn_blend(
     views, batch = fit_members(data, folds.weights, params, ROUGH)
     outcome = views[-1][0]
     parts = _parts(fold_scores(list(batch.components))[:-1], outcome.columns(), folds.weights)
-    members, samples = np.nonzero(folds.tests)
-
-    def held(values: Array) -> Array:
-        return values[:, members, :, samples].transpose(1, 2, 0)
-
-    present = data.presence[:-1, samples]
-    blend = Blend.of(held(parts), present, held(outcome.columns()[None])[0])
+    blend = _blend(parts, data.presence[:-1], outcome.columns(), folds)
     if not are_classes:
         return blend
     # A fold's own baseline would give away the classes that it holds out, by their absence.
     baseline, _ = _baseline(data.view(-1, among[None].astype(float), params), sampling.classes)
     spreads = _baseline(outcome, sampling.classes)[1]
-    return blend.discriminating(
-        baseline[0][:, samples], held(parts * spreads), present, sampling.classes[samples]
-    )
+    _, samples = np.nonzero(folds.tests)
+    held, present = _held_out(parts * spreads, folds), data.presence[:-1, samples]
+    return blend.discriminating(baseline[0][:, samples], held, present, sampling.classes[samples])
 
 
 def absence_shifts(views: Sequence[Sequence[View]], blend: Blend) -> Array:
@@ -177,6 +169,20 @@ def _relative_errors(fitted: Array, targets: Array, folds: Folds) -> Array:
 def _parts(scores: Array, outcome: Array, weights: Array) -> Array:
     """(J, B, q, N): the `outcome` (B, q, N) as each block's `scores` (J, B, K, N) predict it."""
     return np.array([regressed(outcome, own, weights) for own in scores])
+
+
+def _held_out(values: Array, folds: Folds) -> Array:
+    """(J, B, q, N) -> (J, q, n): each sample's values from every fold that holds it out."""
+    members, samples = np.nonzero(folds.tests)
+    return values[:, members, :, samples].transpose(1, 2, 0)
+
+
+def _blend(parts: Array, present: Array, outcome: Array, folds: Folds) -> Blend:
+    """From `parts` (J, B, q, N) of the blocks `present` (J, N), and the `outcome` (B, q, N)."""
+    _, samples = np.nonzero(folds.tests)
+    return Blend.of(
+        _held_out(parts, folds), present[:, samples], _held_out(outcome[None], folds)[0]
+    )
 
 
 def _weights(blend: Blend, has: Mask) -> Array:
